@@ -12,8 +12,8 @@ import (
 func (b *Bloom) schema() schema {
 	const rate = "a rate; write a percentage from 0.0000001% to 50%, such as 0.01%"
 	return schema{
-		{name: "prefix", read: text(&b.Prefix)},
-		{name: "suffix", read: text(&b.Suffix)},
+		{name: "prefix", read: keyPart(&b.Prefix)},
+		{name: "suffix", read: keyPart(&b.Suffix)},
 		{name: "file", read: path(&b.File)},
 		{name: "column", read: text(&b.Column)},
 		{name: "dsn", read: text(&b.DSN)},
@@ -26,6 +26,13 @@ func (b *Bloom) schema() schema {
 			fraction, ok := parsePercent(text)
 			return fraction, ok && fraction >= 1e-9 && fraction <= 0.5
 		})},
+	}
+}
+
+func keyPart(field *string) reader {
+	return func(v value) error {
+		v.warnOfMisleading(v.node.Value)
+		return text(field)(v)
 	}
 }
 
@@ -117,6 +124,7 @@ func (t *BinlogTable) readKeys(v value) error {
 		if _, err := keytemplate.Parse(template); err != nil {
 			return item.fail(err.Error())
 		}
+		item.warnOfMisleading(template)
 		t.Keys = append(t.Keys, template)
 	}
 	return nil

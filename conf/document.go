@@ -16,7 +16,8 @@ import (
 
 var errTooLarge = errors.New("the file is larger than 8 MB")
 
-// lookalike finds, in an indentation or after a key, what web pages and Chinese keyboards give for YAML's punctuation.
+// lookalike finds a no-break space or a full-width colon where YAML's punctuation belongs. YAML would make it a part of
+// the value.
 var lookalike = regexp.MustCompile(`(?m)^[ -]*(?:[a-z_]+：|(?:[a-z_]+: *)?[\x{a0}\x{3000}] *\S)`)
 
 // parseDocument returns the file's top-level value, whose node is nil when the file holds nothing.
@@ -51,22 +52,6 @@ var (
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
 )
 
-// syntaxMends go with words in the YAML library's messages.
-var syntaxMends = []struct{ words, mend string }{
-	{"alphabetic or numeric", "put a value that starts with * or & in quotes"},
-	{"cannot start any token", "indent with spaces, not tabs; remove any ``` line; put a value that starts with @ or % in quotes"},
-	{"tab character", "indent with spaces"},
-	{"escape", "put a value that has backslashes in single quotes"},
-	{"hexdecimal", "put a value that has backslashes in single quotes"},
-	{"mapping values", "check the indentation, and put a value that ends in a colon or has \": \" in quotes"},
-	{"expected ':'", "write key: value, with a space after the colon"},
-	{"expected ','", "close the bracket, and put values that have [ ] { } or a comma in quotes"},
-	{"end of stream", "close the quotation marks"},
-	{"UTF-", "save the file as UTF-8"},
-	{"control characters", "save the file as UTF-8"},
-	{"", "check the indentation and the quotation marks here and just below"},
-}
-
 func syntaxError(file string, data []byte, err error) error {
 	at, problem := value{file: file, line: 1}, err.Error()
 	if match := yamlProblem.FindStringSubmatch(problem); match != nil {
@@ -80,8 +65,7 @@ func syntaxError(file string, data []byte, err error) error {
 		}
 		return at.fail("a value that starts with * names a YAML anchor, and there is no such anchor; put it in quotes")
 	}
-	i := slices.IndexFunc(syntaxMends, func(m struct{ words, mend string }) bool { return strings.Contains(problem, m.words) })
-	return at.fail("not valid YAML (" + problem + "); " + syntaxMends[i].mend)
+	return at.fail("not valid YAML: " + problem)
 }
 
 func (v value) child(name string, line int, node *yaml.Node) value {
@@ -199,39 +183,19 @@ func (v value) unknownKey(s schema) error {
 	if !keyPattern.MatchString(name) {
 		return v.fail("this is not a key; put a space after each key's colon, and quotes round a value that has a comma")
 	}
-	problem := "unknown key " + strconv.Quote(name)
-	outer, inner, isDotted := strings.Cut(name, ".")
-	var top draft
-	switch near := nearest(name, s.names()); {
-	case slices.Contains(new(Rule).schema().names(), name):
-		return v.fail(problem + "; it belongs in a rule, lined up under match")
-	case slices.Contains(top.schema().names(), name):
-		return v.fail(problem + "; it belongs at the top level, without indentation")
-	case isDotted && slices.Contains(s.names(), outer):
-		return v.fail(fmt.Sprintf("%s; write %s: on a line of its own, and indent %s under it", problem, outer, inner))
-	case near != "":
-		return v.fail(problem + "; did you mean " + strconv.Quote(near) + "?")
-	default:
-		return v.fail(problem + "; the keys here are " + strings.Join(s.names(), ", "))
+	if near := nearest(name, s.names()); near != "" {
+		return v.fail(fmt.Sprintf("unknown key %q; did you mean %q?", name, near))
 	}
+	return v.fail(fmt.Sprintf("unknown key %q; the keys here are %s", name, strings.Join(s.names(), ", ")))
 }
 
-// nearest returns the name that a mistyped one most likely meant, or nothing.
+// nearest returns the name that is within a few edits of a mistyped one, or nothing.
 func nearest(name string, names []string) string {
-	name = strings.ToLower(name)
 	best, least := "", min(len(name)/3, 2)+2
 	for _, candidate := range names {
-		if distance := levenshtein.ComputeDistance(name, strings.ToLower(candidate)); distance < least {
+		if distance := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate)); distance < least {
 			best, least = candidate, distance
 		}
 	}
-	if best != "" {
-		return best
-	}
-	for _, candidate := range names {
-		if strings.HasSuffix(candidate, "_"+name) || strings.HasPrefix(candidate, name+"_") {
-			return candidate
-		}
-	}
-	return ""
+	return best
 }

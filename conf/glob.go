@@ -9,16 +9,15 @@ import (
 	"seawall/internal/glob"
 )
 
-// globSlips are globs that compile, and yet match no key that their writer had in mind.
-var globSlips = []struct {
-	form *regexp.Regexp
-	mend string
-}{
-	{regexp.MustCompile(`^\[?["'“‘].*["'”’]\]?$`), "the quotation marks are part of this glob; remove them"},
-	{regexp.MustCompile(`\*(?:[,，;|] *| +)-?\pL|\{\w+,[\w,]+\}`), "this is one glob, not a list; give each on its own"},
-	{regexp.MustCompile(`^\^|[^\\]\$$|:\.\*|\]\+|\\d\+`), "this is read as a glob, not as a regular expression; write it like product:*"},
-	{regexp.MustCompile(`^[^*?[]*(?:[:%]|\{id\}|<id>)$`), "this glob has no *, so it matches one key only; write it like product:*"},
-	{regexp.MustCompile(`^\s|\s$`), "the space at its start or end is part of this glob; remove it"},
+// misleading finds what looks like ASCII or cannot be seen: a full-width form, a space other than the plain one, an
+// invisible mark, or a space at either end.
+var misleading = regexp.MustCompile(`[\x{ff01}-\x{ff5e}\p{Cf}]|[^ \PZ]|^\s|\s$`)
+
+// warnOfMisleading checks text that is compared with keys. A key may hold any character, so this is no error.
+func (v value) warnOfMisleading(text string) {
+	if found := []rune(misleading.FindString(text)); len(found) > 0 {
+		v.warn(fmt.Sprintf("this has a full-width character or a space that is easy to miss (%#U), and fits only keys that have it too", found[0]))
+	}
 }
 
 func (v value) glob() (glob.Pattern, error) {
@@ -34,12 +33,7 @@ func (v value) glob() (glob.Pattern, error) {
 	if err != nil {
 		return glob.Pattern{}, v.fail(err.Error())
 	}
-	for _, slip := range globSlips {
-		if slip.form.MatchString(text) {
-			v.warn(slip.mend)
-			break
-		}
-	}
+	v.warnOfMisleading(text)
 	return pattern, nil
 }
 

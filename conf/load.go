@@ -132,27 +132,14 @@ func (d *draft) readVariables(given map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		// Kubernetes sets SEAWALL_PORT, SEAWALL_SERVICE_HOST and more for a Service whose name starts so.
 		if !slices.Contains(known, name) && !strings.Contains(name, "_PORT") && !strings.HasSuffix(name, "_SERVICE_HOST") {
-			d.Warnings = append(d.Warnings, name+" is not a setting; "+variableMend(name, known))
+			warning := name + " is not a setting"
+			if near := nearest(name, known); near != "" {
+				warning += "; did you mean " + near + "?"
+			}
+			d.Warnings = append(d.Warnings, warning)
 		}
 	}
 	return errors.Join(problems...)
-}
-
-func variableMend(name string, known []string) string {
-	keyOf := func(variable string) string { return strings.ToLower(strings.TrimPrefix(variable, variablePrefix)) }
-	keys := make([]string, len(known))
-	for i, variable := range known {
-		keys[i] = keyOf(variable)
-	}
-	key := keyOf(name)
-	switch near := nearest(key, keys); {
-	case strings.HasPrefix(key, "rules") || strings.HasPrefix(key, "binlog") || slices.Contains(new(Rule).schema().names(), key):
-		return "rules and binlog can be given only in the file"
-	case near != "":
-		return "did you mean " + variablePrefix + strings.ToUpper(near) + "?"
-	default:
-		return "docs/settings.md lists them"
-	}
 }
 
 func (d *draft) readFlags(given map[string][]string) error {

@@ -101,9 +101,6 @@ func answer(field **Answer) reader {
 		if !v.isMap() {
 			text, err := v.text()
 			*field = &Answer{Value: append([]byte{}, text...)}
-			if v.node.Style == 0 && (text == "off" || text == "none") {
-				v.warn("clients are given the text " + text + "; remove the key to turn it off, or put the text in quotes")
-			}
 			return err
 		}
 		if len(v.node.Content) != 2 || v.node.Content[0].Value != "error" || v.node.Content[0].Style != 0 {

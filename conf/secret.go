@@ -9,16 +9,6 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// password keeps a final line end, which Redis would count too, but doubts it: echo adds one to a Kubernetes Secret.
-func password(field *Secret) reader {
-	return func(v value) error {
-		if strings.TrimRight(v.node.Value, "\r\n") != v.node.Value {
-			v.warn("this password ends in a line end; remove it, unless it is part of the password")
-		}
-		return text(field)(v)
-	}
-}
-
 // token drops the spaces and line ends around it, which an HTTP header cannot carry.
 func token(read func(*Secret) reader, field *Secret) reader {
 	return func(v value) error {

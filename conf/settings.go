@@ -42,7 +42,7 @@ func (d *draft) schema() schema {
 		{name: "admin_token_file", read: token(secretFile, &d.AdminToken)},
 		{name: "backend", read: d.readBackend},
 		{name: "backend_username", read: text(&d.username)},
-		{name: "backend_password", read: password(&d.password)},
+		{name: "backend_password", read: text(&d.password)},
 		{name: "backend_password_file", read: secretFile(&d.password)},
 		{name: "backend_tls", section: schema{
 			{name: "ca", read: path(&d.backendTLS.CA)},
@@ -52,7 +52,7 @@ func (d *draft) schema() schema {
 			{name: "insecure_skip_verify", read: boolean(&d.backendTLS.InsecureSkipVerify)},
 		}},
 		{name: "sentinel_username", read: text(&d.sentinel.Username)},
-		{name: "sentinel_password", read: password(&d.sentinel.Password)},
+		{name: "sentinel_password", read: text(&d.sentinel.Password)},
 		{name: "sentinel_password_file", read: secretFile(&d.sentinel.Password)},
 		{name: "timeout", read: positiveDuration(&d.Backend.Timeout)},
 		{name: "links", read: whole(&d.Backend.Links, 0, 256)},
@@ -65,7 +65,7 @@ func (d *draft) schema() schema {
 		{name: "defences", section: d.Defences.schema()},
 		{name: "hot_keys", section: schema{
 			{name: "reads_per_second", read: count(&d.HotKeys.ReadsPerSecond)},
-			{name: "replica_size", read: memory(&d.HotKeys.ReplicaSize)},
+			{name: "replica_size", read: size(&d.HotKeys.ReplicaSize)},
 		}},
 		{name: "big_keys", section: schema{
 			{name: "string_size", read: size(&d.BigKeys.StringSize)},
@@ -96,9 +96,9 @@ func (d *Defences) schema() schema {
 func (l *Limits) schema() schema {
 	return schema{
 		{name: "clients", read: count(&l.Clients)},
-		{name: "client_input", read: memory(&l.ClientInput)},
-		{name: "client_output", read: memory(&l.ClientOutput)},
-		{name: "total_buffers", read: memory(&l.TotalBuffers)},
+		{name: "client_input", read: size(&l.ClientInput)},
+		{name: "client_output", read: size(&l.ClientOutput)},
+		{name: "total_buffers", read: size(&l.TotalBuffers)},
 		{name: "private_connections", read: count(&l.PrivateConnections)},
 		{name: "waiters", read: count(&l.Waiters)},
 		{name: "pending_deletes", read: count(&l.PendingDeletes)},

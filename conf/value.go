@@ -204,17 +204,6 @@ func size(field *int64) reader {
 	})
 }
 
-// memory is a size for which a few bytes make no sense, so that a small bare number is taken for a forgotten unit.
-func memory(field *int64) reader {
-	const least = 64 << 10
-	return func(v value) error {
-		if n, err := strconv.Atoi(v.node.Value); err == nil && n < least {
-			v.warn(fmt.Sprintf("this is %d bytes; for megabytes write %dMB", n, n))
-		}
-		return size(field)(v)
-	}
-}
-
 // isContent is true of a key or a URL that stands where a file's name should. An error about the file would print it.
 func isContent(name string) bool {
 	return strings.Contains(name, "-----BEGIN") || strings.Contains(name, "://")

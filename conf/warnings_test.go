@@ -19,16 +19,14 @@ func warned(t *testing.T, input string, cfg *conf.Config, want string) {
 
 func TestLikelyMistakesInTheFileAreWarnedOf(t *testing.T) {
 	for text, want := range map[string]string{
-		"except: lock:*, session:*":  "1: except: this is one glob, not a list",
-		"cache:\n  -a:*\n  -b:*":     "one glob, not a list",
-		"cache: [a:*，b:*]":           "one glob, not a list",
-		"cache: '{a,b}:*'":           "one glob, not a list",
-		"cache: '^a:.*'":             "not as a regular expression",
-		"cache: 'a:[0-9]+'":          "not as a regular expression",
-		"cache: 'a:'":                "one key only",
-		"cache: 'a:{id}'":            "one key only",
-		"cache: 'a:* '":              "space at its start or end",
-		"cache: ['{a}:*', b.*, c:d]": "",
+		"rules: [{match: 'a：*'}]":           "1: match: this has a full-width character or a space that is easy to miss (U+FF1A '：')",
+		"except: ['a:＊']":                   "U+FF0A",
+		"cache: 'a:\u3000*'":                "U+3000",
+		"cache: 'a:\u200b*'":                "U+200B",
+		"cache: 'a:* '":                     "U+0020",
+		"cache: ['{a}:*', 'b c:*', '商品:*']": "",
+		gated + "bloom: {file: a, prefix: 'a:', suffix: '：b'}":                       "bloom.suffix: this has a full-width",
+		"binlog: {dsn: a, position_file: b, tables: [{table: t, keys: ['a：{id}']}]}": "binlog.tables.keys: this has a full-width",
 
 		"rules:\n- match: 'a:*'\n- match: 'a:*:b'\n- match: 'ab*'":      "3: no key reaches this rule",
 		"except: ['a:*']\nrules: [{match: 'a:b:*'}]":                    "2: no key reaches this rule",
@@ -46,12 +44,7 @@ func TestLikelyMistakesInTheFileAreWarnedOf(t *testing.T) {
 		gated + `valid: '[0-9]+$'`:              "",
 		gated + `valid: '^a'`:                   "",
 
-		rule + "fallback: off":             "clients are given the text off",
-		rule + "fallback: 'off'":           "",
-		"limits: {total_buffers: 256}":     "write 256MB",
-		"limits: {total_buffers: 1KB}":     "",
-		"admin_token: ${TOKEN}":            "1: admin_token: variables are not expanded",
-		"backend_password: |\n  hunter2\n": "ends in a line end",
+		"admin_token: ${TOKEN}": "1: admin_token: variables are not expanded",
 	} {
 		warned(t, text, parse(t, text), want)
 	}
@@ -60,11 +53,7 @@ func TestLikelyMistakesInTheFileAreWarnedOf(t *testing.T) {
 func TestLikelyMistakesInVariablesAreWarnedOf(t *testing.T) {
 	for variable, want := range map[string]string{
 		"SEAWALL_BAKEND=cache":              "SEAWALL_BAKEND is not a setting; did you mean SEAWALL_BACKEND?",
-		"SEAWALL_PASSWORD=hunter2":          "did you mean SEAWALL_BACKEND_PASSWORD?",
-		"SEAWALL_BINLOG_DSN=hunter2":        "only in the file",
-		"SEAWALL_JITTER=0":                  "only in the file",
-		"SEAWALL_ZEBRA=1":                   "SEAWALL_ZEBRA is not a setting",
-		"SEAWALL_EXCEPT='lock:*'":           "SEAWALL_EXCEPT: the quotation marks are part of this glob",
+		"SEAWALL_BINLOG_DSN=hunter2":        "SEAWALL_BINLOG_DSN is not a setting",
 		"SEAWALL_PORT=tcp://192.0.2.1:6380": "",
 		"SEAWALL_SERVICE_HOST=192.0.2.1":    "",
 		"SEAWALL_ADMIN_PORT=1":              "",
