@@ -3,7 +3,8 @@ package keyname
 // minToken is the shortest run that is judged as a token as a whole: 96 bits in base64.
 const minToken = 16
 
-// isGenerated tells a number, hash or random token from a word that a programmer chose.
+// isGenerated tells a number, hash or random token from a word that a programmer chose. Letters alone pass for a
+// word: the table of families finds such ids by how many of them follow one prefix.
 func isGenerated(word []byte) bool {
 	if len(word) > maxWord {
 		return true
@@ -32,7 +33,7 @@ func isGenerated(word []byte) bool {
 		// Digits inside a word: i18n, b2c, 2fa and 24h are names, but 12345abc and x7Kq9 are not.
 		return digits > 2 || len(word) > 4 && !isNumberedName(word) && !isVersioned(word)
 	default:
-		return !isPronounceable(word[:len(word)-digits])
+		return false
 	}
 }
 
@@ -40,38 +41,7 @@ func isGenerated(word []byte) bool {
 func isVersioned(word []byte) bool {
 	head := span(word, isLetter)
 	tail := word[head+span(word[head:], isDigit):]
-	return head >= 3 && len(tail) >= 4 && isUpper(tail[0]) && span(tail[1:], isLower) >= 3 &&
-		span(word[1:], isLower) >= 2 && isPronounceable(word[:head]) && isPronounceable(tail)
-}
-
-// isPronounceable is false for letters that change case too often, or lack vowels for too long, to be words.
-func isPronounceable(letters []byte) bool {
-	if len(letters) < 8 {
-		return true
-	}
-	var capitals, humps, vowels, consonants int
-	for i, c := range letters {
-		if isUpper(c) {
-			capitals++
-		}
-		if i > 0 && isUpper(c) && isLower(letters[i-1]) {
-			humps++
-			consonants = 0
-		}
-		switch c | 0x20 {
-		case 'a', 'e', 'i', 'o', 'u', 'y':
-			vowels++
-			consonants = 0
-		default:
-			if consonants++; consonants > 5 && len(letters) >= 12 {
-				return false
-			}
-		}
-	}
-	if humps > 0 && len(letters) >= minToken && (vowels*4 < len(letters) || capitals*3 > len(letters)) {
-		return false
-	}
-	return humps*3 < len(letters) && (vowels*6 >= len(letters) || len(letters) < 12)
+	return head >= 3 && len(tail) >= 4 && isUpper(tail[0]) && span(tail[1:], isLower) >= 3 && span(word[1:], isLower) >= 2
 }
 
 // generatedLength measures a UUID or a URL-safe token at the start of text. Either has punctuation inside, and the

@@ -2,7 +2,6 @@ package keyname
 
 import (
 	"encoding/hex"
-	"unicode"
 	"unicode/utf8"
 )
 
@@ -18,7 +17,7 @@ func Escape(text string) string {
 	for text != "" {
 		r, size := utf8.DecodeRuneInString(text)
 		_, readsAsEscape := leadingEscape(text)
-		if readsAsEscape || r == utf8.RuneError || !unicode.IsPrint(r) {
+		if readsAsEscape || isUnprintable(r) {
 			for i := range size {
 				out = hex.AppendEncode(append(out, `\x`...), []byte{text[i]})
 			}

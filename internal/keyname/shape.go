@@ -1,6 +1,10 @@
 package keyname
 
-import "bytes"
+import (
+	"bytes"
+	"unicode"
+	"unicode/utf8"
+)
 
 const (
 	// MaxShape is the most that AppendShape appends. Whatever does not fit becomes a final star.
@@ -12,7 +16,7 @@ const (
 )
 
 // AppendShape appends the glob of a decoded key's family: product:123 gives product:*. The glob matches the key and is
-// printable ASCII.
+// printable UTF-8.
 //
 // A key is a row of fields, and a field a row of words. A field that is an address or a token becomes one star. In any
 // other field the words that look generated become stars, and stars with only punctuation between them merge, so that
@@ -66,19 +70,21 @@ func (s *shape) star() {
 }
 
 func (s *shape) literal(text []byte) {
-	for _, c := range text {
-		// Room stays for an escaped byte, the star of a word and a final star.
-		if s.full = s.full || len(s.out)-s.start > MaxShape-4; s.full {
+	for len(text) > 0 {
+		r, size := utf8.DecodeRune(text)
+		// Room stays for this character and its escape, the star of a word and a final star.
+		if s.full = s.full || len(s.out)-s.start+size+3 > MaxShape; s.full {
 			return
 		}
-		if c < ' ' || c > '~' { // a generated run can end at any byte
+		switch {
+		case isUnprintable(r): // a generated run can end at any byte
 			s.star()
-			continue
+		case r == '*' || r == '?' || r == '[' || r == ']' || r == '\\':
+			s.out = append(s.out, '\\', text[0])
+		default:
+			s.out = append(s.out, text[:size]...)
 		}
-		if c == '*' || c == '?' || c == '[' || c == ']' || c == '\\' {
-			s.out = append(s.out, '\\')
-		}
-		s.out = append(s.out, c)
+		text = text[size:]
 	}
 }
 
@@ -91,14 +97,41 @@ func (s *shape) field(text []byte) {
 		if run := generatedLength(text); run > 0 {
 			s.star()
 			text = text[run:]
+		} else if isNegativeNumber(text) {
+			text = text[1:] // the number's star takes in its sign
+			continue
 		} else if n := span(text, isWordByte); n > 0 {
-			s.word(text[:n])
+			s.words(text[:n])
 			text = text[n:]
 		}
 		if len(text) > 0 {
 			s.literal(text[:1])
 			text = text[1:]
 		}
+	}
+}
+
+// words takes a run of word bytes. Chinese puts no punctuation between a name and its id, so text outside ASCII parts
+// the words around it: 商品123 gives 商品*.
+func (s *shape) words(text []byte) {
+	if span(text, isASCII) == len(text) {
+		s.word(text)
+		return
+	}
+	if utf8.RuneCount(text) > maxWord || bytes.ContainsFunc(text, isUnprintable) {
+		s.star()
+		return
+	}
+	for len(text) > 0 && !s.full {
+		n := span(text, isASCII)
+		if n > 0 {
+			s.word(text[:n])
+		} else {
+			n = span(text, func(c byte) bool { return !isASCII(c) })
+			s.afterStar = 0
+			s.literal(text[:n])
+		}
+		text = text[n:]
 	}
 }
 
@@ -130,6 +163,11 @@ func isNumberedName(word []byte) bool {
 	return false
 }
 
+func isNegativeNumber(text []byte) bool {
+	end := 1 + span(text[1:], isDigit)
+	return text[0] == '-' && end > 1 && (end == len(text) || !isLetter(text[end]))
+}
+
 func fieldLength(text []byte) int {
 	return span(text, func(c byte) bool {
 		return c != ':' && c != '/' && c != '|' && c != '#' && c != '{' && c != '}'
@@ -150,11 +188,14 @@ func span(text []byte, in func(byte) bool) int {
 	return n
 }
 
+func isUnprintable(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) }
+
+func isASCII(c byte) bool  { return c < utf8.RuneSelf }
 func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
 func isUpper(c byte) bool  { return 'A' <= c && c <= 'Z' }
 func isLower(c byte) bool  { return 'a' <= c && c <= 'z' }
 func isLetter(c byte) bool { return isLower(c | 0x20) }
 func isHex(c byte) bool    { return isDigit(c) || 'a' <= c|0x20 && c|0x20 <= 'f' }
 
-// isWordByte takes in binary and non-ASCII bytes, and the % of URL encoding: all mark data and not structure.
+// isWordByte takes in binary and non-ASCII bytes, and the % of URL encoding: none of them parts words.
 func isWordByte(c byte) bool { return isLetter(c) || isDigit(c) || c < ' ' || c > '~' || c == '%' }

@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"unicode"
+	"unicode/utf8"
 
 	"seawall/internal/glob"
 	"seawall/internal/keyname"
@@ -16,29 +18,40 @@ func shapeOf(key string) string { return string(keyname.AppendShape(nil, []byte(
 
 func TestShapeKeepsWordsAndStarsWhatIsGenerated(t *testing.T) {
 	for key, want := range map[string]string{
-		"product:123":            "product:*",
-		"product:-1":             "product:-*",
-		"product:123:stock":      "product:*:stock",
-		"order:7:item:9":         "order:*:item:*",
-		"api:v2:user123":         "api:v2:user*",
-		"cart:{42}:items":        "cart:{*}:items",
-		"shop/items/5|en#top":    "shop/items/*|en#top",
-		"user_12.profile":        "user_*.profile",
-		":1:views.page.42":       ":*:views.page.*",
-		"users::17":              "users::*",
-		"i18n:oauth2:2fa:9":      "i18n:oauth2:2fa:*",
-		"report:2026-12-31":      "report:*",
-		"ban:192.0.2.17":         "ban:*",
-		"ban:2001:db8::1:hits":   "ban:*:hits",
-		"ban:2001:db8::ff00:42":  "ban:*",
-		"otp:a.b+c@example.com":  "otp:*",
-		"city:北京":                "city:*",
-		"settings":               "settings",
-		"userV2Cache:3":          "userV2Cache:*",
-		"getProductDetailById:3": "getProductDetailById:*",
-		"ProductService/list/3":  "ProductService/list/*",
-		"list[3]?*":              `list\[*\]\?\*`,
-		"":                       "*",
+		"product:123":             "product:*",
+		"product:-1":              "product:*",
+		"product::-5":             "product::*",
+		"at:-1.5,-2":              "at:*",
+		"user_-5":                 "user_*",
+		"page-5":                  "page-*",
+		"mode:-2fa":               "mode:-2fa",
+		"product:123:stock":       "product:*:stock",
+		"order:7:item:9":          "order:*:item:*",
+		"api:v2:user123":          "api:v2:user*",
+		"cart:{42}:items":         "cart:{*}:items",
+		"shop/items/5|en#top":     "shop/items/*|en#top",
+		"user_12.profile":         "user_*.profile",
+		":1:views.page.42":        ":*:views.page.*",
+		"users::17":               "users::*",
+		"i18n:oauth2:2fa:9":       "i18n:oauth2:2fa:*",
+		"report:2026-12-31":       "report:*",
+		"ban:192.0.2.17":          "ban:*",
+		"ban:2001:db8::1:hits":    "ban:*:hits",
+		"ban:2001:db8::ff00:42":   "ban:*",
+		"otp:a.b+c@example.com":   "otp:*",
+		"商品:1":                    "商品:*",
+		"锁:1":                     "锁:*",
+		"商品123库存":                 "商品*库存",
+		"商品：9":                    "商品：*",
+		"café:7":                  "café:*",
+		"id:\xe5\x95\x86\x01\xff": "id:*",
+		"id:a\u202eb":             "id:*",
+		"settings":                "settings",
+		"userV2Cache:3":           "userV2Cache:*",
+		"getProductDetailById:3":  "getProductDetailById:*",
+		"ProductService/list/3":   "ProductService/list/*",
+		"list[3]?*":               `list\[*\]\?\*`,
+		"":                        "*",
 
 		"celery-task-meta-0b7f9d6e-abcd-4cde-beef-1a2b3c4d5e6f": "celery-task-meta-*",
 		"login:9f86d081884c7d659a2feaa0c55ad015":                "login:*",
@@ -52,7 +65,7 @@ func TestShapeKeepsWordsAndStarsWhatIsGenerated(t *testing.T) {
 	}
 }
 
-// A few tokens start with what reads as a word, and no rule can tell those from a prefix.
+// A few tokens are letters alone, or start with what reads as a word. The table of families gathers those.
 func TestNearlyAllRandomTokensFallIntoOneFamily(t *testing.T) {
 	random := rand.NewChaCha8([32]byte{1})
 	for name, encode := range map[string]func([]byte) string{
@@ -71,7 +84,7 @@ func TestNearlyAllRandomTokensFallIntoOneFamily(t *testing.T) {
 					strays, example = strays+1, key
 				}
 			}
-			if strays*50 > keys {
+			if strays*25 > keys {
 				t.Errorf("%s of %d bytes: %d of %d keys stray, such as %q in %q", name, size, strays, keys, example, shapeOf(example))
 			}
 		}
@@ -82,6 +95,7 @@ func FuzzShapeIsAShortPrintableGlobOfItsKey(f *testing.F) {
 	for _, key := range []string{
 		"", "a:1", `a\`, "[*]?", "1*2", "\x00\xff:x", "2001::", "fe80::1%eth0", "a@b.c", "-1-2-a-3", "00a000+a000A000A\x7f",
 		strings.Repeat("word:", 200), strings.Repeat("[", 300), strings.Repeat("1:", 600), strings.Repeat("a1.", 90),
+		strings.Repeat("商品:", 90), strings.Repeat("a😀1:", 90), "-5元", "-", "--1%", "2001::1商",
 	} {
 		f.Add([]byte(key))
 	}
@@ -91,7 +105,7 @@ func FuzzShapeIsAShortPrintableGlobOfItsKey(f *testing.F) {
 		if err != nil || !pattern.Match(key) || len(shape) > keyname.MaxShape {
 			t.Fatalf("shape %q of %q: error %v, matches %v", shape, key, err, pattern.Match(key))
 		}
-		if strings.ContainsFunc(shape, func(r rune) bool { return r < ' ' || r > '~' }) {
+		if strings.ContainsFunc(shape, func(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) }) {
 			t.Fatalf("shape %q is not printable", shape)
 		}
 	})
@@ -99,7 +113,7 @@ func FuzzShapeIsAShortPrintableGlobOfItsKey(f *testing.F) {
 
 func TestDecodeAndShapeAllocateNothing(t *testing.T) {
 	scratch, shape := make([]byte, 0, 128), make([]byte, 0, keyname.MaxShape)
-	keys := [][]byte{[]byte("product:1:a@b.co"), []byte("users::" + javaLong42), []byte("\xac\xed\x00\x05t\x00\x03a:1")}
+	keys := [][]byte{[]byte("product:1:a@b.co"), []byte("商品:-1"), []byte("users::" + javaLong42), []byte("\xac\xed\x00\x05t\x00\x03a:1")}
 	if n := testing.AllocsPerRun(10, func() {
 		for _, key := range keys {
 			shape = keyname.AppendShape(shape[:0], keyname.Decode(key, scratch))
