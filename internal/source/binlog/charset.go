@@ -72,9 +72,12 @@ func (s *server) charsetsOf(ctx context.Context, name tableName, shape *replicat
 	if err != nil {
 		return nil, err
 	}
-	byCollation, err := s.pairs(ctx, "SELECT ID, CHARACTER_SET_NAME FROM information_schema.COLLATIONS")
-	if err != nil {
-		return nil, err
+	if s.collations == nil {
+		collations, err := s.pairs(ctx, "SELECT ID, CHARACTER_SET_NAME FROM information_schema.COLLATIONS")
+		if err != nil {
+			return nil, err
+		}
+		s.collations = collations
 	}
 	texts, labels := shape.CollationMap(), shape.EnumSetCollationMap()
 	found := make([]charset, len(columns))
@@ -82,7 +85,7 @@ func (s *server) charsetsOf(ctx context.Context, name tableName, shape *replicat
 		if c.Labels != nil && len(labels) == 0 {
 			continue // these labels were read as SQL, and so are UTF-8
 		}
-		logged := byCollation[strconv.FormatUint(cmp.Or(texts[i], labels[i]), 10)]
+		logged := s.collations[strconv.FormatUint(cmp.Or(texts[i], labels[i]), 10)]
 		found[i] = charsets[cmp.Or(logged, present[strings.ToLower(c.Name)])]
 	}
 	return found, nil

@@ -46,6 +46,8 @@ type server struct {
 	mariaDB   bool
 	foldCase  bool
 	skew      time.Duration // how far its clock is behind ours
+
+	collations map[string]string // character sets by collation id, read at the first need
 }
 
 func (s *source) connect(ctx context.Context) (*server, error) {
