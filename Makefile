@@ -1,7 +1,7 @@
 # Extra arguments for `go test`, as in: make test TESTFLAGS='-run Lease -v'
 TESTFLAGS ?=
 
-.PHONY: build test test-servers test-tools lint dist
+.PHONY: build test test-servers test-tools lint lint-web dist
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o seawall .
@@ -19,6 +19,9 @@ test-tools:
 
 lint:
 	scripts/golangci-lint.sh run ./...
+
+lint-web: test-tools
+	scripts/lint-web.sh
 
 dist:
 	scripts/dist.sh

@@ -13,6 +13,7 @@ need redis-server redis-server
 need mariadbd mariadb-server
 need initdb postgresql
 need chromium chromium
+need npm npm # for the dashboard's linters
 need promtool prometheus
 need gcc build-essential # for the race detector
 
