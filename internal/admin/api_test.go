@@ -16,7 +16,7 @@ import (
 )
 
 func TestEmptyListsAreArrays(t *testing.T) {
-	p := serve(t, admin.Options{Source: &admintest.Source{}})
+	p := serve(t, admin.Options{Source: admintest.Idle(testenv.Redis(t))})
 	for _, name := range []string{"hotkeys", "hotkeys/past", "bigkeys", "families", "expiries"} {
 		if body := p.get("/api/" + name).body; body != "[]\n" {
 			t.Errorf("%s: %q", name, body)
@@ -25,7 +25,7 @@ func TestEmptyListsAreArrays(t *testing.T) {
 }
 
 func TestKeysAreReadAtRequestTimeAndStayText(t *testing.T) {
-	proxy := admintest.Busy()
+	proxy := admintest.Busy(testenv.Redis(t))
 	p := serve(t, admin.Options{Source: proxy})
 
 	hot := fetch[[]api.HotKey](p, "/api/hotkeys")
@@ -48,7 +48,7 @@ func TestKeysAreReadAtRequestTimeAndStayText(t *testing.T) {
 
 func TestAListedKeyCanBeExplained(t *testing.T) {
 	const java = "\xac\xed\x00\x05t\x00\x09product:2"
-	proxy := admintest.Busy()
+	proxy := admintest.Busy(testenv.Redis(t))
 	proxy.Change(func(s *admintest.Snapshot) { s.HotKeys = []status.HotKey{{Key: java}, s.HotKeys[1]} })
 	p := serve(t, admin.Options{Source: proxy})
 
@@ -64,7 +64,7 @@ func TestAListedKeyCanBeExplained(t *testing.T) {
 }
 
 func TestOnlyASuggestionShowsAPlaceholder(t *testing.T) {
-	p := serve(t, admin.Options{Source: admintest.Busy()})
+	p := serve(t, admin.Options{Source: admintest.Busy(testenv.Redis(t))})
 	p.expect(p.get("/api/suggestions"), http.StatusOK, "no-such-page")
 	if body := p.get("/api/families").body; strings.Contains(body, "no-such-page") || strings.Contains(body, "placeholder") {
 		t.Errorf("families: %s", body)
@@ -72,7 +72,7 @@ func TestOnlyASuggestionShowsAPlaceholder(t *testing.T) {
 }
 
 func TestParameters(t *testing.T) {
-	p := serve(t, admin.Options{Source: admintest.Busy()})
+	p := serve(t, admin.Options{Source: admintest.Busy(testenv.Redis(t))})
 	if families := fetch[[]api.Family](p, "/api/families?limit=1"); len(families) != 1 {
 		t.Errorf("limit=1 gave %d families", len(families))
 	}
@@ -88,7 +88,7 @@ func TestParameters(t *testing.T) {
 }
 
 func TestAWrongPathOrMethodFailsInJSON(t *testing.T) {
-	p := serve(t, admin.Options{Source: &admintest.Source{}})
+	p := serve(t, admin.Options{Source: admintest.Idle(testenv.Redis(t))})
 	p.expect(p.get("/api/hot_keys"), http.StatusNotFound, `{"error":"there is no such call`)
 	p.expect(p.get("/api/bloom/ids"), http.StatusMethodNotAllowed, `{"error":"this call takes POST`)
 	p.expect(p.call(http.MethodPost, "/api/hotkeys", ""), http.StatusMethodNotAllowed, `{"error":"this call takes GET`)
@@ -96,7 +96,7 @@ func TestAWrongPathOrMethodFailsInJSON(t *testing.T) {
 
 func TestOverviewSendsEachSampleOnce(t *testing.T) {
 	t.Parallel()
-	p := serve(t, admin.Options{Source: admintest.Busy()})
+	p := serve(t, admin.Options{Source: admintest.Busy(testenv.Redis(t))})
 	testenv.Eventually(t, "a second sample", func() bool { return len(fetch[api.Overview](p, "/api/overview").Samples) >= 2 })
 	overview := fetch[api.Overview](p, "/api/overview?after=1")
 	if overview.Samples[0].Seq != 2 || overview.Totals.Avoided != 75 || overview.Totals.Loads != 25 || overview.HotKeys != 2 {
@@ -105,7 +105,7 @@ func TestOverviewSendsEachSampleOnce(t *testing.T) {
 }
 
 func TestRulesCarryTheirFilters(t *testing.T) {
-	p := serve(t, admin.Options{Source: admintest.Busy(), Filters: func() []source.FilterStatus {
+	p := serve(t, admin.Options{Source: admintest.Busy(testenv.Redis(t)), Filters: func() []source.FilterStatus {
 		return []source.FilterStatus{{Rule: "a:*", State: source.Ready, IDs: 9}, {Rule: "b:*", State: source.Stale, LastError: "timed out"}}
 	}})
 	rules := fetch[api.Rules](p, "/api/rules")
@@ -115,7 +115,7 @@ func TestRulesCarryTheirFilters(t *testing.T) {
 }
 
 func TestReadinessFollowsTheBackendAndTheDrain(t *testing.T) {
-	proxy := admintest.Busy()
+	proxy := admintest.Busy(testenv.Redis(t))
 	p := serve(t, admin.Options{Source: proxy})
 	p.expect(p.get("/readyz"), http.StatusOK, "ready")
 
@@ -133,12 +133,12 @@ func TestReadinessFollowsTheBackendAndTheDrain(t *testing.T) {
 }
 
 func TestAFailedReloadShowsUntilOneSucceeds(t *testing.T) {
-	p := serve(t, admin.Options{Source: admintest.Busy()})
+	p := serve(t, admin.Options{Source: admintest.Busy(testenv.Redis(t))})
 	p.ReloadFailed(errors.New("line 3: unknown key"))
 	p.expect(p.get("/metrics"), http.StatusOK, "\nseawall_config_last_reload_successful 0\n")
 	p.expect(p.get("/api/overview"), http.StatusOK, "line 3: unknown key")
 
-	p.Reload(settings(t, withToken), "listen")
+	p.Reload(settings(t, withBloom), "listen")
 	p.expect(p.get("/api/overview"), http.StatusOK, `"needs_restart":["listen"]`)
 	p.expect(p.get("/metrics"), http.StatusOK, "\nseawall_config_last_reload_successful 1\n")
 }

@@ -1,8 +1,6 @@
 package admin
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"net"
 	"net/http"
 	"net/netip"
@@ -11,11 +9,8 @@ import (
 )
 
 const (
-	noTokenOffLoopback = "the admin port is not on loopback and key names can be secrets, so the dashboard and /api/ need a token: set admin_token"
-	noTokenForWrites   = "this call always needs a token, and none is configured: set admin_token"
-	wrongToken         = "the token is missing or wrong: send admin_token as 'Authorization: Bearer TOKEN', or as the password when a browser asks"
-	foreignHost        = "the admin port is on loopback and answers only to localhost and loopback addresses in the Host header"
-	crossSite          = "writes from another site's page are refused"
+	foreignHost = "the admin port is on loopback and answers only to localhost and loopback addresses in the Host header"
+	crossSite   = "requests from another site's page are refused"
 )
 
 // The page is our own scripts and styles and nothing else. Trusted types make the browser refuse markup built from
@@ -43,46 +38,25 @@ func (s *Server) guard(listener net.Addr, next http.Handler) http.Handler {
 	origins := http.NewCrossOriginProtection()
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// The check lets every GET pass, but a GET here can start a profile or try a password.
+		asWrite := *r
+		asWrite.Method = http.MethodPost
 		switch {
 		case onLoopback && !isLoopbackHost(r.Host): // a web page whose own name now resolves to 127.0.0.1
 			fail(w, http.StatusForbidden, foreignHost)
-		case origins.Check(r) != nil:
+		case origins.Check(&asWrite) != nil:
 			fail(w, http.StatusForbidden, crossSite)
-		case onLoopback || s.authorize(w, r, noTokenOffLoopback):
+		case s.mayRead(w, r, onLoopback):
 			next.ServeHTTP(w, r)
 		}
 	})
 }
 
+// isBrowser goes by a header that every browser sends and that another site's page cannot change.
+func isBrowser(r *http.Request) bool { return strings.HasPrefix(r.UserAgent(), "Mozilla/") }
+
 func isLoopbackHost(hostPort string) bool {
 	host := (&url.URL{Host: hostPort}).Hostname()
 	addr, err := netip.ParseAddr(host)
 	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
-}
-
-// authorize reports whether the request carries the token, and answers it if not.
-func (s *Server) authorize(w http.ResponseWriter, r *http.Request, whenUnset string) bool {
-	token := string(s.config.Load().AdminToken)
-	if token == "" {
-		fail(w, http.StatusForbidden, whenUnset)
-		return false
-	}
-	// Digests have one length, so the comparison does not reveal the token's.
-	want, got := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(offeredToken(r)))
-	if subtle.ConstantTimeCompare(want[:], got[:]) != 1 {
-		w.Header().Set("WWW-Authenticate", `Basic realm="Seawall: any user name, and the admin token as the password", charset="UTF-8"`)
-		fail(w, http.StatusUnauthorized, wrongToken)
-		return false
-	}
-	return true
-}
-
-func offeredToken(r *http.Request) string {
-	if _, password, ok := r.BasicAuth(); ok {
-		return password
-	}
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return token
-	}
-	return ""
 }

@@ -1,7 +1,6 @@
 package admin_test
 
 import (
-	"encoding/base64"
 	"errors"
 	"net/http"
 	"slices"
@@ -10,6 +9,7 @@ import (
 
 	"seawall/internal/admin"
 	"seawall/internal/admin/admintest"
+	"seawall/internal/testenv"
 )
 
 const (
@@ -20,41 +20,15 @@ const (
 )
 
 var (
-	guardedPaths = []string{"/", "/web/js/main.js", "/api/hotkeys", "/api/overview", "/api/suggestions", "/api/debug/pprof/goroutine"}
-	openPaths    = []string{"/metrics", "/healthz", "/readyz"}
+	guardedPaths = []string{
+		"/api/overview", "/api/hotkeys", "/api/hotkeys/past", "/api/bigkeys", "/api/families", "/api/expiries",
+		"/api/suggestions", "/api/redis", "/api/rules", "/api/explain?key=a", "/api/debug/pprof/goroutine",
+	}
+	openPaths = []string{"/", "/web/js/main.js", "/metrics", "/healthz", "/readyz"}
 )
 
-func TestOffLoopbackWithoutATokenOnlyProbesAndMetricsAnswer(t *testing.T) {
-	p := &port{admintest.ServeOffLoopback(t, admin.Options{Source: admintest.Busy()}), t}
-	for _, path := range guardedPaths {
-		p.expect(p.get(path), http.StatusForbidden, "set admin_token")
-		p.expect(p.get(path, "Authorization: Bearer "), http.StatusForbidden, "set admin_token")
-	}
-	for _, path := range openPaths {
-		p.expect(p.get(path), http.StatusOK, "")
-	}
-}
-
-func TestOffLoopbackTheTokenOpensThePageAndTheAPI(t *testing.T) {
-	p := &port{admintest.ServeOffLoopback(t, admin.Options{Source: admintest.Busy(), Config: settings(t, withToken)}), t}
-	basic := "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("anyone:open-sesame"))
-	for _, path := range guardedPaths {
-		p.expect(p.get(path), http.StatusUnauthorized, "missing or wrong")
-		p.expect(p.get(path, "Authorization: Bearer open-sesam"), http.StatusUnauthorized, "missing or wrong")
-		p.expect(p.get(path, bearer, "Host: seawall.example"), http.StatusOK, "")
-		p.expect(p.get(path, basic), http.StatusOK, "")
-	}
-	if challenge := p.get("/").header.Get("WWW-Authenticate"); !strings.HasPrefix(challenge, "Basic ") {
-		t.Errorf("a browser would not ask for the token: %q", challenge)
-	}
-
-	p.Reload(settings(t, "admin_token: rotated"))
-	p.expect(p.get("/api/hotkeys", bearer), http.StatusUnauthorized, "")
-	p.expect(p.get("/api/hotkeys", "Authorization: Bearer rotated"), http.StatusOK, "product:1")
-}
-
 func TestOnLoopbackForeignHostsAreRefused(t *testing.T) {
-	p := serve(t, admin.Options{Source: admintest.Busy()})
+	p := serve(t, admin.Options{Source: admintest.Busy(testenv.Redis(t))})
 	for _, path := range guardedPaths {
 		for _, host := range []string{"other.example", "localhost.other.example:9380", "127.0.0.1.other.example"} {
 			p.expect(p.get(path, "Host: "+host), http.StatusForbidden, "Host header")
@@ -67,7 +41,7 @@ func TestOnLoopbackForeignHostsAreRefused(t *testing.T) {
 
 func TestAddingIDs(t *testing.T) {
 	added := make(chan []string, 10)
-	p := serve(t, admin.Options{Source: admintest.Busy(), Config: settings(t, withBloom), AddIDs: func(rule string, ids []string) error {
+	p := serve(t, admin.Options{Source: admintest.Busy(testenv.Redis(t)), Config: settings(t, withBloom), AddIDs: func(rule string, ids []string) error {
 		if ids[0] == "refuse" {
 			return errors.New("the gate is off")
 		}
@@ -100,7 +74,7 @@ func TestAddingIDs(t *testing.T) {
 }
 
 func TestThePageMayLoadOnlyItsOwnFiles(t *testing.T) {
-	header := serve(t, admin.Options{Source: admintest.Busy()}).get("/").header
+	header := serve(t, admin.Options{Source: admintest.Busy(testenv.Redis(t))}).get("/").header
 	policy := header.Get("Content-Security-Policy")
 	if !strings.Contains(policy, "default-src 'none'") || !strings.Contains(policy, "frame-ancestors 'none'") || strings.Contains(policy, "unsafe") {
 		t.Errorf("policy %q", policy)
@@ -112,10 +86,21 @@ func TestThePageMayLoadOnlyItsOwnFiles(t *testing.T) {
 
 func TestProfilesAreServedButNotTheCommandLine(t *testing.T) {
 	t.Parallel()
-	p := serve(t, admin.Options{Source: admintest.Busy()})
+	p := serve(t, admin.Options{Source: admintest.Busy(testenv.Redis(t))})
 	p.expect(p.get("/api/debug/pprof/heap?debug=1"), http.StatusOK, "heap profile")
 	p.expect(p.get("/api/debug/pprof/cmdline"), http.StatusNotFound, "")
 	p.expect(p.get("/debug/pprof/cmdline"), http.StatusNotFound, "")
 	p.expect(p.get("/api/debug/pprof/block"), http.StatusBadRequest, "seconds")
 	p.expect(p.get("/api/debug/pprof/mutex?seconds=1"), http.StatusOK, "\x1f\x8b") // gzip
+}
+
+func TestAnotherSiteCannotStartAProfile(t *testing.T) {
+	const path, browser = "/api/debug/pprof/heap", "User-Agent: Mozilla/5.0"
+	p := serve(t, admin.Options{Source: admintest.Busy(testenv.Redis(t))})
+	p.expect(p.get(path, browser, "Sec-Fetch-Site: cross-site"), http.StatusForbidden, "another site")
+	p.expect(p.get(path, browser, "Sec-Fetch-Site: same-site"), http.StatusForbidden, "another site")
+	p.expect(p.get(path, "Origin: http://other.example"), http.StatusForbidden, "another site")
+	p.expect(p.get(path, browser), http.StatusForbidden, "does not say which site")
+	p.expect(p.get(path, browser, "Sec-Fetch-Site: none"), http.StatusOK, "")
+	p.expect(p.get("/", browser, "Sec-Fetch-Site: cross-site"), http.StatusOK, "") // a link from a wiki
 }

@@ -17,7 +17,7 @@ const maxIDBytes = 1 << 20
 
 // addIDs adds the body's ids, one a line, to the Bloom filter of the rule named in the query.
 func (s *Server) addIDs(w http.ResponseWriter, r *http.Request) {
-	if !s.authorize(w, r, noTokenForWrites) {
+	if !s.mayWrite(w, r) {
 		return
 	}
 	rule := r.URL.Query().Get("rule")

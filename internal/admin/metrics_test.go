@@ -27,7 +27,7 @@ import (
 const docs = "../../docs/"
 
 func TestMetricsCarryTheTotalsAndNoKey(t *testing.T) {
-	proxy := admintest.Busy()
+	proxy := admintest.Busy(testenv.Redis(t))
 	proxy.Change(func(s *admintest.Snapshot) {
 		s.Totals.FillTime = status.Histogram{Counts: [len(status.Bounds) + 1]uint64{0: 1, 6: 2, len(status.Bounds): 4}, Sum: 40 * time.Second}
 	})
@@ -46,7 +46,7 @@ func TestMetricsCarryTheTotalsAndNoKey(t *testing.T) {
 		`seawall_fill_duration_seconds_sum 40`,
 		`seawall_client_refusals_total{reason="too_many_clients"} 2`,
 		`seawall_backend_connections{kind="shared"} 2`,
-		`seawall_node_up{node="127.0.0.1:1"} 1`,
+		`seawall_node_up{node="` + proxy.Backend().Nodes[0].Addr + `"} 1`,
 		`seawall_hot_keys 2`,
 	} {
 		p.expect(scrape, http.StatusOK, "\n"+line+"\n")
@@ -79,7 +79,7 @@ func scrapeAll(t *testing.T) string {
 	}
 	t.Cleanup(follower.Close)
 
-	p := serve(t, admin.Options{Source: admintest.Busy(), Config: config, Registry: registry, Binlog: func() *api.Binlog {
+	p := serve(t, admin.Options{Source: admintest.Busy(testenv.Redis(t)), Config: config, Registry: registry, Binlog: func() *api.Binlog {
 		return new(api.Binlog(follower.Status()))
 	}})
 	p.expect(p.get("/api/rules"), http.StatusOK, `"binlog":{"following":false`)

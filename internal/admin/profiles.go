@@ -24,7 +24,14 @@ func profiles() http.Handler {
 	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	mux.Handle("/debug/pprof/mutex", sampled("mutex", func(rate int) { runtime.SetMutexProfileFraction(rate) }, mutexSampling))
 	mux.Handle("/debug/pprof/block", sampled("block", runtime.SetBlockProfileRate, int(blockSampling)))
-	return http.StripPrefix("/api", mux)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Over plain HTTP off loopback, and in old browsers, nothing tells another site's <img> from the operator's visit.
+		if isBrowser(r) && r.Header.Get("Sec-Fetch-Site") == "" {
+			fail(w, http.StatusForbidden, "this browser does not say which site asks: fetch profiles with curl or go tool pprof")
+			return
+		}
+		http.StripPrefix("/api", mux).ServeHTTP(w, r)
+	})
 }
 
 // sampled turns a profile on only while a request with ?seconds= collects it, since sampling slows every command.

@@ -18,8 +18,7 @@ const maxScrapes = 8
 
 func (s *Server) routes(listener net.Addr) http.Handler {
 	guarded := http.NewServeMux()
-	guarded.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, web, "web/index.html") })
-	guarded.Handle("GET /web/", http.FileServerFS(web))
+	guarded.HandleFunc("POST /api/session", s.openSession)
 	guarded.Handle("GET /api/overview", endpoint(s.overview))
 	guarded.Handle("GET /api/hotkeys", endpoint(s.hotKeys))
 	guarded.Handle("GET /api/hotkeys/past", list(s.history.PastHotKeys))
@@ -35,7 +34,10 @@ func (s *Server) routes(listener net.Addr) http.Handler {
 	guarded.Handle("/api/", unknownCall(guarded))
 
 	open := http.NewServeMux()
-	open.Handle("/", s.guard(listener, guarded))
+	open.Handle("/api/", s.guard(listener, guarded))
+	// The page's files are the same everywhere, and hold the form with which a browser signs in.
+	open.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, web, "web/index.html") })
+	open.Handle("GET /web/", http.FileServerFS(web))
 	open.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "alive\n") })
 	open.HandleFunc("GET /readyz", s.ready)
 	open.Handle("GET /metrics", promhttp.HandlerFor(s.options.Registry, promhttp.HandlerOpts{

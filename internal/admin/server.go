@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"seawall/conf"
+	"seawall/internal/admin/access"
 	"seawall/internal/admin/api"
 	"seawall/internal/admin/health"
 	"seawall/internal/admin/history"
@@ -51,11 +52,13 @@ type Options struct {
 
 // Server is the admin port of one proxy.
 type Server struct {
-	options Options
-	started time.Time
-	http    *http.Server
-	history *history.History
-	health  *health.Monitor
+	options  Options
+	started  time.Time
+	http     *http.Server
+	history  *history.History
+	health   *health.Monitor
+	logins   *access.Logins
+	sessions *access.Sessions
 
 	config        atomic.Pointer[conf.Config]
 	reloadProblem atomic.Pointer[string] // empty while the file in force is the latest
@@ -79,6 +82,8 @@ func New(options Options) *Server {
 	s.Reload(options.Config)
 	s.history = history.New(options.Source, s.started)
 	s.health = health.New(options.Config.Backend, clock.System{})
+	s.logins = access.NewLogins(access.AskRedis(options.Config.Backend, options.Source), clock.System{})
+	s.sessions = access.NewSessions(clock.System{})
 	s.http = &http.Server{
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       requestTimeout,
@@ -103,8 +108,9 @@ func New(options Options) *Server {
 
 // Serve answers on listener until Shutdown, and then returns nil. Call it once.
 func (s *Server) Serve(listener net.Listener) error {
-	s.http.Handler = s.routes(listener.Addr())
-	if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+	bounded := bound(listener)
+	s.http.Handler, s.http.ConnState = s.routes(listener.Addr()), bounded.track
+	if err := s.http.Serve(bounded); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("admin port: %w", err)
 	}
 	return nil
@@ -135,6 +141,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	s.stop()
 	defer s.background.Wait()
 	defer s.health.Close()
+	defer s.logins.Close()
 	if s.http.Shutdown(ctx) != nil {
 		return s.http.Close()
 	}

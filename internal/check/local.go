@@ -49,7 +49,7 @@ func (r *report) ports(ctx context.Context, cfg *conf.Config) {
 	}
 	r.port(ctx, cfg, "the dashboard and metrics", "tcp", cfg.Admin)
 	if !isLoopback(cfg.Admin) && cfg.AdminToken == "" {
-		r.add(warning, "the admin port is open to other hosts, which get metrics and probes only; set admin_token for the dashboard")
+		r.add(warning, "the admin port is open to other hosts, which need a Redis login for the dashboard; set admin_token to get in without one, and while Redis is down")
 	}
 }
 

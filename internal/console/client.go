@@ -20,9 +20,11 @@ import (
 const (
 	requestTimeout = 5 * time.Second
 	maxAnswerBytes = 32 << 20
+
+	signInAdvice = "; give this command the proxy's --config, or set SEAWALL_ADMIN_TOKEN or SEAWALL_BACKEND_PASSWORD"
 )
 
-// direct ignores HTTP_PROXY, through which the token must not travel.
+// direct ignores HTTP_PROXY, through which the token and the password must not travel.
 var direct = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: requestTimeout}
 
 // get fetches one resource under /api/ from the Seawall that cfg describes.
@@ -38,6 +40,8 @@ func get[T any](ctx context.Context, cfg *conf.Config, resource string, query ur
 	}
 	if cfg.AdminToken != "" {
 		request.Header.Set("Authorization", "Bearer "+string(cfg.AdminToken))
+	} else if cfg.Backend.Password != "" {
+		request.SetBasicAuth(cfg.Backend.Username, string(cfg.Backend.Password))
 	}
 
 	response, err := direct.Do(request)
@@ -54,7 +58,11 @@ func get[T any](ctx context.Context, cfg *conf.Config, resource string, query ur
 			return body, nil
 		}
 	} else if problem := new(api.Problem); decoder.Decode(problem) == nil && problem.Error != "" {
-		return body, fmt.Errorf("the Seawall at %s refused: %s", addr, api.Prose(problem.Error))
+		advice := ""
+		if response.StatusCode == http.StatusUnauthorized {
+			advice = signInAdvice
+		}
+		return body, fmt.Errorf("the Seawall at %s refused: %s%s", addr, api.Prose(problem.Error), advice)
 	}
 	return body, fmt.Errorf("what answers at %s is not Seawall's admin port (HTTP %d): check --admin", addr, response.StatusCode)
 }

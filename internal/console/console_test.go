@@ -48,7 +48,7 @@ func output(t *testing.T, command printer, cfg *conf.Config, wanted ...string) s
 }
 
 func TestTopListsHotKeysWithTheirClients(t *testing.T) {
-	proxy := admintest.Busy()
+	proxy := admintest.Busy(testenv.Redis(t))
 	cfg, _ := serve(t, proxy)
 	output(t, &TopCommand{Limit: 20}, cfg, "Seawall 1.2.3:", "12.4k", "50%", "2.0 KB", "storefront 127.0.0.1 (75%)", "product:1\n", admintest.HostileKeyText+" (db 2)")
 	if one := output(t, &TopCommand{Limit: 1}, cfg, "product:1"); strings.Contains(one, "(db 2)") {
@@ -61,10 +61,10 @@ func TestTopListsHotKeysWithTheirClients(t *testing.T) {
 
 func TestTopNamesWhatTheDashboardWarnsOf(t *testing.T) {
 	port := admintest.Serve(t, admin.Options{Source: &admintest.Source{}})
-	port.Reload(conf.Default(), "listen")
+	port.Reload(&conf.Config{AdminToken: "open-sesame"}, "listen")
 	port.ReloadFailed(errors.Join(errors.New("line 3"), errors.New("line 4")))
 	port.Drain()
-	output(t, &TopCommand{}, &conf.Config{Admin: port.Addr}, "No Redis primary", "reload failed: line 3; line 4", "needed for: listen", "shutting down")
+	output(t, &TopCommand{}, &conf.Config{Admin: port.Addr, AdminToken: "open-sesame"}, "No Redis primary", "reload failed: line 3; line 4", "needed for: listen", "shutting down")
 }
 
 // frames hands each write to the test.
@@ -76,7 +76,7 @@ func (f frames) Write(p []byte) (int, error) {
 }
 
 func TestTopOutlivesSeawallAndRestoresTheTerminal(t *testing.T) {
-	cfg, stop := serve(t, admintest.Busy())
+	cfg, stop := serve(t, admintest.Busy(testenv.Redis(t)))
 	ctx, interrupt := context.WithCancel(t.Context())
 	screen, ticks, done := make(frames), make(chan time.Time), make(chan error)
 	go func() {
@@ -98,7 +98,7 @@ func TestTopOutlivesSeawallAndRestoresTheTerminal(t *testing.T) {
 }
 
 func TestExplain(t *testing.T) {
-	cfg, _ := serve(t, admintest.Busy())
+	cfg, _ := serve(t, admintest.Busy(testenv.Redis(t)))
 	output(t, &ExplainCommand{Key: "product:1"}, cfg, "product:* declares it as cache", "jitter: -10%", "(cache, protected from stampedes)", "hot: 12.4k reads/s", "storefront", "DEL is sent as UNLINK.")
 	output(t, &ExplainCommand{Key: "product:1", DB: 3}, cfg, "(db 3)", "none matches", "no traffic seen", "cold")
 	for _, spelling := range []string{admintest.HostileKey, admintest.HostileKeyText} {
@@ -107,7 +107,7 @@ func TestExplain(t *testing.T) {
 }
 
 func TestSuggestPrintsAFileThatLoads(t *testing.T) {
-	cfg, _ := serve(t, admintest.Busy())
+	cfg, _ := serve(t, admintest.Busy(testenv.Redis(t)))
 	loaded, err := conf.Parse("suggested.yaml", []byte(output(t, &SuggestCommand{}, cfg, "session:* looks like logins")))
 	if err != nil || len(loaded.Rules) != 1 || loaded.Rules[0].Match.String() != "page:*" {
 		t.Errorf("loaded %+v: %v", loaded, err)
@@ -115,7 +115,7 @@ func TestSuggestPrintsAFileThatLoads(t *testing.T) {
 }
 
 func TestEachFailureNamesItsCause(t *testing.T) {
-	running, _ := serve(t, admintest.Busy())
+	running, _ := serve(t, admintest.Busy(testenv.Redis(t)))
 	other := httptest.NewServer(http.NotFoundHandler())
 	defer other.Close()
 	for addr, cause := range map[string]string{
@@ -130,6 +130,15 @@ func TestEachFailureNamesItsCause(t *testing.T) {
 				t.Errorf("%T at %q: %v, want %q", command, addr, err, cause)
 			}
 		}
+	}
+}
+
+func TestCommandsSignInWithTheBackendsLogin(t *testing.T) {
+	port := admintest.Serve(t, admin.Options{Source: admintest.Busy(testenv.Redis(t, "--requirepass", "pw"))})
+	output(t, &TopCommand{Limit: 1}, &conf.Config{Admin: port.Addr, Backend: conf.Backend{Password: "pw"}}, "product:1")
+	err := new(SuggestCommand).print(t.Context(), &conf.Config{Admin: port.Addr}, io.Discard)
+	if err == nil || !strings.Contains(err.Error(), "SEAWALL_BACKEND_PASSWORD") {
+		t.Errorf("without a login: %v", err)
 	}
 }
 

@@ -27,6 +27,8 @@ const (
 	protocol = 2
 )
 
+var errNoAuthCommand = errors.New("the server has no AUTH command")
+
 // silenceLibrary stops go-redis from printing, outside the log, errors that its callers get anyway.
 var silenceLibrary = sync.OnceFunc(logging.Disable)
 
@@ -72,7 +74,7 @@ func (d *dialer) signIn(ctx context.Context, conn *redis.Conn) error {
 		err = conn.Auth(ctx, password).Err()
 	}
 	if redis.HasErrorPrefix(err, "unknown command") {
-		return errors.New("the server has no AUTH command") // its own reply quotes the arguments
+		return errNoAuthCommand // its own reply quotes the arguments
 	}
 	if err != nil || d.backend.DB == 0 {
 		return err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"seawall/internal/status"
+	"seawall/internal/testenv"
 )
 
 // HostileKey is markup, a terminal escape, a line break, a direction override and invalid UTF-8.
@@ -32,9 +33,15 @@ type Source struct {
 	snapshot Snapshot
 }
 
-// Busy returns a source with something in every snapshot, and HostileKey wherever a client chooses the bytes.
-func Busy() *Source {
-	const node = "127.0.0.1:1" // nothing is dialled until a test asks for /api/redis
+// Idle returns a source that has seen no traffic, in front of a real Redis.
+func Idle(redis *testenv.RedisServer) *Source {
+	node := status.Node{Network: "tcp", Addr: redis.Addr, Up: true}
+	return &Source{snapshot: Snapshot{Backend: status.Backend{Topology: "standalone", Ready: true, Nodes: []status.Node{node}}}}
+}
+
+// Busy is Idle with something in every snapshot, and HostileKey wherever a client chooses the bytes.
+func Busy(redis *testenv.RedisServer) *Source {
+	node := redis.Addr
 	totals := status.Totals{
 		Commands: map[string]uint64{"get": 900, "set": 100}, Refusals: map[string]uint64{"too_many_clients": 2},
 		Hits: 800, Misses: 100, Loads: 25, Clients: 7, SharedLinks: 2, PrivateLinks: 1,
@@ -43,7 +50,7 @@ func Busy() *Source {
 	totals.Outcomes[status.LeaseLed] = 25
 	return &Source{snapshot: Snapshot{
 		Totals:  totals,
-		Backend: status.Backend{Topology: "standalone", Ready: true, Nodes: []status.Node{{Network: "tcp", Addr: node, Up: true}}},
+		Backend: Idle(redis).Backend(),
 		HotKeys: []status.HotKey{
 			{Key: "product:1", Reads: 12400, Local: 6200, Size: 2048, Node: node, Rule: "product:*", Clients: []status.ClientShare{{Addr: "127.0.0.1", Name: "storefront", Share: 0.75}}},
 			{Key: HostileKey, DB: 2, Reads: 150, Writes: 3, Node: node, Clients: []status.ClientShare{{Addr: "127.0.0.1", Name: HostileKey, Share: 1}}},

@@ -36,6 +36,11 @@ type Added struct {
 	Added int `json:"added"`
 }
 
+// Session answers a browser's sign-in.
+type Session struct {
+	Session string `json:"session"`
+}
+
 // Problem is the body of every failed request.
 type Problem struct {
 	Error string `json:"error"`

@@ -16,7 +16,7 @@ import (
 func TestThePageFollowsAProxyThroughItsStates(t *testing.T) {
 	t.Parallel()
 	addr := testenv.FreeAddr(t)
-	port := admintest.ServeAt(t, addr, admin.Options{Source: &admintest.Source{}, Version: "old"})
+	port := admintest.ServeAt(t, addr, admin.Options{Source: admintest.Idle(testenv.Redis(t)), Version: "old"})
 	p := open(t, "http://"+addr)
 	for _, view := range views {
 		p.visit(view)
@@ -28,7 +28,7 @@ func TestThePageFollowsAProxyThroughItsStates(t *testing.T) {
 	p.shows("#link", "Disconnected")
 	p.shows("#banners", "Seawall does not answer", "The figures below are from")
 
-	proxy, redis := admintest.Busy(), testenv.Redis(t, "--slowlog-log-slower-than", "0", "--maxmemory", "64mb")
+	proxy, redis := admintest.Busy(testenv.Redis(t)), testenv.Redis(t, "--slowlog-log-slower-than", "0", "--maxmemory", "64mb")
 	// The slow log is then switched off, or the dashboard's own polling would push the SET out of it.
 	testenv.Dial(t, redis.Addr).Pipeline([]string{"SET", admintest.HostileKey, "a value"}, []string{"CONFIG", "SET", "slowlog-log-slower-than", "-1"})
 	proxy.Change(func(s *admintest.Snapshot) {
@@ -64,17 +64,9 @@ func TestThePageFollowsAProxyThroughItsStates(t *testing.T) {
 	}
 }
 
-func TestABrowserGetsInWithTheToken(t *testing.T) {
-	settings := conf.Default()
-	settings.AdminToken = "open-sesame"
-	port := admintest.ServeOffLoopback(t, admin.Options{Source: admintest.Busy(), Config: settings})
-	p := open(t, "http://anyone:open-sesame@"+port.Addr)
-	p.shows("main", "The hottest key is product:1 at 12.4k/s, 75% of it from storefront at 127.0.0.1")
-}
-
 func TestAKeyChosenJustAfterAnotherIsDismissedIsExplained(t *testing.T) {
 	t.Parallel()
-	p := open(t, "http://"+admintest.Serve(t, admin.Options{Source: admintest.Busy()}).Addr)
+	p := open(t, "http://"+admintest.Serve(t, admin.Options{Source: admintest.Busy(testenv.Redis(t))}).Addr)
 	p.click(`button[data-key="product:1"]`)
 	p.shows("dialog[open]", "product:1")
 	// In one task, so that the dialog's close event comes after the choice.

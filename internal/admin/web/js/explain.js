@@ -16,6 +16,7 @@ export function explain(key, db) {
 export function closeExplanation() {
   subject = null;
   dialog.close();
+  dialog.replaceChildren();
 }
 
 export async function refreshExplanation() {

@@ -1,10 +1,20 @@
 // What surrounds every view: the tabs, the connection's state, banners and the footer.
 
+import { session } from "./client.js";
 import { h, patch } from "./dom.js";
 import { between, clock, plural } from "./format.js";
 import { pill } from "./parts.js";
+import { isLockedOut } from "./store.js";
 
 export function renderFrame(views, current, { overview, failure }) {
+  document.body.classList.toggle("locked", isLockedOut());
+  document.getElementById("signout").hidden = !session();
+  if (isLockedOut()) {
+    document.title = "Sign in · Seawall";
+    document.body.classList.remove("disconnected");
+    for (const id of ["tabs", "banners", "footer"]) patch(document.getElementById(id));
+    return;
+  }
   document.title = `${failure ? "Disconnected" : current.title} · Seawall`;
   document.body.classList.toggle("disconnected", Boolean(failure));
   patch(document.getElementById("tabs"), views.map((view) => tab(view, view === current, overview)));

@@ -3,7 +3,8 @@
 import { patch } from "./dom.js";
 import { closeExplanation, explain, refreshExplanation } from "./explain.js";
 import { renderFrame } from "./frame.js";
-import { loaded, refresh, state } from "./store.js";
+import { signInForm, submitSignIn } from "./signin.js";
+import { forget, isLockedOut, loaded, refresh, state } from "./store.js";
 import { toggleTheme } from "./theme.js";
 import bigKeys from "./views/bigkeys.js";
 import expiries from "./views/expiries.js";
@@ -23,6 +24,15 @@ function render() {
   const data = loaded(view.needs);
   const main = document.getElementById("view");
   renderFrame(views, view, state);
+  if (isLockedOut()) {
+    closeExplanation();
+    const isNew = main.dataset.view !== "signin";
+    if (isNew) main.replaceChildren();
+    patch(main, signInForm(state.failure.reason));
+    main.dataset.view = "signin";
+    if (isNew) main.querySelector("[name=password]").focus();
+    return;
+  }
   if (main.dataset.view !== view.id) main.replaceChildren();
   if (!data) return main.removeAttribute("data-view");
   patch(main, view.render({ ...state, ...data }));
@@ -49,6 +59,10 @@ document.addEventListener("click", ({ target }) => {
   if (!button) return;
   const { key, db, window: seconds, select } = button.dataset;
   if (button.id === "theme") toggleTheme();
+  if (button.id === "signout") {
+    forget();
+    update();
+  }
   if (key !== undefined) explain(key, db);
   if (select) {
     // The clipboard API is missing on a plain-HTTP page off loopback; the selection is then ready to copy by hand.
@@ -61,9 +75,11 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
-document.addEventListener("submit", (event) => {
+document.addEventListener("submit", async (event) => {
   event.preventDefault();
-  explain(event.target.elements.key.value, 0);
+  if (event.target.id !== "signin") return explain(event.target.elements.key.value, 0);
+  await submitSignIn(event.target);
+  await update();
 });
 
 addEventListener("hashchange", () => {

@@ -1,6 +1,6 @@
 // Holds what the server has said, and asks only for what is new or due.
 
-import { get } from "./client.js";
+import { get, session, signOut } from "./client.js";
 
 const MAX_SAMPLES = 900;
 
@@ -14,12 +14,23 @@ export const state = {
 
 /** Refreshes the overview, and each of needs ({ name: [path, seconds between fetches] }) that is due. */
 export async function refresh(needs) {
+  const asked = session();
   try {
     await Promise.all([refreshOverview(), ...Object.values(needs).map(refreshResource)]);
     state.failure = null;
   } catch (error) {
+    if (asked !== session()) return; // a refusal from before a sign-in must not undo it
     state.failure = error;
+    if (isLockedOut()) forget();
   }
+}
+
+export const isLockedOut = () => state.failure?.status === 401;
+
+/** Drops the session and all that it has shown. */
+export function forget() {
+  signOut();
+  Object.assign(state, { overview: null, samples: [], resources: new Map() });
 }
 
 /** The bodies of needs by name, or null until all have arrived. */

@@ -1,0 +1,55 @@
+package browsertest
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"seawall/conf"
+	"seawall/internal/admin"
+	"seawall/internal/admin/admintest"
+	"seawall/internal/testenv"
+)
+
+func (p *page) signIn(user, password string) {
+	p.t.Helper()
+	p.shows("#signin", "Sign in")
+	evaluate[bool](p, fmt.Sprintf(`((form) => (form.reset(), form.user.value = %q, true))(document.forms.signin)`, user))
+	p.do(chromedp.SendKeys(chromedp.CSS("input[name=password]"), password+"\r"))
+}
+
+func TestAnOperatorSignsInWithARedisLoginOrTheToken(t *testing.T) {
+	t.Parallel()
+	const hottest = "The hottest key is product:1 at 12.4k/s"
+	redis := testenv.Redis(t, "--requirepass", "pw", "--user", "ops", "on", ">pässwörd", "+scan")
+	settings := conf.Default()
+	settings.AdminToken = "open-sesame"
+	port := admintest.ServeOffLoopback(t, admin.Options{Source: admintest.Busy(redis), Config: settings})
+	p := open(t, "http://"+port.Addr)
+	p.tolerated = "401"
+
+	p.signIn("ops", "guess")
+	p.shows("[role=alert]", "neither admin_token nor a Redis login")
+	p.signIn("ops", "pässwörd")
+	p.shows("main", hottest)
+	if stored := evaluate[string](p, "JSON.stringify([sessionStorage, localStorage, document.cookie])"); strings.Contains(stored, "sswörd") {
+		t.Errorf("the browser keeps the password: %s", stored)
+	}
+	redis.Kill()
+	p.do(chromedp.Reload())
+	p.shows("main", "product:1")
+
+	p.click("#signout")
+	p.signIn("", "pw")
+	p.shows("[role=alert]", "Redis does not answer")
+	p.signIn("", "open-sesame")
+	p.shows("main", "product:1")
+
+	port.Reload(conf.Default())
+	p.shows("#signin", "Sign in")
+	if strings.Contains(evaluate[string](p, "document.body.innerHTML"), "product:1") {
+		t.Error("a key's name outlived the session")
+	}
+}
