@@ -89,13 +89,16 @@ func (s *session) dispatchData(spec *command.Spec, req *resp.Request) bool {
 	if first != 0 {
 		s.resolve(req.Arg(first))
 	}
+	if s.needsAuth && !s.doorUnknown { // Redis will refuse it, and no defence hears of it
+		c := s.newCall(command.Refused, req)
+		s.send(c, node)
+		return true
+	}
 	switch {
 	case spec.Has(command.Write):
 		if !s.knowsPermits(spec, node) {
 			return false
 		}
-	case spec.Name == "script|flush":
-		s.srv.scripts.flushes.Add(1)
 	case spec.Has(command.Read) && first != 0:
 		if spec == command.MGet && !s.srv.replica.Empty() {
 			if !s.knowsPermits(spec, node) {
@@ -122,6 +125,10 @@ func (s *session) dispatchData(spec *command.Spec, req *resp.Request) bool {
 	}
 	if blocks || spec.Has(command.Unknown) {
 		s.beginOpenEnded(c, node)
+	}
+	if spec.Name == "script|flush" {
+		c.then = unlessError(func(reply []byte) []byte { s.srv.scripts.flushes.Add(1); return reply })
+		s.barrier = c
 	}
 	if s.inMulti && req.Is(0, "exec") { // with a wrong arity, which ends the transaction in some versions
 		s.barrier = c

@@ -73,8 +73,10 @@ func (s *session) losesState(c *call) bool {
 	switch c.spec.Name {
 	case "multi", "watch":
 		return c.private
-	case "monitor", "client|tracking", "reset":
+	case "monitor", "reset", "auth", "client|tracking", "client|caching", "client|reply", "client|setname", "client|no-evict", "client|no-touch":
 		return true
+	case "hello":
+		return c.req.Len() > 1
 	case "select":
 		db, _ := resp.ParseInt(c.req.Arg(1))
 		return c.inMulti || int(db) != s.group.Identity.DB

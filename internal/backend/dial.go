@@ -104,6 +104,11 @@ func (l *Link) connect() (*netio.Conn, error) {
 }
 
 func (l *Link) handshake(ctx context.Context, w *wire) error {
+	if l.identity.Auth == "" && !l.identity.Own {
+		if err := l.node.pool.dialer.signOut(ctx, w); err != nil {
+			return err
+		}
+	}
 	var requests [][]byte
 	if l.identity.Auth != "" {
 		requests = append(requests, []byte(l.identity.Auth))
@@ -136,6 +141,45 @@ func (l *Link) handshake(ctx context.Context, w *wire) error {
 		}
 	}
 	return nil
+}
+
+var errStaysSignedIn = &Refusal{Reply: resp.Error("NOAUTH Authentication required. Redis signs Seawall's certificate in, and refuses RESET.")}
+
+// signOut makes a new connection a stranger's. With tls-auth-clients-user, Seawall's certificate has signed it in.
+func (d *dialer) signOut(ctx context.Context, w *wire) error {
+	if !d.hasCertificate() {
+		return nil
+	}
+	reply, err := first(w.exchange(ctx, resp.Command("RESET")))
+	if err == nil && resp.IsError(reply) && !isPassing(reply) { // a server from before RESET signs nobody in
+		reply, err = first(w.exchange(ctx, resp.Command("ACL", "WHOAMI")))
+	}
+	switch {
+	case err != nil:
+		return err
+	case isPassing(reply):
+		return &Refusal{Reply: reply}
+	case reply[0] == '$' && string(resp.Text(reply)) != "default":
+		return errStaysSignedIn
+	}
+	return nil
+}
+
+func (d *dialer) hasCertificate() bool { return d.settings.TLS != nil && d.settings.TLS.Cert != "" }
+
+// pingAsStranger returns what a client without credentials gets for PING on a new connection.
+func (d *dialer) pingAsStranger(ctx context.Context, addr string) ([]byte, error) {
+	w, err := d.dial(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = w.Close() }()
+	if err := d.signOut(ctx, w); errors.Is(err, errStaysSignedIn) {
+		return errStaysSignedIn.Reply, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return first(w.exchange(ctx, ping))
 }
 
 // isPassing reports whether an error speaks of the server's present state and not of the request.

@@ -54,16 +54,11 @@ func (n *Node) pingAsStranger(ctx context.Context) ([]byte, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, n.pool.dialer.settings.Timeout, errSilent)
 	defer cancel()
-	w, err := n.pool.dialer.dial(ctx, n.Addr)
-	if err != nil {
+	reply, err := n.pool.dialer.pingAsStranger(ctx, n.Addr)
+	if err != nil || isFull(reply) {
 		return nil, err
 	}
-	defer func() { _ = w.Close() }()
-	replies, err := w.exchange(ctx, ping)
-	if err != nil || isFull(replies[0]) {
-		return nil, err
-	}
-	return replies[0], nil
+	return reply, nil
 }
 
 // loginLanes is how many logins Redis judges at once.

@@ -18,6 +18,7 @@ type Identity struct {
 	DB    int
 	RESP3 bool
 	Role  Role
+	Own   bool // for Seawall's own work, so it may stay signed in by Seawall's certificate
 
 	loginLane int
 }
@@ -74,7 +75,7 @@ func (p *Pool) join(identity Identity) *Group {
 		g = &Group{Identity: identity, ID: p.lastGroupID, pool: p}
 		g.links.Store(new([]*Link))
 		if identity.Role == Data {
-			g.scratch = p.join(Identity{Auth: identity.Auth, Role: Scratch})
+			g.scratch = p.join(Identity{Auth: identity.Auth, Own: identity.Own, Role: Scratch})
 		}
 		p.groups[identity] = g
 	}

@@ -33,17 +33,29 @@ func (l *Link) run(conn *netio.Conn) {
 		conn, err = l.connect()
 	}
 	if err == nil {
-		stop := context.AfterFunc(l.ctx, func() { _ = conn.Close() })
+		stop := context.AfterFunc(l.ctx, func() { l.hangUp(conn) })
 		l.node.pool.tasks.Go(func() { l.writeLoop(conn) })
 		err = (&linkReader{link: l}).loop(conn)
 		stop()
-		_ = conn.Close()
+		l.hangUp(conn)
 	}
 	if l.ctx.Err() == nil {
 		l.node.checkSoon()
 	}
 	l.fail(err)
 	l.failPending()
+}
+
+// hangUp resets a connection with unanswered requests. Closed gracefully, it would go on retransmitting them, and a
+// write could land after later ones that were acknowledged.
+func (l *Link) hangUp(conn *netio.Conn) {
+	l.mu.Lock()
+	unanswered := l.head < len(l.pending)
+	l.mu.Unlock()
+	if unanswered {
+		conn.Reset()
+	}
+	_ = conn.Close()
 }
 
 func (l *Link) failPending() {
@@ -53,6 +65,9 @@ func (l *Link) failPending() {
 	l.unlockAndWake()
 
 	cause, batch := context.Cause(l.ctx), Batch{Now: clock.Now()}
+	if refusal := (*Refusal)(nil); errors.As(cause, &refusal) && refusal.Unread {
+		written = 0
+	}
 	for i, r := range left {
 		batch.SentAt = r.sentAt
 		r.receiver.Fail(cause, i < written, &batch)
@@ -71,6 +86,7 @@ type linkReader struct {
 	batch    Batch
 	borrowed []request
 	done     int // of borrowed
+	heard    bool
 }
 
 func (r *linkReader) loop(conn *netio.Conn) error {
@@ -128,6 +144,10 @@ func (r *linkReader) deliver(frame []byte) error {
 	if r.done == len(r.borrowed) {
 		r.settle(256)
 	}
+	if !r.heard && refusesConnection(frame) {
+		return &Refusal{Reply: append([]byte(nil), frame...), Unread: true}
+	}
+	r.heard = true
 	var oldest request
 	if r.done < len(r.borrowed) {
 		oldest = r.borrowed[r.done]
@@ -178,6 +198,11 @@ type Refusal struct {
 	Reply []byte
 	// Credentials is set when AUTH was refused: what let the client in no longer works.
 	Credentials bool
+	// Unread is set when Redis turned the connection away without reading from it.
+	Unread bool
 }
+
+// refusesConnection reports whether a connection's first frame is Redis hanging up, and not a reply.
+func refusesConnection(frame []byte) bool { return isFull(frame) || resp.HasPrefix(frame, "-DENIED ") }
 
 func (r *Refusal) Error() string { return fmt.Sprintf("refused: %s", resp.Text(r.Reply)) }

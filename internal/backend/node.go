@@ -18,6 +18,8 @@ import (
 const (
 	// idleLifetime is how long a connection that no client needs stays open.
 	idleLifetime = 30 * time.Second
+	// spareLifetime is that of a pooled private link. It takes one of Redis's maxclients from others.
+	spareLifetime = time.Second
 	// maxIdlePrivate bounds the pooled private links of one identity on one node.
 	maxIdlePrivate = 256
 )

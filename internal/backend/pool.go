@@ -116,7 +116,7 @@ func (p *Pool) Routes() *Routes { return p.routes.Load() }
 
 // JoinOwn returns the group for Seawall's own work in a database.
 func (p *Pool) JoinOwn(node *Node, db int) (*Group, error) {
-	return p.Join(Identity{Auth: node.facts.Load().auth, DB: db})
+	return p.Join(Identity{Auth: node.facts.Load().auth, DB: db, Own: true})
 }
 
 var errShutDown = errors.New("shutting down")

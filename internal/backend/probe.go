@@ -124,6 +124,10 @@ func (d *dialer) open(ctx context.Context, addr string) (*wire, *facts, error) {
 		_ = w.Close()
 		return nil, nil, err
 	}
+	if d.hasCertificate() && !f.NeedsPassword { // the certificate may have been the password
+		reply, err := d.pingAsStranger(ctx, addr)
+		f.NeedsPassword = err != nil || resp.IsError(reply)
+	}
 	return w, f, nil
 }
 

@@ -104,7 +104,7 @@ func (n *Node) watchLinks() (longest time.Duration, patience Patience) {
 		readAt, since, waits := l.observe()
 		switch lastRead = max(lastRead, readAt); {
 		case l == own:
-		case l.vigil.idle > idleLifetime:
+		case l.vigil.idle > idleLifetime || l.private && l.vigil.idle > spareLifetime && l.owner.Load() == nil:
 			l.closeIfUnused()
 		case !waits:
 		case l.group != nil && n.hasLost(l):

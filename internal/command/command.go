@@ -86,6 +86,9 @@ var (
 // Unlisted stands for every command that is not in the table.
 var Unlisted = known.unknown
 
+// Refused stands for a command that Redis is going to refuse, whatever it is.
+var Refused = &Spec{Name: "refused", Arity: -1}
+
 // Lookup returns the spec of a request's command, or Unlisted.
 func Lookup(req *resp.Request) *Spec {
 	spec := known.find(req.Arg(0))

@@ -4,6 +4,7 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"time"
 )
 
 // Relay stands between the proxy and a server, so that a test can hold, change or cut what passes.
@@ -20,7 +21,23 @@ type Relay struct {
 type Filter func(pipe *Pipe, toServer bool, chunk []byte) []byte
 
 // Pipe is one relayed connection.
-type Pipe struct{ client, server net.Conn }
+type Pipe struct {
+	client, server net.Conn
+	ended          chan struct{}
+}
+
+// Drain returns once all that the proxy left in a connection which it has closed is passed on. The byte that it sends
+// has the proxy's kernel say so, if its reset was lost.
+func (p *Pipe) Drain() {
+	for {
+		select {
+		case <-p.ended:
+			return
+		case <-time.After(time.Second):
+			_, _ = p.client.Write([]byte{0})
+		}
+	}
+}
 
 // Cut closes both ends.
 func (p *Pipe) Cut() {
@@ -48,11 +65,11 @@ func NewRelay(t testing.TB, target string) *Relay {
 				_ = client.Close()
 				continue
 			}
-			pipe := &Pipe{client, server}
+			pipe := &Pipe{client, server, make(chan struct{})}
 			r.mu.Lock()
 			r.pipes[pipe] = struct{}{}
 			r.mu.Unlock()
-			copying.Go(func() { r.copy(pipe, client, server, true) })
+			copying.Go(func() { defer close(pipe.ended); r.copy(pipe, client, server, true) })
 			copying.Go(func() { r.copy(pipe, server, client, false) })
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"seawall/conf"
+	"seawall/internal/certs"
 	"seawall/internal/source"
 	"seawall/internal/status"
 	"seawall/internal/testenv"
@@ -44,7 +45,13 @@ func Start(t testing.TB, backend string, lines ...string) *Wall {
 	log := slog.New(slog.NewTextHandler(&w.log, nil))
 	filters := source.NewFilters(log, prometheus.NewRegistry())
 	filters.Apply(cfg)
-	w.Server = proxy.New(cfg, proxy.Options{Log: log, Filters: func(rule *conf.Rule) policy.Filter { return filters.For(rule) }})
+	backendTLS, err := certs.Client(cfg.Backend.TLS, log)
+	if err != nil {
+		t.Fatal(err)
+	}
+	w.Server = proxy.New(cfg, proxy.Options{
+		Log: log, BackendTLS: backendTLS, Filters: func(rule *conf.Rule) policy.Filter { return filters.For(rule) },
+	})
 	served := make(chan error, 1)
 	go func() { served <- w.Serve(listener) }()
 	w.Stop = sync.OnceValue(func() error {

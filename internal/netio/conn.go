@@ -2,6 +2,7 @@
 package netio
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -97,6 +98,18 @@ func (c *Conn) CloseWrite() error {
 		return conn.CloseWrite()
 	}
 	return c.Close()
+}
+
+// Reset closes the connection and drops what the kernel has yet to deliver.
+func (c *Conn) Reset() {
+	socket := c.Conn
+	if secure, ok := socket.(*tls.Conn); ok {
+		socket = secure.NetConn()
+	}
+	if tcp, ok := socket.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
+	_ = socket.Close()
 }
 
 // Interrupt ends ReadLoop. Unlike Close, it does not wait for the loop's handler to return.

@@ -68,7 +68,7 @@ func issue(t T, dir, name string, signer *issued, template *x509.Certificate) *i
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
-	template.Subject = pkix.Name{CommonName: "Seawall test " + name}
+	template.Subject = pkix.Name{CommonName: "seawall-test-" + name}
 	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
 	template.BasicConstraintsValid = true
 	if signer == nil {

@@ -162,3 +162,38 @@ func TestFullServerRefusesOnlyNewConnections(t *testing.T) {
 	expect(t, conn.Do("BLPOP", "queue", "0.01"), "(nil)")
 	expectNoTrip(t, wall)
 }
+
+func TestASelectThatAFullServerTurnsAwayRunsNothingElsewhere(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	wall, direct := e2e.Start(t, server.URL(), patient), testenv.Dial(t, server.Addr)
+	var conns []*testenv.Conn
+	for range 20 { // Redis's refusal races with its reset of the connection
+		conns = append(conns, wall.Dial())
+		expect(t, conns[len(conns)-1].Do("SET", "precious", "v"), "OK")
+	}
+	expect(t, direct.Do("CONFIG", "SET", "maxclients", "1"), "OK")
+	for _, conn := range conns {
+		conn.Write(testenv.Encode("SELECT", "3") + testenv.Encode("FLUSHDB"))
+	}
+	for _, conn := range conns {
+		for _, err := conn.TryRead(testenv.Patience); err == nil; _, err = conn.TryRead(testenv.Patience) {
+			continue
+		}
+	}
+	expect(t, direct.Do("GET", "precious"), "v")
+}
+
+func TestPooledConnectionsSoonLeaveRedisToOthers(t *testing.T) {
+	t.Parallel()
+	wall := e2e.Start(t, testenv.Redis(t).URL(), patient)
+	var conns []*testenv.Conn
+	for range 20 {
+		conns = append(conns, wall.Dial())
+		expect(t, conns[len(conns)-1].Do("WATCH", "k"), "OK")
+	}
+	for _, conn := range conns {
+		expect(t, conn.Do("UNWATCH"), "OK")
+	}
+	testenv.Eventually(t, "the pool to empty", func() bool { return wall.Totals().PrivateLinks <= 2 })
+}

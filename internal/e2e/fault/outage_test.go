@@ -183,3 +183,28 @@ func TestHotKeysDoNotWaitForTheBreaker(t *testing.T) {
 	})
 	expectNoTrip(t, wall)
 }
+
+func TestAClientThatHasNotSignedInChangesNothing(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t, "--requirepass", "secret")
+	wall := e2e.Start(t, "redis://:secret@"+server.Addr, patient, `rules: [{match: "hot:*", outage: 10m}]`)
+	member, stranger, guest := wall.Dial(), wall.Dial(), wall.Dial()
+	member.Pipeline([]string{"AUTH", "secret"}, []string{"SET", "hot:1", "v"}, []string{"EVAL", "return 7", "0"})
+	expect(t, member.Do("ACL", "SETUSER", "guest", "on", "nopass", "+@all", "-script"), "OK")
+	expect(t, guest.Do("AUTH", "guest", "any"), "OK")
+	expectError(t, guest.Do("SCRIPT", "FLUSH"), "NOPERM")
+	expectError(t, stranger.Do("SCRIPT", "FLUSH"), "NOAUTH")
+	for range 300 {
+		expectError(t, stranger.Do("GET", "planted"), "NOAUTH")
+	}
+	if keys := wall.HotKeys(); len(keys) > 0 {
+		t.Errorf("a stranger made %q hot", keys[0].Key)
+	}
+	wall.Heat(member, "GET", "hot:1")
+	server.Kill()
+	awaitDown(t, wall)
+	expectError(t, stranger.Do("SET", "hot:1", "z"), "")
+	expect(t, member.Do("GET", "hot:1"), "v")
+	server.Restart()
+	awaitReply(t, member, "EVALSHA "+redis.NewScript("return 7").Hash()+" 0", "7")
+}

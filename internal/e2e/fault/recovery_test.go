@@ -35,7 +35,7 @@ func TestASubscriberHearsAgainAfterARestart(t *testing.T) {
 	awaitReply(t, wall.Dial(), "PUBSUB NUMSUB news", "[news 1]")
 
 	server.Kill()
-	awaitDispatched(t, wall, "subscribe", 2)
+	awaitDispatched(t, wall, "hello", 2)
 	awaitDown(t, wall)
 	server.Restart()
 	awaitReply(t, wall.Dial(), "PUBLISH news back", "1")
@@ -46,7 +46,7 @@ func TestASubscriberHearsAgainAfterARestart(t *testing.T) {
 
 func TestAClientThatCouldNotGetItsStateIsClosed(t *testing.T) {
 	wall, _ := startAndLose(t)
-	for _, command := range []string{"SELECT 3", "MULTI", "WATCH k", "CLIENT TRACKING ON", "MONITOR", "RESET"} {
+	for _, command := range []string{"SELECT 3", "MULTI", "WATCH k", "CLIENT TRACKING ON", "MONITOR", "RESET", "AUTH app secret", "HELLO 3", "CLIENT SETNAME shop"} {
 		alone, pipelined := wall.Dial(), wall.Dial()
 		expectError(t, alone.Do(strings.Fields(command)...), "unavailable")
 		expectClosed(t, alone)
@@ -59,7 +59,7 @@ func TestAClientThatCouldNotGetItsStateIsClosed(t *testing.T) {
 		expectClosed(t, conn)
 	}
 	conn := wall.Dial()
-	for _, command := range []string{"SELECT 0", "AUTH app secret", "HELLO 3", "CLIENT SETNAME shop", "PING"} {
+	for _, command := range []string{"SELECT 0", "PING"} {
 		expectError(t, conn.Do(strings.Fields(command)...), "unavailable")
 	}
 }

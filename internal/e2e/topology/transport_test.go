@@ -2,17 +2,12 @@ package topology_test
 
 import (
 	"fmt"
-	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"strconv"
 	"testing"
 
-	"seawall/internal/certs"
-	"seawall/internal/e2e"
 	"seawall/internal/testenv"
-	"seawall/proxy"
 )
 
 func TestClusterIsFoundThroughAUnixSocket(t *testing.T) {
@@ -36,18 +31,6 @@ func TestBackendOnIPv6(t *testing.T) {
 	expect(t, script(start(t, fmt.Sprintf("redis://[::1]:%d", server.Port)).Dial(), "SET k v", "GET k"), "v")
 }
 
-func dialWithTLS(t *testing.T, url string, lines ...string) *testenv.Conn {
-	cfg := e2e.Config(t, url, append(lines, "timeout: 20s")...)
-	config, err := certs.Client(cfg.Backend.TLS, slog.New(slog.DiscardHandler))
-	must(t, err)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	server := proxy.New(cfg, proxy.Options{BackendTLS: config})
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(func() { _ = server.Shutdown(ctx) })
-	return testenv.Dial(t, listener.Addr().String())
-}
-
 func TestClusterOverTLSIsVerified(t *testing.T) {
 	t.Parallel()
 	files := testenv.Certificates(t)
@@ -67,6 +50,29 @@ func TestClusterOverTLSIsVerified(t *testing.T) {
 		return fmt.Sprintf("backend_tls: {ca: %q, cert: %q, key: %q}", ca, files.ClientCert, files.ClientKey)
 	}
 	url := "rediss://localhost:" + ports[0]
-	expect(t, script(dialWithTLS(t, url, settings(files.CA)), "MSET a 1 b 2", "MGET a b"), "[1 2]")
-	expectError(t, dialWithTLS(t, url, settings(testenv.Certificates(t).CA)).Do("GET", "a"), "certificate")
+	expect(t, script(start(t, url, settings(files.CA)).Dial(), "MSET a 1 b 2", "MGET a b"), "[1 2]")
+	expectError(t, start(t, url, settings(testenv.Certificates(t).CA)).Dial().Do("GET", "a"), "certificate")
+}
+
+func TestSeawallsCertificateSignsNoClientIn(t *testing.T) {
+	t.Parallel()
+	files, port := testenv.Certificates(t), strconv.Itoa(testenv.FreePort(t))
+	server := testenv.Redis(t, "--tls-port", port, "--user", "seawall-test-client", "on", "nopass", "~*", "&*", "+@all",
+		"--tls-cert-file", files.ServerCert, "--tls-key-file", files.ServerKey, "--tls-ca-cert-file", files.CA)
+	admin := testenv.Dial(t, server.Addr)
+	signsIn := !admin.Do("CONFIG", "SET", "tls-auth-clients-user", "CN").IsError()
+	wall := start(t, "rediss://localhost:"+port, fmt.Sprintf("backend_tls: {ca: %q, cert: %q, key: %q}", files.CA, files.ClientCert, files.ClientKey))
+	conn := wall.Dial()
+	expect(t, conn.Do("ACL", "WHOAMI"), "default")
+	// On a server that signs nobody in, the signing out shows only in its statistics.
+	resets := server.Calls("reset")
+	if expect(t, script(conn, "MULTI", "ACL WHOAMI", "EXEC"), "[default]"); server.Calls("reset") == resets {
+		t.Error("a new connection was not signed out")
+	}
+	expect(t, admin.Do("CONFIG", "SET", "requirepass", "secret"), "OK")
+	expectError(t, wall.Dial().Do("GET", "k"), "NOAUTH")
+	if signsIn {
+		awaitReply(t, admin, "CLIENT KILL USER seawall-test-client", "1")
+		testenv.Eventually(t, "the password to be reported", func() bool { return wall.Backend().Nodes[0].Capabilities.NeedsPassword })
+	}
 }
