@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"seawall/internal/keytemplate"
+	"seawall/internal/source/table"
 )
 
 func (b *Bloom) schema() schema {
@@ -16,6 +17,8 @@ func (b *Bloom) schema() schema {
 		{name: "suffix", read: keyPart(&b.Suffix)},
 		{name: "file", read: path(&b.File)},
 		{name: "column", read: text(&b.Column)},
+		{name: "format", read: oneOf((*string)(&b.Format), string(table.CSV), string(table.MySQL), string(table.Postgres))},
+		{name: "encoding", read: parsed(&b.Encoding, table.AnEncoding, table.FindEncoding)},
 		{name: "dsn", read: text(&b.DSN)},
 		{name: "dsn_file", read: secretFile(&b.DSN)},
 		{name: "query", read: text(&b.Query)},
@@ -54,6 +57,8 @@ func (r *Rule) readBloom(v value) error {
 		return v.fail("the source of ids is missing; give file, or both dsn and query")
 	case b.File == "" && b.Column != "":
 		return given["column"].fail("this names a column of a CSV file; with a query, select only the id")
+	case b.File == "" && (given.has("format") || given.has("encoding")):
+		return v.fail("format and encoding describe a file; with a query, remove them")
 	case !given.has("prefix") && start != "":
 		// Guessing wrong would refuse every row that exists.
 		return v.fail(fmt.Sprintf(`say what stands before the id: prefix: %q, or prefix: "" if the source holds whole keys`, start))
@@ -97,12 +102,12 @@ func (d *draft) readBinlog(v value) error {
 func (b *Binlog) readTables(v value) error {
 	var problems []error
 	for _, item := range v.items() {
-		var table BinlogTable
-		_, err := item.readMap(table.schema())
-		if err == nil && (table.Table == "" || len(table.Keys) == 0) {
+		var entry BinlogTable
+		_, err := item.readMap(entry.schema())
+		if err == nil && (entry.Table == "" || len(entry.Keys) == 0) {
 			err = item.fail(`each entry needs a table and its keys, as in {table: products, keys: ["product:{id}"]}`)
 		}
-		b.Tables, problems = append(b.Tables, table), append(problems, err)
+		b.Tables, problems = append(b.Tables, entry), append(problems, err)
 	}
 	return errors.Join(problems...)
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"seawall/internal/glob"
+	"seawall/internal/source/table"
 )
 
 // Config is a validated set of settings. It is never changed once loaded: a reload makes a new one.
@@ -152,7 +153,9 @@ type IDRange struct{ Min, Max uint64 }
 type Bloom struct {
 	Prefix, Suffix   string
 	File             string
-	Column           string // a CSV column of File; empty for one id a line
+	Column           string // a column of File; empty for one id a line
+	Format           table.Format
+	Encoding         table.Encoding
 	DSN              Secret
 	Query            string
 	IncrementalQuery string        // takes an id from which to go on as its one parameter

@@ -46,7 +46,7 @@ type commands struct {
 	Explain    console.ExplainCommand `cmd:"" help:"Say what a running Seawall does to a key, and why."`
 	Suggest    console.SuggestCommand `cmd:"" help:"Print rules for the caches that a running Seawall has seen."`
 	Bigkeys    bigkeyscan.Command     `cmd:"" help:"Scan the backend for big keys."`
-	Warm       warm.Command           `cmd:"" help:"Fill the cache from an SQL query, or a CSV or JSON Lines file."`
+	Warm       warm.Command           `cmd:"" help:"Fill the cache from an SQL query, or from a file: CSV, JSON Lines or a database's export."`
 	Version    versionCommand         `cmd:"" help:"Print the version."`
 	Completion completionCommand      `cmd:"" help:"Print the completion script for bash, zsh or fish."`
 }

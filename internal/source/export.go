@@ -60,6 +60,9 @@ func (e *export) read(ctx context.Context, add func(id []byte)) error {
 	if after, statErr := e.file.Stat(); statErr != nil || !sameVersion(after, e.seen) {
 		err = cmp.Or(statErr, errFileChanged)
 	}
+	if errors.Is(err, table.ErrEncoding) {
+		err = fmt.Errorf("%w: set bloom.encoding to the file's own, such as gbk", err)
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", e.path, err)
 	}
@@ -83,16 +86,21 @@ func (e *export) readRows(add func(id []byte)) error {
 			return nil
 		case errors.Is(err, io.EOF):
 			return errNoIDs
-		case err != nil:
-			return err
-		}
-		id := cells[at].Text
-		if len(id) == 0 {
+		case errors.Is(err, table.ErrDecoration):
+			add(cells[0].Text)
 			continue
+		case err != nil && e.column == "" && len(cells) > 1:
+			return err
+		case err != nil:
+			return e.advise(err)
 		}
 		// What may be a header or a null is admitted in case it is an id, but a file with nothing else is empty.
-		add(id)
-		if e.checked || first && mayBeHeader(id) || cells[at].SpellsNull() {
+		cell := cells[at]
+		if err := e.addReadings(rows, cell, add); err != nil {
+			return e.advise(&table.RowError{Line: rows.Line(), Err: err})
+		}
+		id := bytes.TrimSpace(cell.Text)
+		if e.checked || len(id) == 0 || first && mayBeHeader(id) || cell.Null || cell.MayBeNull {
 			continue
 		}
 		if err := e.checkID(id); err != nil {
@@ -102,15 +110,55 @@ func (e *export) readRows(add func(id []byte)) error {
 	}
 }
 
+// addReadings admits all that a cell may mean. One reading too many costs a few bits; the wrong one alone would refuse
+// a row that exists.
+func (e *export) addReadings(rows *table.Reader, cell table.Cell, add func(id []byte)) error {
+	id := cell.Text
+	if len(id) == 0 {
+		return nil
+	}
+	add(id)
+	switch e.options.Format {
+	case table.Unstated:
+		other, err := rows.AsExport(cell)
+		if errors.Is(err, table.ErrUnknownEscape) {
+			return nil
+		}
+		if err == nil && !bytes.Equal(other, id) {
+			add(other)
+		}
+		return err
+	case table.MySQL: // without a header, nothing tells whether it was exported with ENCLOSED BY
+		if len(id) > 2 && id[0] == '"' && id[len(id)-1] == '"' {
+			add(id[1 : len(id)-1])
+		}
+	}
+	return nil
+}
+
+// advise adds to a fault of the file's structure that its format may be the cause.
+func (e *export) advise(err error) error {
+	switch {
+	case errors.Is(err, table.ErrEncoding):
+		return err
+	case errors.Is(err, table.ErrUnknownEscape):
+		return fmt.Errorf("%w; if backslashes are plain text in this file, set bloom.format to csv", err)
+	case e.options.Format == table.Unstated:
+		return fmt.Errorf("%w; if it is an export, set bloom.format to mysql or postgres, or else to csv", err)
+	default:
+		return err
+	}
+}
+
 func mayBeHeader(line []byte) bool {
 	return !bytes.ContainsAny(line, "0123456789") || columnName.Match(line)
 }
 
 func (e *export) openRows() (rows *table.Reader, idColumn int, err error) {
 	if e.column == "" {
-		return table.NewList(e.fromStart()), 0, nil
+		return table.NewList(e.fromStart(), e.options), 0, nil
 	}
-	if rows, err = table.New(e.fromStart(), []string{e.column}, false); err != nil {
+	if rows, err = table.New(e.fromStart(), []string{e.column}, e.options); err != nil {
 		return nil, 0, err
 	}
 	idColumn, err = keytemplate.FindColumn(rows.Columns(), e.column)
@@ -125,9 +173,9 @@ func (e *export) checkID(id []byte) error {
 	case e.column != "":
 	case bytes.HasPrefix(id, []byte(`{"`)), id[0] == '[', id[0] == '<':
 		return errors.New("this looks like JSON or markup: export one id a line, or CSV")
-	case bytes.IndexByte(bytes.TrimSpace(id), ' ') >= 0:
+	case bytes.IndexByte(id, ' ') >= 0:
 		return fmt.Errorf("%.40q has a space, so it may be a title or several columns: "+
 			"if it is an id, give the file a header and name it with column", id)
 	}
-	return cmp.Or(table.CheckText(id), table.CheckRounding(id))
+	return cmp.Or(e.options.Encoding.Check(id), table.CheckRounding(id))
 }

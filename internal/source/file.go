@@ -8,6 +8,7 @@ import (
 
 	"seawall/conf"
 	"seawall/internal/clock"
+	"seawall/internal/source/table"
 )
 
 // A changed file is read once it has stood still, since half a file would refuse the other half's rows. One that was
@@ -17,6 +18,7 @@ const settleTime, settleTimeShrunk = time.Second, 5 * time.Second
 // idFile watches a file of ids for new versions.
 type idFile struct {
 	path, column string
+	options      table.Options
 	clock        clock.Clock
 
 	seen      os.FileInfo // at the last look; nil if there was no file
@@ -25,8 +27,13 @@ type idFile struct {
 	loaded    os.FileInfo // at the last read that succeeded
 }
 
+func newIDFile(settings conf.Bloom, clk clock.Clock) *idFile {
+	options := table.Options{Format: settings.Format, Encoding: settings.Encoding}
+	return &idFile{path: settings.File, column: settings.Column, options: options, clock: clk}
+}
+
 func checkFile(ctx context.Context, settings conf.Bloom) error {
-	file := &idFile{path: settings.File, column: settings.Column, clock: clock.System{}}
+	file := newIDFile(settings, clock.System{})
 	file.look()
 	list, err := file.open()
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"seawall/conf"
 	"seawall/internal/clock/clocktest"
+	"seawall/internal/source/table"
 	"seawall/policy/bloom"
 )
 
@@ -97,6 +98,10 @@ func TestExportsGiveTheSameFilter(t *testing.T) {
 		"UTF-16":         {"\xff\xfe1\x002\x00\r\x003\x004\x000\x000\x00", ""},
 		"header, quotes": {"Product ID\n\" 12\"\n\"3400\",\n", ""},
 		"formatted":      {"12.0\n\"3,400\"\n", ""},
+		"psql":           {"  id  \n------\n   12\n 3400\n(2 rows)\n\n", ""},
+		"psql, columns":  {"  id  | v \n------+---\n   12 | a\n 3400 | \n(2 行记录)\n\n", "id"},
+		"psql -A":        {"id|v\n12|a\n3400|b\n(2 rows)\n", "id"},
+		"mysql -t":       {"+------+\n| id   |\n+------+\n|   12 |\n| 3400 |\n+------+\n", "id"},
 		"whole keys":     {"p:12\np:3400\n", ""},
 		"column":         {"Stock\nname;ID\ncaf\xe9;12\nnone;\n\"a;b\";3400\n", "id"},
 	} {
@@ -104,6 +109,31 @@ func TestExportsGiveTheSameFilter(t *testing.T) {
 			newRig(t, conf.Bloom{File: writeFile(t, c.text), Column: c.column}).expect(Ready, "12", "3400", "!13", "!")
 		})
 	}
+}
+
+func TestADatabasesExportRefusesNoneOfItsIDs(t *testing.T) {
+	const list, columns = "CORP\\\\ann\n\"Quoted\"\na\\tb\n", "id\tv\nCORP\\\\ann\tx\n\"Quoted\"\t\\N\na\\tb\tone\\ntwo\n"
+	for _, format := range []table.Format{table.Unstated, table.MySQL, table.Postgres} {
+		for column, text := range map[string]string{"": list, "id": columns} {
+			newRig(t, conf.Bloom{File: writeFile(t, text), Column: column, Format: format}).expect(Ready, `CORP\ann`, `"Quoted"`, "a\tb", "!CORPann")
+		}
+	}
+	const plain, enclosed = "CORP\\ann\nCORP\\tom\n", "\"a\\\"b\"\n\"c\"\n"
+	newRig(t, conf.Bloom{File: writeFile(t, plain)}).expect(Ready, `CORP\ann`, `CORP\tom`)
+	newRig(t, conf.Bloom{File: writeFile(t, plain), Format: table.CSV}).expect(Ready, `CORP\tom`, "!CORP\tom")
+	newRig(t, conf.Bloom{File: writeFile(t, plain), Format: table.MySQL}).expectError("set bloom.format to csv")
+	newRig(t, conf.Bloom{File: writeFile(t, enclosed)}).expectError("set bloom.format to mysql")
+	newRig(t, conf.Bloom{File: writeFile(t, enclosed), Format: table.MySQL}).expect(Ready, `a"b`)
+}
+
+func TestAFileIsReadInTheEncodingThatItsRuleNames(t *testing.T) {
+	file := writeFile(t, "\xb1\xe0\xba\xc5\r\n\xcb\xae\xba\xf8\r\n")
+	cfg, err := conf.Parse("s.yaml", []byte("rules: [{match: '*', placeholder: x, bloom: {column: 编号, format: MySQL, encoding: gbk, file: "+file+"}}]"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	newRig(t, *cfg.Rules[0].Bloom).expect(Ready, "水壶", "!图片")
+	newRig(t, conf.Bloom{File: file, Column: "编号"}).expectError("set bloom.encoding")
 }
 
 func TestAnIDThatLooksLikeAHeaderOrANullIsAdmitted(t *testing.T) {
@@ -124,10 +154,13 @@ func TestABadFileRefusesNothingAndSaysWhy(t *testing.T) {
 		{"1 chair\n", "", `line 1: "1 chair" has a space`},
 		{"sku,name\n1,a\n", "id", `no column is called "id"`},
 		{"1\n\n1.2E+11\n", "", `line 3: "1.2E+11" is a number that a spreadsheet has rounded`},
-		{"1\ncaf\xe9\n", "", `line 2: "caf\xe9" is not UTF-8`},
+		{"1\ncaf\xe9\n", "", "set bloom.encoding"},
+		{"a\none\\\ntwo\n", "", "set bloom.format"},
+		{"id\tv\n1\t\"open\n999\t5\"\n", "id", "set bloom.format"},
+		{" id \n----\n(0 rows)\n\n", "", "no ids"},
 		{"\"1\n2\"\n", "", "line 1: the id runs over several lines"},
 		{"{\"id\":1}\n", "", "JSON"},
-		{"1\x00\n\x00", "", "byte-order mark"},
+		{"1\x00\n\x00", "", "set bloom.encoding"},
 	} {
 		r := newRig(t, conf.Bloom{File: writeFile(t, c.text), Column: c.column})
 		r.expect(Failed, "1", "999")

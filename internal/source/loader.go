@@ -68,7 +68,7 @@ func newLoader(rule string, settings conf.Bloom, log *slog.Logger, clk clock.Clo
 	}
 	l.builder = builder{filter: l.filter, cheapReads: settings.File != ""}
 	if settings.File != "" {
-		l.origin = &idFile{path: settings.File, column: settings.Column, clock: clk}
+		l.origin = newIDFile(settings, clk)
 	} else {
 		query := newIDQuery(settings, clk)
 		l.origin, l.tail = query, query.tail

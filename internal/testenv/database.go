@@ -3,6 +3,8 @@ package testenv
 import (
 	"context"
 	"database/sql"
+	"os/exec"
+	"strings"
 )
 
 // Database is an SQL server whose data survives Restart.
@@ -12,6 +14,21 @@ type Database struct {
 	Port int
 	DSN  string  // a URL for the superuser, who has no password, and an empty database
 	DB   *sql.DB // connected as DSN says
+
+	client func(args ...string) *exec.Cmd
+}
+
+// Client runs the database's own command-line client, connected as DSN says, and returns its standard output.
+func (d *Database) Client(args ...string) string {
+	d.t.Helper()
+	var complaints strings.Builder
+	cmd := d.client(args...)
+	cmd.Stderr = &complaints
+	text, err := cmd.Output()
+	if err != nil {
+		d.t.Fatalf("%s: %v\n%s", cmd, err, &complaints)
+	}
+	return string(text)
 }
 
 // Exec runs statements that must succeed, in order, on one connection.

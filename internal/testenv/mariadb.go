@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"cmp"
 	"database/sql"
 	"io/fs"
 	"os"
@@ -17,7 +18,7 @@ import (
 // MariaDB starts a server with a row binlog and an empty database named test. Options are its
 // command-line arguments, as in MariaDB(t, "--binlog-row-image=MINIMAL").
 //
-// If MYSQL_SERVER names the mysqld of a MySQL installation, that is started in its place.
+// If MYSQL_SERVER names the mysqld of a MySQL installation, that is started in its place. MYSQL_CLIENT names its client.
 func MariaDB(t T, options ...string) *Database {
 	t.Helper()
 	// Not the test's own directory, whose name can be too long for a socket.
@@ -56,6 +57,11 @@ func MariaDB(t T, options ...string) *Database {
 	connector, err := mysql.NewConnector(config)
 	must(t, err)
 	d := newDatabase(t, dir, argv, port, "mysql://root@"+config.Addr+"/test", sql.OpenDB(connector))
+	d.client = func(args ...string) *exec.Cmd {
+		return exec.Command(Program(t, cmp.Or(os.Getenv("MYSQL_CLIENT"), "mariadb"), "mariadb-client"), append([]string{
+			"--no-defaults", "--host=127.0.0.1", "--port=" + strconv.Itoa(port), "--user=root", "--default-character-set=utf8mb4", "test",
+		}, args...)...)
+	}
 	d.start()
 	return d
 }

@@ -37,6 +37,9 @@ func Postgres(t T) *Database {
 	d := newDatabase(t, dir, argv, port, dsn, db)
 	// SIGQUIT is PostgreSQL's crash. SIGKILL would leave its sessions and shared memory behind.
 	d.user, d.fatal = owner, syscall.SIGQUIT
+	d.client = func(args ...string) *exec.Cmd {
+		return exec.Command(filepath.Join(filepath.Dir(initdb), "psql"), append([]string{"--no-psqlrc", "--dbname", dsn}, args...)...)
+	}
 	d.start()
 	return d
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,9 +23,10 @@ type Command struct {
 	Key   string `required:"" placeholder:"TEMPLATE" help:"Each row's key, such as product:{id}. Write {{ and }} for literal braces."`
 	Value string `placeholder:"COLUMN" help:"The column that holds the value. Without it the value is the row as JSON."`
 
-	File     string   `placeholder:"FILE" help:"A CSV or JSON Lines file; - is standard input."`
-	Format   string   `enum:"auto,csv,jsonl" default:"auto" help:"The file's format: csv, jsonl, or auto to go by its name."`
-	Text     []string `placeholder:"COLUMN" help:"CSV columns that are text whatever they look like, such as postcodes."`
+	File     string   `placeholder:"FILE" help:"A table with a header, or JSON Lines; - is standard input."`
+	Format   string   `enum:"auto,csv,jsonl,mysql,postgres" default:"auto" help:"The file's format: csv, jsonl, mysql (mysql -B, INTO OUTFILE), postgres (COPY's text), or auto to go by its name."`
+	Encoding string   `default:"utf-8" placeholder:"NAME" help:"The file's encoding, such as gbk, if it is not UTF-8."`
+	Text     []string `placeholder:"COLUMN" help:"Columns of the file that are text whatever they look like, such as postcodes."`
 	Verbatim bool     `help:"Keep the spaces around unquoted CSV fields."`
 
 	Query   string      `placeholder:"SQL" help:"A query on MySQL, MariaDB or PostgreSQL."`
@@ -65,6 +67,7 @@ type job struct {
 	template *keytemplate.Template
 	jitter   float64 // a fraction
 	backend  conf.Backend
+	options  table.Options
 	open     func(context.Context) (rowSource, error)
 	after    func(time.Duration) <-chan time.Time
 }
@@ -126,18 +129,21 @@ func (j *job) chooseSource() error {
 		j.open = j.openQuery
 		return j.findDSN()
 	}
-	format := j.Format
-	if format == "" || format == "auto" {
-		format = strings.ToLower(strings.TrimPrefix(filepath.Ext(j.File), "."))
+	encoding, known := table.FindEncoding(j.Encoding)
+	if !known {
+		return fmt.Errorf("--encoding: %.40q is not %s", j.Encoding, table.AnEncoding)
 	}
-	switch format {
-	case "csv", "tsv", "tab", "txt":
-		j.open = j.openCSV
-	case "jsonl", "ndjson", "json":
-		j.open = j.openJSONLines
-	default:
-		return fmt.Errorf("cannot tell the format of %q from its name: give --format csv or --format jsonl", j.File)
+	j.options = table.Options{Encoding: encoding, Verbatim: j.Verbatim}
+	read := j.readTable
+	switch name := strings.ToLower(filepath.Ext(j.File)); {
+	case j.Format == "jsonl", j.Format == "auto" && slices.Contains([]string{".jsonl", ".ndjson", ".json"}, name):
+		read = j.readJSONLines
+	case j.Format != "auto":
+		j.options.Format = table.Format(j.Format)
+	case !slices.Contains([]string{".csv", ".tsv", ".tab", ".txt"}, name):
+		return fmt.Errorf("cannot tell the format of %q from its name: give --format csv, jsonl, mysql or postgres", j.File)
 	}
+	j.open = func(ctx context.Context) (rowSource, error) { return j.openFile(ctx, read) }
 	return nil
 }
 
@@ -164,5 +170,5 @@ func readDSN(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(table.Decode(file), maxDSNSize))
+	return io.ReadAll(io.LimitReader(table.Encoding{}.Decode(file), maxDSNSize))
 }

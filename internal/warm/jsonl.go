@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,6 +18,7 @@ import (
 // jsonRows reads one JSON object a line.
 type jsonRows struct {
 	*inputFile
+	encoding  table.Encoding
 	lines     *bufio.Scanner
 	line      int
 	started   bool
@@ -28,12 +28,9 @@ type jsonRows struct {
 	compacted bytes.Buffer
 }
 
-func (j *job) openJSONLines(ctx context.Context) (rowSource, error) {
-	file, err := j.openInput(ctx)
-	if err != nil {
-		return nil, err
-	}
-	r := &jsonRows{inputFile: file, lines: bufio.NewScanner(table.Decode(file)), keyFields: j.template.Fields(), value: j.Value}
+func (j *job) readJSONLines(file *inputFile) (rowSource, error) {
+	r := &jsonRows{inputFile: file, encoding: j.options.Encoding, keyFields: j.template.Fields(), value: j.Value}
+	r.lines = bufio.NewScanner(r.encoding.Decode(file))
 	r.lines.Buffer(nil, table.MaxRowSize)
 	r.lines.Split(scanLines)
 	return r, nil
@@ -67,6 +64,9 @@ func (r *jsonRows) next(into *entry) error {
 				"jq -c converts indented objects, and jq -c '.[]' an array", r.line)
 		}
 		r.started = true
+		if err := r.encoding.Check(text); err != nil {
+			return &table.RowError{Line: r.line, Err: err}
+		}
 		if err := r.fill(into, text); err != nil {
 			return badRow{&table.RowError{Line: r.line, Err: err}}
 		}
@@ -79,9 +79,6 @@ func (r *jsonRows) next(into *entry) error {
 }
 
 func (r *jsonRows) fill(into *entry, text []byte) error {
-	if err := table.CheckText(text); err != nil {
-		return err
-	}
 	if text[0] != '{' {
 		return errors.New("it is not a JSON object")
 	}

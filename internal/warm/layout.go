@@ -13,7 +13,7 @@ import (
 	"seawall/internal/source/sqldb"
 )
 
-// layout makes entries from rows that have fixed columns: those of a query or of a CSV file.
+// layout makes entries from rows that have fixed columns: those of a query or of a table in a file.
 type layout struct {
 	columns    []string
 	keyColumns []int
@@ -44,6 +44,10 @@ func (j *job) newLayout(columns []string) (*layout, error) {
 		}
 	}
 	return l, nil
+}
+
+func (l *layout) uses(column int) bool {
+	return l.value == wholeRow || column == l.value || slices.Contains(l.keyColumns, column)
 }
 
 func (l *layout) fill(into *entry, row []sqldb.Value) (err error) {

@@ -90,7 +90,7 @@ func TestFilesBecomeValues(t *testing.T) {
 		{"a.csv", "\ufeffz;ID;price;zip;note;gone;big\r\n\"<a> \"\"b\"\"\n\";1;12.50;01234;\"\";;9007199254740993\r\n", "",
 			`{"z":"<a> \"b\"\n","ID":1,"price":12.50,"zip":"01234","note":"","gone":null,"big":9007199254740993}`},
 		{"a.csv", ",id,zip,x\n0,1,12345,\\N\n", "--text zip", `{"id":1,"zip":"12345","x":null}`},
-		{"a.tsv", "id\tv\n1\t a \n", "--value v", "a"},
+		{"a.tsv", "id\tv\n1\t a \n", "--value v --format csv", "a"},
 		{"a", "id,v\n1, a \n", "--value v --verbatim --format csv", " a "},
 		{"a.jsonl", "\ufeff\r{\"z\": 1.10, \"id\": 1, \"a\": null}\r\n\r\n", "", `{"z":1.10,"id":1,"a":null}`},
 		{"a.jsonl", "{\"id\":2,\"v\":0}\r{\"ID\":\"1\",\"v\":\"\\u6905\\n\"}", "--value v", "椅\n"},
@@ -104,9 +104,9 @@ func TestFilesBecomeValues(t *testing.T) {
 func TestBadRowsAreReportedAndTheRestWritten(t *testing.T) {
 	server := testenv.Redis(t)
 	out, err := warm(t, server.URL(), "--file",
-		writeFile(t, "a.csv", "id,v\n1\n,a\n\n1.2E+11,a\n12.0,a\n3,caf\xe9\n4,\"1,5\"\nTotal,9\n5,good\n"))
+		writeFile(t, "a.csv", "id,v\n1\n,a\n\n1.2E+11,a\n12.0,a\n3,1E+21\n4,\"1,5\"\nTotal,9\n5,good\n"))
 	expectText(t, out, "line 2: the row has 1", `line 3: "id", which`, `line 5: "1.2E+11"`, `line 6: "12.0"`,
-		"line 7: \"caf\\xe9\" is not UTF-8", `line 8: "1,5"`, `line 9: "Total"`, "1 written, 0 already cached, 7 bad")
+		`line 7: "1E+21"`, `line 8: "1,5"`, `line 9: "Total"`, "1 written, 0 already cached, 7 bad")
 	expectValue(t, server, "p:5", `{"id":5,"v":"good"}`)
 
 	out, jsonErr := warm(t, server.URL(), "--value", "v", "--file", writeFile(t, "a.jsonl",
@@ -227,7 +227,7 @@ func TestEveryRefreshesKeysAndOutlastsAFailure(t *testing.T) {
 		t.Fatal(err)
 	}
 	expectValue(t, server, "p:1", "second")
-	expectText(t, out.String(), "the file is empty; trying again in 10s")
+	expectText(t, out.String(), "the file is empty; nothing was written; trying again in 10s")
 	if ttl := server.Client.TTL(t.Context(), "p:1").Val(); ttl < 45*time.Minute || waits[0] < 29*time.Minute || waits[1] != retryDelay {
 		t.Errorf("the TTL is %s after waits of %v", ttl, waits)
 	}
@@ -240,6 +240,8 @@ func TestMistakesNameTheCause(t *testing.T) {
 		"needs a database":         {"--query", "SELECT 1"},
 		"--dsn-file: no such file": {"--query", "SELECT 1", "--dsn-file", "mysql://app:hunter2@db/shop"},
 		"give --format":            {"--file", "a.xlsx"},
+		"is not an encoding":       {"--file", csv, "--encoding", "klingon"},
+		"needs a header":           {"--file", writeFile(t, "a.tsv", "1\ta\n"), "--format", "mysql"},
 		"no such file":             {"--file", "missing.csv"},
 		"give at least 50m1s":      {"--file", csv, "--every", "30m", "--ttl", "45m"},
 		"standard input twice":     {"--file=-", "--every", "1m"},

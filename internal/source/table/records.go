@@ -16,17 +16,21 @@ const maxCells = 1 << 14
 
 // Cell is one field of a row. Text is valid until the next row is read.
 type Cell struct {
-	Text   []byte
-	Quoted bool
+	Text      []byte
+	Quoted    bool
+	Null      bool // the format says so
+	MayBeNull bool // the text is how some tools write a null: NULL, or in CSV also \N
+
+	untrimmed []byte // set if padding was dropped
 }
 
-// SpellsNull reports whether the cell is a null as MySQL's tools write one.
-func (c Cell) SpellsNull() bool {
-	return !c.Quoted && (string(c.Text) == `\N` || string(c.Text) == "NULL")
+func unquotedCell(text []byte) Cell {
+	return Cell{Text: text, MayBeNull: string(text) == escapedNull || string(text) == "NULL"}
 }
 
-// records splits text into rows of cells. encoding/csv would allocate for every row, which doubles the memory of a
-// large load; it also has no limit on a row's size, and reads neither CR line ends nor padding after a quote.
+// records splits CSV into rows of cells. encoding/csv gives other results: it turns a value's CRLF into LF, does not
+// tell "" from a null, refuses 5" disk unless it also takes broken quotes, and reads neither CR line ends nor padding
+// after a quote. Nor does it limit a row's size.
 type records struct {
 	in         *bufio.Reader
 	separators [256]bool
@@ -41,15 +45,17 @@ type records struct {
 }
 
 func newRecords(in *bufio.Reader, separators string, verbatim bool) *records {
-	r := &records{in: in, verbatim: verbatim}
-	for _, separator := range []byte(separators) {
-		r.separators[separator] = true
-	}
-	for _, b := range []byte(separators + "\"\r\n\x00") {
-		r.special[b] = true
-	}
-	return r
+	return &records{in: in, verbatim: verbatim, separators: byteSet(separators), special: byteSet(separators + "\"\r\n\x00")}
 }
+
+func byteSet(members string) (set [256]bool) {
+	for _, b := range []byte(members) {
+		set[b] = true
+	}
+	return set
+}
+
+func (r *records) lastLine() int { return r.line }
 
 // next returns the next row that is not blank, or io.EOF.
 func (r *records) next() ([]Cell, error) {
@@ -80,7 +86,7 @@ func (r *records) readBareLine() bool {
 	if n == 0 || n == len(buffered) || buffered[n] != '\n' || len(bytes.TrimSpace(buffered[:n])) < n {
 		return false
 	}
-	r.cells, r.ended, r.afterCR = append(r.cells, Cell{Text: buffered[:n:n]}), r.ended+1, false
+	r.cells, r.ended, r.afterCR = append(r.cells, unquotedCell(buffered[:n:n])), r.ended+1, false
 	_, _ = r.in.Discard(n + 1) // it cannot fail within the buffer
 	return true
 }
@@ -132,14 +138,18 @@ func (r *records) peekOrdinary() (buffered []byte, n int) {
 }
 
 func (r *records) endCell(start, closedAt int, readErr error) error {
-	cell := Cell{Text: r.text[start:], Quoted: closedAt >= 0}
-	switch {
-	case cell.Quoted && len(bytes.TrimSpace(r.text[closedAt:])) > 0:
+	text := r.text[start:]
+	var cell Cell
+	switch trimmed := bytes.TrimSpace(text); {
+	case closedAt >= 0 && len(bytes.TrimSpace(r.text[closedAt:])) > 0:
 		return fmt.Errorf("line %d: text follows a closing quote; a quote inside a quoted field must be doubled", r.line)
-	case cell.Quoted:
-		cell.Text = r.text[start:closedAt]
-	case !r.verbatim:
-		cell.Text = bytes.TrimSpace(cell.Text)
+	case closedAt >= 0:
+		cell = Cell{Text: r.text[start:closedAt], Quoted: true}
+	case r.verbatim || len(trimmed) == len(text):
+		cell = unquotedCell(text)
+	default:
+		cell = unquotedCell(trimmed)
+		cell.untrimmed = text
 	}
 	r.cells = append(r.cells, cell)
 	return readErr
@@ -177,6 +187,18 @@ func (r *records) readByte() (b byte, endsCRLF bool, err error) {
 		return 0, false, fmt.Errorf("line %d: %w", r.ended+1, errNotText)
 	}
 	return b, endsCRLF, nil
+}
+
+// endLine finishes the line end of the last row, and returns it.
+func (r *records) endLine() string {
+	if !r.afterCR {
+		return "\n"
+	}
+	if next, _ := r.in.Peek(1); string(next) != "\n" {
+		return "\r"
+	}
+	_, _ = r.in.Discard(1) // it cannot fail within the buffer
+	return "\r\n"
 }
 
 // width is the number of cells without the empty ones that spreadsheets leave at the end of a row.

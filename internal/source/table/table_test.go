@@ -11,8 +11,8 @@ import (
 )
 
 // render gives each row as line:cells, and each error as its text.
-func render(text string, verbatim bool) string {
-	r, err := New(strings.NewReader(text), []string{"id"}, verbatim)
+func render(text string, options Options) string {
+	r, err := New(strings.NewReader(text), []string{"id"}, options)
 	if err != nil {
 		return err.Error()
 	}
@@ -54,11 +54,11 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 		"empty columns":    {"id,name,,\n1,a,,\n,,,\n", "2:<1><a>"},
 		"joined files":     {"id,name\n1,a\n\ufeffid,name\n2,b\n", "2:<1><a> 4:<2><b>"},
 	} {
-		if got := render(c.text, false); got != c.want {
+		if got := render(c.text, Options{}); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
-	if got := render("id, name\n1, a \n", true); got != "2:<1>< a >" {
+	if got := render("id, name\n1, a \n", Options{Verbatim: true}); got != "2:<1>< a >" {
 		t.Errorf("verbatim: got %q", got)
 	}
 }
@@ -68,23 +68,41 @@ func TestFaultsNameTheLineAndTheCause(t *testing.T) {
 		"":                                     "the file is empty",
 		"sku;name\n1;a\n":                      `on line 1, no column is called "id"; there are ["sku" "name"]`,
 		"id,id\n1,2\n":                         "more than one column",
-		"PK\x03\x04\x00":                       "not UTF-8 text",
+		"PK\x03\x04\x00":                       "NUL byte",
 		"id,name\n1\n2,b\n":                    "line 2: the row has 1 of the header's 2 columns 3:<2><b>",
 		"id,name\n1,a,b\n":                     "line 2: the row has 3 columns",
 		"id,name\n1,\"a\n2,b\n":                "line 2: a quote is never closed",
 		"id,name\n1,\"a\n2,\"b\"\n":            "line 2: text follows a closing quote",
 		"id\n" + strings.Repeat(",", maxCells): "line 2: the row has more than",
 	} {
-		if got := render(text, false); !strings.Contains(got, want) {
+		if got := render(text, Options{}); !strings.Contains(got, want) {
 			t.Errorf("%.40q: got %q, want %q", text, got, want)
 		}
 	}
 }
 
+func TestExportsThatCannotBeReadWithCertainty(t *testing.T) {
+	for text, want := range map[string]string{
+		"id\tv\n1\tCORP\\ann\n": "line 2: a backslash starts no escape",
+		"id\tv\n1\ta\\":         "line 2: a field ends in a backslash",
+		"id\tv\n1\ta\r\n":       `line 2 ends in "\r\n" and the header in "\n"`,
+		"id,v\r\n1,a\nb\r\n":    `line 2 ends in "\n" and the header in "\r\n"`,
+		"id,v\n1,a\n2,\"b\"\n":  "line 3: only some values of column 2 are in quotes",
+		"id,v\n1,\"a\n":         "line 2: a quote is never closed",
+		"id,v\n1,\"a\"b\n":      "line 2: text follows a closing quote",
+		"id,v\n1,\"a\"\"b\"\n":  "line 2: text follows a closing quote",
+		"id\tv\n1\ta\\\nb\n2\n": "2:<1><a\nb> line 4: the row has 1 of",
+	} {
+		if got := render(text, Options{Format: MySQL}); !strings.Contains(got, want) {
+			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
+	}
+}
+
 func TestAnOpenQuoteDoesNotSwallowTheFile(t *testing.T) {
-	r := NewList(strings.NewReader(strings.Repeat("1\n", 50)))
-	r.records.text = make([]byte, MaxRowSize-10, MaxRowSize+100)
-	if _, err := r.records.readToQuote(); err == nil || !strings.Contains(err.Error(), "over 16 MB") {
+	r := newRecords(Encoding{}.Decode(strings.NewReader(strings.Repeat("1\n", 50))), ",", false)
+	r.text = make([]byte, MaxRowSize-10, MaxRowSize+100)
+	if _, err := r.readToQuote(); err == nil || !strings.Contains(err.Error(), "over 16 MB") {
 		t.Errorf("got %v", err)
 	}
 }
