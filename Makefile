@@ -10,7 +10,7 @@ build:
 test: test-tools
 	go test -race $(TESTFLAGS) ./...
 
-# The end-to-end tests against other releases of Redis and Valkey. Needs micromamba.
+# The end-to-end tests against other releases of Redis and Valkey, and the databases' against MySQL. Needs micromamba.
 test-servers: test-tools
 	scripts/test-servers.sh $(TESTFLAGS)
 

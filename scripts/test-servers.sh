@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs the end-to-end tests against conda-forge's builds of Redis and Valkey. Arguments go to `go test`.
+# Runs the end-to-end tests against conda-forge's builds of Redis and Valkey, and those of the databases against
+# MySQL's. Arguments go to `go test`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -15,6 +16,14 @@ for package in redis-server=6.2 redis-server=8 valkey-server; do
 	[[ -x $server ]] || micromamba create -q -y -p "$prefix" -c conda-forge "$package"
 	"$server" --version
 	REDIS_SERVER=$server go test -race "$@" ./internal/e2e/... || failed+=("$package")
+done
+
+for version in 8.4 9.6; do
+	prefix=$PWD/bin/mysql-$version
+	[[ -x $prefix/bin/mysqld ]] || micromamba create -q -y -p "$prefix" -c conda-forge "mysql-server=$version" "mysql-client=$version"
+	"$prefix/bin/mysqld" --version
+	MYSQL_SERVER=$prefix/bin/mysqld MYSQL_CLIENT=$prefix/bin/mysql go test -race "$@" ./internal/source/... ./internal/warm ||
+		failed+=("mysql-server=$version")
 done
 
 if ((${#failed[@]})); then

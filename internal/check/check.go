@@ -4,6 +4,7 @@ package check
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"slices"
@@ -53,7 +54,11 @@ func (r *report) sources(ctx context.Context, cfg *conf.Config) {
 
 func (r *report) outcome(problems []error, success string) {
 	for _, err := range problems {
-		r.add(problem, err.Error())
+		if errors.Is(err, binlog.ErrUnchecked) {
+			r.add(warning, err.Error())
+		} else {
+			r.add(problem, err.Error())
+		}
 	}
 	if len(problems) == 0 {
 		r.add(fine, success)

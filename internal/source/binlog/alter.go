@@ -8,6 +8,8 @@ import (
 // The server knows only a table's present columns, while the follower may be reading rows written several ALTERs ago.
 // So it replays each ALTER on the columns that it knew. Whatever it does not fully understand, it declines.
 
+const generatedKey = "my_row_id"
+
 // columnChange is one clause of an ALTER TABLE.
 type columnChange struct {
 	old        string  // the column that it drops or redefines; empty when it adds one
@@ -31,7 +33,12 @@ func alter(columns []column, clauses tokens) []column {
 		}
 		changes = append(changes, parsed...)
 	}
-	return applyChanges(columns, changes)
+	altered := applyChanges(columns, changes)
+	// MySQL keeps the key that it generated ahead of even a FIRST, but not a user's own column of that name.
+	if indexOf(columns, generatedKey) == 0 && indexOf(altered, generatedKey) > 0 {
+		return nil
+	}
+	return altered
 }
 
 // Words that may follow ADD, DROP or RENAME in place of a column.

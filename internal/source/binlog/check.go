@@ -43,7 +43,7 @@ func checkServer(ctx context.Context, source *source, saved *checkpoint) []error
 		return []error{err}
 	}
 	defer s.close()
-	found := []error{s.checkFormat()}
+	found := []error{s.checkFormat(), s.checkRetention(ctx)}
 	for _, t := range s.tables {
 		found = append(found, s.checkTable(ctx, t)...)
 	}
@@ -128,6 +128,7 @@ func (s *server) checkDefinition(ctx context.Context, t *table) error {
 	if err != nil {
 		return err
 	}
+	logsCascades := s.variables["innodb_native_foreign_keys"] == "OFF" // the default from MySQL 9.6
 	definition := lex(rows[0][1])
 	for len(definition) > 0 && !definition[0].is("(") {
 		definition = definition[1:]
@@ -136,7 +137,7 @@ func (s *server) checkDefinition(ctx context.Context, t *table) error {
 		switch clause := rest; {
 		case clause.take("COMPRESSED"):
 			return problemf(causeUnreadable, "%s has a COMPRESSED column, whose rows cannot be decoded: use page compression instead", t)
-		case clause.take("ON") && clause.takeOne("DELETE", "UPDATE") && clause.takeOne("CASCADE", "SET"):
+		case !logsCascades && clause.take("ON") && clause.takeOne("DELETE", "UPDATE") && clause.takeOne("CASCADE", "SET"):
 			return problemf(causeFormat, "a foreign key of %s cascades, and rows changed that way may not reach the binlog: "+
 				"change them explicitly, or give their keys a short TTL", t)
 		}

@@ -74,6 +74,22 @@ func TestUnloggedAlterAndHiddenColumnsAreNoticed(t *testing.T) {
 	r.wantNoProblem()
 }
 
+func TestAnInvisiblePrimaryKeyIsNotTakenForTheID(t *testing.T) {
+	t.Parallel()
+	database, columns := shared, "my_row_id BIGINT UNSIGNED AUTO_INCREMENT PRIMARY KEY INVISIBLE, id BIGINT"
+	if onMySQL {
+		columns = "id BIGINT"
+		database = testenv.MariaDB(t, "--sql-generate-invisible-primary-key", "--show-gipk-in-create-table-and-information-schema=OFF")
+	}
+	r := newRig(t, database, columns, "item:{id}").follow()
+	r.exec("INSERT INTO item (id) VALUES (500)")
+	r.wantDeleted("item:500")
+	r.config.Tables[0].Keys = []string{"stock:{stock}"}
+	r.follower.Close()
+	r.exec("ALTER TABLE item ADD stock BIGINT FIRST", "INSERT INTO item (id, stock) VALUES (501, 601)")
+	r.follow().wantDeleted("stock:601")
+}
+
 func TestAlterLoggedInTwoPhasesAppliesOnce(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, shared, "id INT, stock INT", "item:{id}").follow()

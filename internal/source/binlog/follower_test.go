@@ -167,15 +167,54 @@ func TestLostPlaceStopsTheFollowerUntilTheFileIsRemoved(t *testing.T) {
 func TestServerSettingsThatHideChangesAreNamed(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, testenv.MariaDB(t, "--binlog-format=MIXED", "--binlog-row-image=MINIMAL", "--binlog-ignore-db=test"), idAndSKU, "item:{id}", "sku:{sku}")
-	r.exec("CREATE TABLE test.unlogged (id INT)", "CREATE TABLE part (id INT, at POINT, FOREIGN KEY (id) REFERENCES item (id) ON DELETE CASCADE)")
+	r.exec("CREATE TABLE test.unlogged (id INT)", "CREATE TABLE part (id INT, at POINT)")
 	r.config.Tables = append(r.config.Tables,
 		conf.BinlogTable{Table: "test.unlogged", Keys: []string{"{missing}"}}, conf.BinlogTable{Table: "part", Keys: []string{"{at}"}})
-	r.wantCheck("binlog_format is MIXED", "leaves out column sku", `no column is called "missing"`, "cascades", "type of column at", "binlog_ignore_db")
+	r.wantCheck("binlog_format is MIXED", "leaves out column sku", `no column is called "missing"`, "type of column at", "binlog_ignore_db")
 
 	r.launch(r.sink)
 	r.wantProblem(causeFormat, "binlog_format is MIXED")
 	r.exec("SET GLOBAL binlog_format = ROW")
 	r.awaitFollowing()
+}
+
+func TestCheckFailsCascadesOnlyWhereTheyAreNotLogged(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, shared, "id INT PRIMARY KEY", "item:{id}")
+	r.config.Tables = []conf.BinlogTable{{Table: "part", Keys: []string{"part:{id}"}}}
+	r.exec("CREATE TABLE part (id INT, item INT, FOREIGN KEY (item) REFERENCES item (id) ON DELETE CASCADE)",
+		"INSERT INTO item VALUES (1)", "INSERT INTO part VALUES (7, 1)")
+	r.follow().exec("DELETE FROM item")
+	if r.settle(); len(r.sink.sorted(r.sink.deleted)) > 0 {
+		r.wantDeleted("part:7")
+		r.wantCheck()
+	} else {
+		r.wantCheck("cascades")
+	}
+}
+
+// The table is made here after Amazon's, and the server is only told to be RDS.
+func TestCheckLooksAtTheRetentionOfRDS(t *testing.T) {
+	t.Parallel()
+	source, err := newSource(&conf.Binlog{DSN: conf.Secret(shared.DSN)}, defaultTiming)
+	must(t, err)
+	server, err := source.connect(t.Context())
+	must(t, err)
+	defer server.close()
+	must(t, server.checkRetention(t.Context()))
+
+	server.variables["basedir"] = "/rdsdbbin/mysql/"
+	if err := server.checkRetention(t.Context()); !errors.Is(err, ErrUnchecked) {
+		t.Errorf("without the table: %v", err)
+	}
+	shared.Exec("CREATE TABLE mysql.rds_configuration (name VARCHAR(100), value VARCHAR(100))",
+		"INSERT INTO mysql.rds_configuration VALUES ('binlog retention hours', NULL)")
+	defer shared.Exec("DROP TABLE mysql.rds_configuration")
+	if err := server.checkRetention(t.Context()); err == nil || !strings.Contains(err.Error(), "for 0 hours") {
+		t.Errorf("by default: %v", err)
+	}
+	shared.Exec("UPDATE mysql.rds_configuration SET value = '24'")
+	must(t, server.checkRetention(t.Context()))
 }
 
 func TestEachMissingPrivilegeIsNamedAndThePasswordIsNot(t *testing.T) {
@@ -244,12 +283,38 @@ func TestTwoFollowersBothSeeEveryChange(t *testing.T) {
 func TestFollowsOverTLS(t *testing.T) {
 	t.Parallel()
 	certs := testenv.Certificates(t)
-	r := newRig(t, testenv.MariaDB(t, "--ssl-cert="+certs.ServerCert, "--ssl-key="+certs.ServerKey), idAndSKU, "item:{id}")
+	database := testenv.MariaDB(t, "--ssl-ca="+certs.CA, "--ssl-cert="+certs.ServerCert, "--ssl-key="+certs.ServerKey)
+	r := newRig(t, database, idAndSKU, "item:{id}")
 	r.exec("CREATE USER secure IDENTIFIED BY 'p' REQUIRE SSL", "GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO secure")
-	dsn := conf.Secret("mysql://secure:p@" + r.database.Addr + "/" + r.schema)
-	r.config.DSN = dsn + "?tls=true"
-	r.wantCheck("certificate")
-	r.config.DSN = dsn + "?tls=skip-verify"
+	dsn, ca, otherCA := "secure:p@tcp("+r.database.Addr+")/"+r.schema+"?", "ssl-ca="+certs.CA, "ssl-ca="+testenv.Certificates(t).CA
+	for options, want := range map[string][]string{
+		"":                               {"REQUIRE SSL"},
+		"ssl-mode=DISABLED":              {"REQUIRE SSL"},
+		"tls=true":                       {"as ssl-ca"},
+		otherCA:                          {"as ssl-ca"},
+		otherCA + "&ssl-mode=REQUIRED":   {"as ssl-ca"},
+		"tls=skip-verify":                nil,
+		"sslMode=PREFERRED":              nil,
+		"ssl-mode=REQUIRED":              nil,
+		ca:                               nil,
+		ca + "&tls=true":                 nil,
+		ca + "&ssl-mode=VERIFY_IDENTITY": nil,
+	} {
+		r.config.DSN = conf.Secret(dsn + options)
+		r.wantCheck(want...)
+	}
+
+	source, err := newSource(&conf.Binlog{DSN: conf.Secret(dsn + ca + "&ssl-mode=VERIFY_IDENTITY")}, r.timing)
+	must(t, err)
+	source.dsn.TLS.ServerName = "other.example"
+	if _, err := source.connect(t.Context()); err == nil || !strings.Contains(err.Error(), "ssl-mode=VERIFY_CA") {
+		t.Errorf("with another host's name: %v", err)
+	}
+
+	r.exec("ALTER USER secure REQUIRE X509")
+	r.config.DSN = conf.Secret(dsn + ca)
+	r.wantCheck("REQUIRE X509")
+	r.config.DSN += conf.Secret("&ssl-cert=" + certs.ClientCert + "&ssl-key=" + certs.ClientKey)
 	r.follow().exec("INSERT INTO item VALUES (1, 'a')")
 	r.wantDeleted("item:1")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -51,23 +52,47 @@ type server struct {
 }
 
 func (s *source) connect(ctx context.Context) (*server, error) {
-	connector, err := driver.NewConnector(s.dsn)
+	db, err := sqldb.OpenMySQL(s.dsn)
 	if err != nil {
 		return nil, err
 	}
-	srv := &server{source: s, db: sql.OpenDB(connector)}
-	if err := srv.inspect(ctx); err != nil {
+	srv := &server{source: s, db: db}
+	if err = srv.inspect(ctx); err == nil {
+		err = srv.showGeneratedKeys()
+	}
+	if err != nil {
 		srv.close()
 		return nil, err
 	}
 	return srv, nil
 }
 
+// showGeneratedKeys has every session list the primary key that MySQL adds to a table without one. That column comes
+// first in the binlog, so if it were hidden its number would be taken for the value of the next.
+func (s *server) showGeneratedKeys() error {
+	const setting = "show_gipk_in_create_table_and_information_schema"
+	if s.variables[setting] == "" {
+		return nil
+	}
+	dsn := s.dsn.Clone()
+	dsn.Params = map[string]string{}
+	maps.Copy(dsn.Params, s.dsn.Params)
+	dsn.Params[setting] = "ON"
+	db, err := sqldb.OpenMySQL(dsn)
+	if err != nil {
+		return err
+	}
+	s.close()
+	s.db = db
+	return nil
+}
+
 func (s *server) close() { _ = s.db.Close() } // it has nothing to flush
 
 func (s *server) inspect(ctx context.Context) (err error) {
 	s.variables, err = s.pairs(ctx, `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'server_uuid',
-		'log_bin', 'binlog_format', 'binlog_row_image', 'gtid_mode', 'lower_case_table_names')`)
+		'log_bin', 'binlog_format', 'binlog_row_image', 'gtid_mode', 'lower_case_table_names', 'basedir',
+		'innodb_native_foreign_keys', 'show_gipk_in_create_table_and_information_schema')`)
 	if err != nil {
 		return err
 	}

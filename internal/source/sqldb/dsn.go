@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	_ "time/tzdata" // a DSN's loc names a time zone, and a container may have none
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/jackc/pgx/v5"
@@ -27,9 +28,17 @@ const connectTimeout = 5 * time.Second
 
 var (
 	schemePattern = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`)
+	// keywordPattern is the start of libpq's host=db user=app.
+	keywordPattern = regexp.MustCompile(`^[a-z_]+\s*=`)
+	// strayPassword is a password that libpq would take for a part of another value, which errors quote.
+	strayPassword = regexp.MustCompile(`(?i)(?:[^\sl]|=\s*)(?:password|pwd)\s*=`)
+	// nativeParts cuts user:password@tcp(host)/db?options before its options.
+	nativeParts = regexp.MustCompile(`^(.*(?:\)|@|@tcp)/[^/?]*)(?:\?(.*))?$`)
 
-	errSyntax = errors.New("the DSN is none of mysql://user:password@host:port/db, mariadb://..., postgres://... " +
-		"and user:password@tcp(host:port)/db")
+	errSyntax = errors.New("the DSN is none of mysql://user:password@host:port/db, mariadb://..., postgres://..., " +
+		"user:password@tcp(host:port)/db and PostgreSQL's host=HOST user=USER")
+	errKeywords = errors.New("the DSN is not valid as PostgreSQL's host=... user=...: " +
+		"separate the pairs with spaces, and put a value that has spaces in single quotes")
 	errURL = errors.New("the DSN is not a valid URL: check the port, " +
 		"and percent-encode any of / ? # % and spaces in the password, and any @ after the host")
 )
@@ -47,20 +56,26 @@ func Open(dsn conf.Secret) (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
+	return OpenMySQL(config)
+}
+
+// OpenMySQL is Open for the result of MySQLConfig.
+func OpenMySQL(config *mysql.Config) (*sql.DB, error) {
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
 		return nil, fmt.Errorf("the DSN's options: %w", err)
 	}
-	return sql.OpenDB(connector), nil
+	return sql.OpenDB(advisingConnector{connector, config.TLS}), nil
 }
 
 // IsPostgres reports whether the DSN names a PostgreSQL server.
 func IsPostgres(dsn conf.Secret) bool {
 	name := scheme(dsn)
-	return name == "postgres" || name == "postgresql"
+	return name == "postgres" || name == "postgresql" || keywordPattern.MatchString(trimmed(dsn))
 }
 
-// MySQLConfig parses the DSN of a MySQL or MariaDB server. A URL's query takes the options of go-sql-driver/mysql.
+// MySQLConfig parses the DSN of a MySQL or MariaDB server. It takes the options of go-sql-driver/mysql, and the mysql
+// client's for TLS.
 func MySQLConfig(dsn conf.Secret) (*mysql.Config, error) {
 	parse := parseNative
 	switch name := scheme(dsn); {
@@ -81,6 +96,9 @@ func MySQLConfig(dsn conf.Secret) (*mysql.Config, error) {
 			return nil, errors.New("the DSN has a password option; write user:password@ before the host")
 		}
 	}
+	if err := applySSLOptions(config); err != nil {
+		return nil, fmt.Errorf("the DSN's options: %w", err)
+	}
 	config.Timeout = cmp.Or(config.Timeout, connectTimeout)
 	config.ParseTime = false           // an application's DSN often has it, and it would respell dates
 	config.Logger = &mysql.NopLogger{} // it would print, outside the log, errors that callers get anyway
@@ -88,12 +106,26 @@ func MySQLConfig(dsn conf.Secret) (*mysql.Config, error) {
 }
 
 func parseNative(dsn conf.Secret) (*mysql.Config, error) {
-	text := trimmed(dsn)
+	text, options := trimmed(dsn), ""
+	if parts := nativeParts.FindStringSubmatch(text); parts != nil {
+		text, options = parts[1], parts[2]
+	}
 	config, err := mysql.ParseDSN(text)
 	if err != nil || text == "" || strings.Contains(config.DBName, "@") || config.Net != "tcp" && config.Net != "unix" {
 		return nil, errSyntax
 	}
-	return config, nil
+	if options == "" {
+		return config, nil
+	}
+	// The driver takes the last slash for the one before the database, though a path or a time zone has some too.
+	switch config, err = mysql.ParseDSN(text + "?" + strings.ReplaceAll(options, "/", "%2F")); {
+	case err == nil:
+		return config, nil
+	case strings.Contains(options, "@"): // they may be the end of a password
+		return nil, errSyntax
+	default:
+		return nil, fmt.Errorf("the DSN's options: %w", err)
+	}
 }
 
 func parseMySQLURL(dsn conf.Secret) (*mysql.Config, error) {
@@ -113,11 +145,20 @@ func parseMySQLURL(dsn conf.Secret) (*mysql.Config, error) {
 }
 
 func postgresConfig(dsn conf.Secret) (*pgx.ConnConfig, error) {
-	u, err := parseURL(dsn)
-	if err != nil {
-		return nil, err
+	text := trimmed(dsn)
+	if scheme(dsn) != "" {
+		u, err := parseURL(dsn)
+		if err != nil {
+			return nil, err
+		}
+		text = u.String()
+	} else if strayPassword.MatchString(text) {
+		return nil, errKeywords
 	}
-	config, err := pgx.ParseConfig(u.String())
+	config, err := pgx.ParseConfig(text)
+	if err != nil && strings.Contains(err.Error(), "keyword/value") { // the cause quotes the word at fault
+		return nil, errKeywords
+	}
 	if err != nil {
 		// The outer error quotes the DSN; the inner one holds the cause.
 		return nil, fmt.Errorf("the DSN's options: %w", cmp.Or(errors.Unwrap(err), errors.New("one is not valid")))
