@@ -1,7 +1,7 @@
 # Extra arguments for `go test`, as in: make test TESTFLAGS='-run Lease -v'
 TESTFLAGS ?=
 
-.PHONY: build test test-servers test-tools lint lint-web dist
+.PHONY: build test test-servers test-tools apps lint lint-web lint-apps dist
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o seawall .
@@ -22,6 +22,13 @@ lint:
 
 lint-web: test-tools
 	scripts/lint-web.sh
+
+# The libraries and builds of the applications in bench/apps; some of them, as in: make apps APPS='spring3 django'
+apps: test-tools
+	$(MAKE) -C bench/apps $(APPS)
+
+lint-apps: test-tools
+	$(MAKE) -C bench/apps lint
 
 dist:
 	scripts/dist.sh

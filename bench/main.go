@@ -10,6 +10,7 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/redis/go-redis/v9/logging"
 
+	"seawall/bench/apps"
 	"seawall/bench/rig"
 	"seawall/bench/scenario"
 	"seawall/bench/soak"
@@ -18,6 +19,7 @@ import (
 
 type commandLine struct {
 	Out        string             `default:"bench/out" help:"Directory for the result files."`
+	Apps       apps.Command       `cmd:"" help:"Count the database queries of applications on real frameworks, directly and through Seawall."`
 	Scenarios  scenario.Command   `cmd:"" help:"Count database queries during cache failures: direct, with defences in the application, and through Seawall."`
 	Throughput throughput.Command `cmd:"" help:"Compare speed with direct Redis, twemproxy, HAProxy and predixy."`
 	Soak       soak.Command       `cmd:"" help:"Watch memory, goroutines and descriptors under a long mixed load."`

@@ -17,6 +17,21 @@ need npm npm # for the dashboard's linters
 need promtool prometheus
 need gcc build-essential # for the race detector
 
+# The applications in bench/apps, and their linters.
+need javac default-jdk-headless
+need mvn maven
+need php php-cli
+need phpcs php-codesniffer
+need ruby ruby
+need rubocop rubocop
+python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+if command -v dpkg-query >/dev/null; then
+	for library in php-illuminate-cache php-illuminate-redis php-mysql php-redis php-symfony-cache \
+		ruby-activesupport ruby-mysql2 ruby-redis; do
+		[[ $(dpkg-query -W -f '${db:Status-Status}' "$library" 2>/dev/null) == installed ]] || missing+=("$library")
+	done
+fi
+
 ((${#missing[@]})) || exit 0
 
 if ! command -v apt-get >/dev/null; then

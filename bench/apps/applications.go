@@ -1,0 +1,105 @@
+package apps
+
+import "fmt"
+
+// application is one way of using one library: a row of the matrix.
+type application struct {
+	name     string
+	runtime  runtime
+	topology topology
+	// rule is the Seawall rule that it runs under, as the inside of a YAML flow mapping.
+	rule string
+	// beyond gives the reason why no proxy can bring this application a defence. Its cells must still do no harm.
+	beyond limits
+}
+
+// defence is what a scenario expects of Seawall, over and above doing no harm.
+type defence string
+
+const (
+	parking defence = "parking"
+	refresh defence = "early refresh"
+	gate    defence = "the gate"
+	copies  defence = "copies"
+)
+
+type limits map[defence]string
+
+const (
+	springRule   = `match: "product::*"`
+	templateRule = `match: "product:*"`
+	redissonRule = `match: "product:*"`
+	jetCacheRule = `match: "product:*"`
+	djangoRule   = `match: ":1:product:*"`
+	railsRule    = `match: "product/*"`
+	laravelRule  = `match: "laravel_database_laravel_cache:product:*"`
+	symfonyRule  = `match: "app:product.*"`
+
+	jedis = "client-type=jedis"
+)
+
+var (
+	smallPool     = limits{parking: "the pool is smaller than its callers"}
+	nestedRead    = limits{parking: "the loader's own read waits behind the parked ones"}
+	noPlaceholder = limits{gate: "no value reads as a missing row"}
+)
+
+var applications = []application{
+	{name: "spring2-lettuce", runtime: spring(2, "cacheable"), rule: springRule},
+	{name: "spring2-lettuce-sync", runtime: spring(2, "sync"), rule: springRule},
+	{name: "spring2-lettuce-sync-500ms", runtime: spring(2, "sync", "timeout=500ms"), rule: springRule},
+	{name: "spring2-lettuce-nested", runtime: spring(2, "nested"), rule: springRule, beyond: nestedRead},
+	{name: "spring2-lettuce-all-entries", runtime: spring(2, "all-entries"), rule: springRule},
+	{name: "spring2-jedis", runtime: spring(2, "cacheable", jedis), rule: springRule, beyond: smallPool},
+	{name: "spring2-jedis-sync", runtime: spring(2, "sync", jedis), rule: springRule},
+	{name: "spring2-template-jdk-keys", runtime: spring(2, "jdk-keys"), rule: templateRule, beyond: noPlaceholder},
+
+	{name: "spring3-lettuce", runtime: spring(3, "cacheable"), rule: springRule},
+	{name: "spring3-lettuce-sync", runtime: spring(3, "sync"), rule: springRule},
+	{name: "spring3-lettuce-nested", runtime: spring(3, "nested"), rule: springRule, beyond: nestedRead},
+	{name: "spring3-lettuce-all-entries", runtime: spring(3, "all-entries"), rule: springRule},
+	{name: "spring3-lettuce-locking", runtime: spring(3, "locking"), rule: springRule},
+	{name: "spring3-jedis", runtime: spring(3, "cacheable", jedis), rule: springRule, beyond: smallPool},
+	{name: "spring3-jedis-max-wait", runtime: spring(3, "cacheable", jedis, "jedis.pool.max-wait=200ms"), rule: springRule, beyond: smallPool},
+	{name: "spring3-template-jdk-keys", runtime: spring(3, "jdk-keys"), rule: templateRule, beyond: noPlaceholder},
+	{name: "spring3-template-hash", runtime: spring(3, "hash"), rule: templateRule, beyond: noPlaceholder},
+	{name: "spring3-template-has-key", runtime: spring(3, "has-key"), rule: templateRule, beyond: noPlaceholder},
+	{name: "spring3-template-sliding", runtime: spring(3, "sliding"), rule: templateRule, beyond: noPlaceholder},
+
+	{name: "redisson-bucket", runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder},
+	{name: "redisson-lock", runtime: java("redisson", "lock"), rule: redissonRule, beyond: noPlaceholder},
+	{name: "redisson-map", runtime: java("redisson", "map"), rule: `match: "products"`, beyond: noPlaceholder},
+	{name: "redisson-spring", runtime: java("redisson", "spring"), rule: `match: "product"`},
+
+	{name: "jetcache", runtime: java("jetcache", "plain"), rule: jetCacheRule},
+	{name: "jetcache-protected", runtime: java("jetcache", "protected"), rule: jetCacheRule},
+	{name: "mybatis", runtime: java("mybatis", "mapper"), rule: `match: "shop.*Mapper"`, beyond: smallPool},
+
+	{name: "django", runtime: django("set"), rule: djangoRule},
+	{name: "django-get-or-set", runtime: django("get-or-set"), rule: djangoRule},
+	{name: "rails", runtime: rails("fetch"), rule: railsRule},
+	{name: "rails-race", runtime: rails("race"), rule: railsRule, beyond: limits{refresh: "the expiry is inside the value"}},
+	{name: "rails-versioned", runtime: rails("versioned"), rule: railsRule},
+	{name: "laravel", runtime: php("laravel"), rule: laravelRule},
+	{name: "symfony", runtime: php("symfony"), rule: symfonyRule},
+	{name: "symfony-unlocked", runtime: php("symfony-unlocked"), rule: symfonyRule},
+	{name: "wordpress", runtime: replay(openWordPress), rule: `match: "wp:*"`, beyond: noPlaceholder},
+	{name: "dotnet", runtime: replay(openDotNet), rule: `match: "product:*"`, beyond: noPlaceholder},
+
+	{name: "cluster-jedis", topology: cluster, runtime: spring(3, "cacheable", jedis), rule: springRule, beyond: smallPool},
+	{name: "cluster-lettuce", topology: cluster, runtime: spring(3, "cacheable"), rule: springRule},
+	{name: "cluster-redisson", topology: cluster, runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder},
+	{name: "sentinel-jedis", topology: sentinel, runtime: spring(3, "cacheable", jedis), rule: springRule, beyond: smallPool},
+	{name: "sentinel-lettuce", topology: sentinel, runtime: spring(3, "cacheable"), rule: springRule},
+	{name: "sentinel-redisson", topology: sentinel, runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder},
+}
+
+// spring is Spring Boot 2.7 or 3. The settings are its Redis properties, whose prefix differs between the two.
+func spring(major int, style string, settings ...string) runtime {
+	prefix := map[int]string{2: "spring.redis.", 3: "spring.data.redis."}[major]
+	var options []string
+	for _, setting := range settings {
+		options = append(options, "-D"+prefix+setting)
+	}
+	return java(fmt.Sprint("spring", major), style, options...)
+}

@@ -1,0 +1,37 @@
+package apps
+
+import (
+	"seawall/internal/testenv"
+)
+
+// topology is both the shape of Redis and the mode that the application's client is in.
+type topology int
+
+const (
+	standalone topology = iota
+	cluster
+	sentinel
+)
+
+func (t topology) String() string { return [...]string{"standalone", "cluster", "sentinel"}[t] }
+
+// backend is a Redis of some topology.
+type backend struct {
+	url       string                 // for Seawall
+	port      int                    // for an application that connects directly
+	primaries []*testenv.RedisServer // the first is the one that fails
+}
+
+func startBackend(t testenv.T, shape topology) backend {
+	switch shape {
+	case cluster:
+		primaries := testenv.Cluster(t, 3, 0).Primaries
+		return backend{primaries[1].URL(), primaries[1].Port, primaries}
+	case sentinel:
+		group := testenv.Sentinel(t, testenv.SentinelOptions{})
+		return backend{group.URL(), group.Sentinel.Port, []*testenv.RedisServer{group.Master}}
+	default:
+		server := testenv.Redis(t)
+		return backend{server.URL(), server.Port, []*testenv.RedisServer{server}}
+	}
+}

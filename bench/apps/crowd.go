@@ -1,0 +1,125 @@
+package apps
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"seawall/internal/shop"
+)
+
+// rate is the requests a second of steady traffic, over all callers: 20 arrive during one query of 50 ms.
+const rate = 400
+
+// crowd sends an application requests, and checks each answer against the database.
+type crowd struct {
+	ctx     context.Context
+	callers []caller
+	db      *database
+
+	mu    sync.Mutex
+	tally tally
+	asked map[int]bool
+}
+
+// tally is what the callers saw.
+type tally struct {
+	Requests int `json:"requests"`
+	IDs      int `json:"ids"` // how many different ones were asked for
+	Failed   int `json:"failed"`
+	Wrong    int `json:"wrong"`
+	// SlowestExisting leaves out the requests for missing ids.
+	Slowest         time.Duration `json:"slowest_ns"`
+	SlowestExisting time.Duration `json:"slowest_existing_ns"`
+	FirstFailure    string        `json:"first_failure,omitempty"`
+	FirstWrong      string        `json:"first_wrong,omitempty"`
+}
+
+// picker returns the id for the nth request.
+type picker func(n int) int
+
+// inTurn goes round the ids from first to last.
+func inTurn(first, last int) picker { return func(n int) int { return first + n%(last-first+1) } }
+
+func only(id int) picker { return inTurn(id, id) }
+
+func (c *crowd) ask(who caller, id int) {
+	start := time.Now()
+	answer, err := who.get(id)
+	took, right := time.Since(start), c.db.rightAnswer(id)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.asked[id] = true
+	t := &c.tally
+	t.Requests, t.IDs, t.Slowest = t.Requests+1, len(c.asked), max(t.Slowest, took)
+	if right != "" {
+		t.SlowestExisting = max(t.SlowestExisting, took)
+	}
+	switch {
+	case err != nil:
+		t.Failed++
+		t.FirstFailure = cmp.Or(t.FirstFailure, err.Error())
+	case answer != right:
+		t.Wrong++
+		t.FirstWrong = cmp.Or(t.FirstWrong, fmt.Sprintf("%q in place of %q", answer, right))
+	}
+}
+
+// take returns the tally and starts a new one. No request may be under way.
+func (c *crowd) take() tally {
+	taken := c.tally
+	c.tally, c.asked = tally{}, map[int]bool{}
+	return taken
+}
+
+// together has every caller do its work, and starts them all at the same moment.
+func (c *crowd) together(work func(i int, who caller)) {
+	var done sync.WaitGroup
+	start := make(chan struct{})
+	for i, who := range c.callers {
+		done.Go(func() {
+			<-start
+			work(i, who)
+		})
+	}
+	close(start)
+	done.Wait()
+}
+
+// burst has every caller ask once.
+func (c *crowd) burst(pick picker) {
+	c.together(func(i int, who caller) { c.ask(who, pick(i)) })
+}
+
+// warm asks for each id once, a few at a time.
+func (c *crowd) warm(first, last int) {
+	lanes := min(8, len(c.callers))
+	c.together(func(i int, who caller) {
+		for id := first + i; i < lanes && id <= last; id += lanes {
+			c.ask(who, id)
+		}
+	})
+}
+
+// steady spreads requests evenly over the callers and over time. A caller that is kept waiting loses its turns.
+func (c *crowd) steady(length time.Duration, pick picker) {
+	const gap = time.Second / rate
+	start, period := time.Now(), gap*time.Duration(len(c.callers))
+	var sent atomic.Int64
+	c.together(func(i int, who caller) {
+		for turn := gap * time.Duration(i); turn < length; turn += period {
+			wait := turn - time.Since(start)
+			if wait < -period {
+				continue
+			}
+			if shop.Sleep(c.ctx, wait) != nil {
+				return
+			}
+			c.ask(who, pick(int(sent.Add(1)-1)))
+		}
+	})
+}

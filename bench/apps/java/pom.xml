@@ -1,0 +1,74 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- Each profile is one program's libraries. Maven only fetches them: the Makefile above compiles. -->
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>seawall.bench</groupId>
+  <artifactId>shop</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+
+  <dependencies>
+    <dependency>
+      <groupId>org.mariadb.jdbc</groupId><artifactId>mariadb-java-client</artifactId><version>3.5.6</version>
+    </dependency>
+  </dependencies>
+
+  <build>
+    <plugins>
+      <plugin><artifactId>maven-dependency-plugin</artifactId><version>3.8.1</version></plugin>
+    </plugins>
+  </build>
+
+  <profiles>
+    <profile>
+      <id>spring2</id>
+      <dependencyManagement>
+        <dependencies>
+          <dependency>
+            <groupId>org.springframework.boot</groupId><artifactId>spring-boot-dependencies</artifactId>
+            <version>2.7.18</version><type>pom</type><scope>import</scope>
+          </dependency>
+        </dependencies>
+      </dependencyManagement>
+      <dependencies>
+        <dependency><groupId>org.springframework.boot</groupId><artifactId>spring-boot-starter-data-redis</artifactId></dependency>
+        <dependency><groupId>redis.clients</groupId><artifactId>jedis</artifactId></dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>spring3</id>
+      <dependencyManagement>
+        <dependencies>
+          <dependency>
+            <groupId>org.springframework.boot</groupId><artifactId>spring-boot-dependencies</artifactId>
+            <version>3.5.16</version><type>pom</type><scope>import</scope>
+          </dependency>
+        </dependencies>
+      </dependencyManagement>
+      <dependencies>
+        <dependency><groupId>org.springframework.boot</groupId><artifactId>spring-boot-starter-data-redis</artifactId></dependency>
+        <dependency><groupId>redis.clients</groupId><artifactId>jedis</artifactId></dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>redisson</id>
+      <dependencies>
+        <dependency><groupId>org.redisson</groupId><artifactId>redisson</artifactId><version>3.52.0</version></dependency>
+        <dependency><groupId>org.springframework</groupId><artifactId>spring-context</artifactId><version>6.2.11</version></dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>jetcache</id>
+      <dependencies>
+        <dependency><groupId>com.alicp.jetcache</groupId><artifactId>jetcache-redis-lettuce</artifactId><version>2.7.8</version></dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>mybatis</id>
+      <dependencies>
+        <dependency><groupId>org.mybatis</groupId><artifactId>mybatis</artifactId><version>3.5.19</version></dependency>
+        <dependency><groupId>org.mybatis.caches</groupId><artifactId>mybatis-redis</artifactId><version>1.0.0</version></dependency>
+      </dependencies>
+    </profile>
+  </profiles>
+</project>

@@ -1,0 +1,106 @@
+package apps
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// report is a run's cells, in the order of the applications.
+type report struct {
+	conditions
+	scenarios []scenario
+	cells     []cell
+	judged    bool
+}
+
+func (r report) markdown() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%d callers, %v a query. Each pair is direct → through Seawall.\n", r.callers, r.queryCost)
+	if r.extraRule != "" {
+		fmt.Fprintf(&text, "Every rule also has `%s`.\n", r.extraRule)
+	}
+	text.WriteString(r.matrix())
+	for _, sc := range r.scenarios {
+		text.WriteString(r.details(sc))
+	}
+	if r.judged {
+		text.WriteString(r.shortfalls())
+	}
+	return text.String()
+}
+
+func row(columns ...string) string { return "| " + strings.Join(columns, " | ") + " |\n" }
+
+func header(columns ...string) string {
+	return row(columns...) + "|---|" + strings.Repeat("--:|", len(columns)-1) + "\n"
+}
+
+func pair[Number int | int64](direct, seawall Number) string {
+	return fmt.Sprint(direct, " → ", seawall)
+}
+
+func (r report) matrix() string {
+	columns := []string{"Application"}
+	for _, sc := range r.scenarios {
+		columns = append(columns, sc.name)
+	}
+	text := "\n## Queries at the database\n\n" + header(columns...)
+	for cells := range slices.Chunk(r.cells, len(r.scenarios)) {
+		columns := []string{cells[0].Application}
+		for _, c := range cells {
+			columns = append(columns, r.mark(c, pair(c.Direct.Queries, c.Seawall.Queries)))
+		}
+		text += row(columns...)
+	}
+	if r.judged {
+		text += "\nBold cells fall short.\n"
+	}
+	return text
+}
+
+func (r report) mark(c cell, text string) string {
+	if r.judged && len(c.Shortfalls) > 0 {
+		return "**" + text + "**"
+	}
+	return text
+}
+
+func (r report) details(sc scenario) string {
+	text := fmt.Sprintf("\n## %s\n\n%s.\n\n", sc.name, sc.title) +
+		header("Application", "Requests", "Queries", "Failed", "Wrong", "Slowest, ms", "Seawall's loads", "Seawall's avoided")
+	var notes string
+	for _, c := range r.cells {
+		if c.Scenario != sc.name {
+			continue
+		}
+		direct, got := c.Direct, c.Seawall
+		text += row(r.mark(c, c.Application), pair(direct.Requests, got.Requests), pair(direct.Queries, got.Queries),
+			pair(direct.Failed, got.Failed), pair(direct.Wrong, got.Wrong),
+			pair(direct.Slowest.Milliseconds(), got.Slowest.Milliseconds()), fmt.Sprint(got.Loads), fmt.Sprint(got.Avoided))
+		if c.Unprotected != "" {
+			notes += fmt.Sprintf("- %s: %s.\n", c.Application, c.Unprotected)
+		}
+	}
+	if notes != "" {
+		text += fmt.Sprintf("\nBeyond the reach of %s:\n\n%s", sc.defence, notes)
+	}
+	return text
+}
+
+func (r report) fallingShort() []cell {
+	return slices.DeleteFunc(slices.Clone(r.cells), func(c cell) bool { return len(c.Shortfalls) == 0 })
+}
+
+func (r report) shortfalls() string {
+	short := r.fallingShort()
+	text := fmt.Sprintf("\n## %d of %d cells fall short\n\n", len(short), len(r.cells))
+	for _, c := range short {
+		var reasons []string
+		for _, reason := range c.Shortfalls {
+			reasons = append(reasons, reason.String())
+		}
+		text += fmt.Sprintf("- %s, %s: %s\n", c.Application, c.Scenario, strings.Join(reasons, "; "))
+	}
+	return text
+}

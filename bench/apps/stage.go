@@ -1,0 +1,149 @@
+package apps
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"seawall/bench/rig"
+	"seawall/internal/shop"
+	"seawall/internal/testenv"
+)
+
+const (
+	longTTL = time.Hour
+	// countsSettle is how long Seawall is given to count what it has just seen.
+	countsSettle = 200 * time.Millisecond
+)
+
+// conditions are the same for every cell of a run.
+type conditions struct {
+	binary    string
+	extraRule string
+	callers   int
+	queryCost time.Duration
+}
+
+// bed is one application with its database, ready for cells.
+type bed struct {
+	conditions
+	ctx  context.Context
+	app  application
+	db   *database
+	open opener
+}
+
+// newBed starts an application and puts it through its paces, so that no cell pays for loading classes.
+func newBed(ctx context.Context, t testenv.T, app application, under conditions) *bed {
+	b := &bed{conditions: under, ctx: ctx, app: app, db: startDatabase(t)}
+	b.open = app.runtime.start(t, b.db)
+	_, err := b.play(rehearsal, false)
+	rig.Must(t, err)
+	return b
+}
+
+// run plays a scenario directly and through Seawall.
+func (b *bed) run(sc scenario) (c cell, err error) {
+	c = cell{Application: b.app.name, Scenario: sc.name}
+	if c.Direct, err = b.play(sc, false); err != nil {
+		return c, fmt.Errorf("%s, directly: %w", sc.name, err)
+	}
+	if c.Seawall, err = b.play(sc, true); err != nil {
+		return c, fmt.Errorf("%s, through Seawall: %w", sc.name, err)
+	}
+	c.judge(sc, b.app.beyond)
+	return c, nil
+}
+
+// play gives a scenario a new Redis, a new client and, if proxied, a new Seawall.
+func (b *bed) play(sc scenario, proxied bool) (m measurement, err error) {
+	err = testenv.Run(func(t testenv.T) {
+		s := &stage{t: t, backend: startBackend(t, b.app.topology)}
+		with := setup{callers: b.callers, topology: b.app.topology, port: s.backend.port, ttl: cmp.Or(sc.ttl, longTTL)}
+		if proxied {
+			s.proxy = startProxy(t, b.binary, s.backend.url, strings.TrimSuffix(b.app.rule+", "+b.extraRule, ", "))
+			with.port = s.proxy.port
+		}
+		s.crowd = &crowd{ctx: b.ctx, callers: b.open(t, with), db: b.db, asked: map[int]bool{}}
+		b.db.setCost(b.queryCost)
+		s.connect()
+		m = sc.play(s)
+		rig.Must(t, b.ctx.Err())
+	})
+	return m, err
+}
+
+// stage is one playing of a scenario.
+type stage struct {
+	*crowd
+	t       testenv.T
+	backend backend
+	proxy   *proxy // nil when the application connects directly
+}
+
+// connect has the library open its connections, by a command that tells Seawall nothing about how it reads.
+func (s *stage) connect() {
+	for _, who := range s.callers {
+		rig.Must(s.t, who.evict(0))
+	}
+}
+
+// measurement is what one playing gave.
+type measurement struct {
+	tally
+	Queries int `json:"queries"` // by the database's count
+	Loads   int `json:"loads"`   // by Seawall's
+	Avoided int `json:"avoided"`
+}
+
+// measure counts what happens during work. Failed and wrong answers on the way there count too.
+func (s *stage) measure(work func()) measurement {
+	counts := func() (m measurement) {
+		if s.proxy != nil {
+			s.sleep(countsSettle)
+			m.Loads, m.Avoided = s.proxy.counts()
+		}
+		m.Queries = s.db.queries(s.t)
+		return m
+	}
+	before, early := counts(), s.take()
+	s.tally = tally{Failed: early.Failed, Wrong: early.Wrong, FirstFailure: early.FirstFailure, FirstWrong: early.FirstWrong}
+	work()
+	after := counts()
+	return measurement{s.take(), after.Queries - before.Queries, after.Loads - before.Loads, after.Avoided - before.Avoided}
+}
+
+func (s *stage) sleep(d time.Duration) { rig.Must(s.t, shop.Sleep(s.ctx, d)) }
+
+// flush empties Redis, by the way that the application's own commands take.
+func (s *stage) flush() {
+	var addrs []string
+	for _, primary := range s.backend.primaries {
+		addrs = append(addrs, primary.Addr)
+	}
+	if s.proxy != nil {
+		addrs = []string{s.proxy.Addr}
+	}
+	for _, addr := range addrs {
+		if reply := testenv.Dial(s.t, addr).Do("FLUSHALL"); reply.IsError() {
+			s.t.Fatalf("FLUSHALL: %s", reply)
+		}
+	}
+}
+
+// crash kills a primary under steady traffic, and starts it again after a while.
+func (s *stage) crash(away time.Duration, pick picker) {
+	const lead, recovery = 300 * time.Millisecond, 2 * time.Second
+	done := make(chan struct{})
+	defer func() { <-done }()
+	go func() {
+		defer close(done)
+		s.steady(lead+away+recovery, pick)
+	}()
+	s.sleep(lead)
+	s.backend.primaries[0].Kill()
+	s.sleep(away)
+	s.backend.primaries[0].Restart()
+}
