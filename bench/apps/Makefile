@@ -11,14 +11,14 @@ main_mybatis := MyBatisShop
 # Maven runs too briefly to gain from the optimising compiler.
 export MAVEN_OPTS += -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
 
-.PHONY: all $(java_programs) django rails php lint lint-python lint-ruby lint-php
+.PHONY: all $(java_programs) django rails php replay lint lint-python lint-ruby lint-php
 .SECONDARY:
 .DELETE_ON_ERROR:
 
 all: $(java_programs) django
 $(java_programs): %: $(out)/%/java.args
 django: $(out)/venv/requirements.done
-rails php: # Debian has all that they need
+rails php replay: # these need nothing more
 
 $(out)/%/libraries: java/pom.xml
 	mvn -q -B -Djansi.noreset=true -f $< -P $* dependency:build-classpath -Dmdep.outputFile=$@ -Dmdep.regenerateFile
@@ -49,6 +49,7 @@ lint-python: $(out)/venv/requirements-lint.done
 
 lint-ruby:
 	rubocop --cache false --format quiet ruby
+	ruby -e 'load Gem.bin_path("rbs", "rbs")' -- -I ruby validate --silent
 
 lint-php:
 	for file in php/*.php; do php -l $$file || exit; done

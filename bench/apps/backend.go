@@ -1,8 +1,6 @@
 package apps
 
-import (
-	"seawall/internal/testenv"
-)
+import "seawall/internal/testenv"
 
 // topology is both the shape of Redis and the mode that the application's client is in.
 type topology int
@@ -20,18 +18,19 @@ type backend struct {
 	url       string                 // for Seawall
 	port      int                    // for an application that connects directly
 	primaries []*testenv.RedisServer // the first is the one that fails
+	failsOver bool
 }
 
 func startBackend(t testenv.T, shape topology) backend {
 	switch shape {
 	case cluster:
 		primaries := testenv.Cluster(t, 3, 0).Primaries
-		return backend{primaries[1].URL(), primaries[1].Port, primaries}
+		return backend{url: primaries[1].URL(), port: primaries[1].Port, primaries: primaries}
 	case sentinel:
 		group := testenv.Sentinel(t, testenv.SentinelOptions{})
-		return backend{group.URL(), group.Sentinel.Port, []*testenv.RedisServer{group.Master}}
+		return backend{url: group.URL(), port: group.Sentinel.Port, primaries: []*testenv.RedisServer{group.Master}, failsOver: true}
 	default:
 		server := testenv.Redis(t)
-		return backend{server.URL(), server.Port, []*testenv.RedisServer{server}}
+		return backend{url: server.URL(), port: server.Port, primaries: []*testenv.RedisServer{server}}
 	}
 }

@@ -47,9 +47,7 @@ func (c *Command) Run(ctx context.Context, out rig.Output) error {
 			r.binary = testenv.Binary(t)
 		}
 		fmt.Fprintln(os.Stderr, "installing and building what is missing")
-		for _, app := range apps {
-			rig.Must(t, app.runtime.prepare())
-		}
+		prepare(t, apps)
 	})
 	if err != nil {
 		return err

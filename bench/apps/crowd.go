@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"seawall/internal/shop"
@@ -105,21 +104,17 @@ func (c *crowd) warm(first, last int) {
 	})
 }
 
-// steady spreads requests evenly over the callers and over time. A caller that is kept waiting loses its turns.
-func (c *crowd) steady(length time.Duration, pick picker) {
+// steady spreads requests evenly over the callers and over time. A caller that was kept waiting catches up, so that
+// both routes are given the same requests, but sends none later than overtime after the end.
+func (c *crowd) steady(length, overtime time.Duration, pick picker) {
 	const gap = time.Second / rate
-	start, period := time.Now(), gap*time.Duration(len(c.callers))
-	var sent atomic.Int64
+	start := time.Now()
 	c.together(func(i int, who caller) {
-		for turn := gap * time.Duration(i); turn < length; turn += period {
-			wait := turn - time.Since(start)
-			if wait < -period {
-				continue
-			}
-			if shop.Sleep(c.ctx, wait) != nil {
+		for n := i; n < int(length/gap); n += len(c.callers) {
+			if shop.Sleep(c.ctx, gap*time.Duration(n)-time.Since(start)) != nil || time.Since(start) > length+overtime {
 				return
 			}
-			c.ask(who, pick(int(sent.Add(1)-1)))
+			c.ask(who, pick(n))
 		}
 	})
 }

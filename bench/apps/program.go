@@ -23,7 +23,7 @@ const answerLimit = 70 * time.Second
 
 // program is an application in another language. It speaks the protocol that README.md describes.
 type program struct {
-	target  string // of the Makefile beside this file
+	name    string
 	style   string
 	command func(sources, built string) []string
 }
@@ -62,21 +62,20 @@ var checkout = sync.OnceValues(func() (string, error) {
 	return strings.TrimSpace(string(dir)), nil
 })
 
-// building keeps two Mavens from writing to one local repository.
-var building sync.Mutex
-
-func (p program) prepare() error {
+// prepare installs, fetches and builds whatever the applications lack.
+func prepare(t testenv.T, apps []application) {
 	root, err := checkout()
-	if err != nil {
-		return err
+	rig.Must(t, err)
+	var targets []string
+	for _, app := range apps {
+		targets = append(targets, app.runtime.target())
 	}
-	building.Lock()
-	defer building.Unlock()
-	if output, err := exec.Command("make", "-C", root, "apps", "APPS="+p.target).CombinedOutput(); err != nil {
-		return fmt.Errorf("building %s: %w\n%s", p.target, err, output)
+	if output, err := exec.Command("make", "-C", root, "apps", "APPS="+strings.Join(targets, " ")).CombinedOutput(); err != nil {
+		t.Fatalf("make apps: %v\n%s", err, output)
 	}
-	return nil
 }
+
+func (p program) target() string { return p.name }
 
 func (p program) start(t testenv.T, db *database) opener {
 	root, err := checkout()

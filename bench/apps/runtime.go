@@ -10,8 +10,8 @@ import (
 
 // runtime is what an application runs on: a program in another language, or a replay in this process.
 type runtime interface {
-	// prepare fetches and builds what is missing.
-	prepare() error
+	// target is what the Makefile beside this file must have made.
+	target() string
 	// start readies the application for any number of cells, and returns the way to open it for one.
 	start(t testenv.T, db *database) opener
 }
@@ -39,7 +39,7 @@ type caller interface {
 // replay sends a library's commands from Go, where the library itself cannot be installed.
 type replay func(t testenv.T, db *database, with setup) caller
 
-func (replay) prepare() error { return nil }
+func (replay) target() string { return "replay" }
 
 func (open replay) start(_ testenv.T, db *database) opener {
 	return func(t testenv.T, with setup) []caller {

@@ -11,6 +11,7 @@ const (
 	// heating is how long keys are read before they are relied on to be known as busy.
 	heating    = 1500 * time.Millisecond
 	workingSet = 200
+	catchUp    = 15 * time.Second
 )
 
 // scenario is one kind of trouble: a column of the matrix.
@@ -56,7 +57,7 @@ var scenarios = []scenario{
 		play: func(s *stage) measurement {
 			s.loneMisses(10)
 			s.warm(hotID, hotID)
-			return s.measure(func() { s.steady(5*time.Second, only(hotID)) })
+			return s.measure(func() { s.steady(5*time.Second, 0, only(hotID)) })
 		},
 	},
 	{
@@ -88,7 +89,7 @@ var scenarios = []scenario{
 		defence: gate, allowed: forEachID(2),
 		play: func(s *stage) measurement {
 			s.loneMisses(10)
-			return s.measure(func() { s.steady(5*time.Second, floodWithBystanders) })
+			return s.measure(func() { s.steady(5*time.Second, catchUp, floodWithBystanders) })
 		},
 	},
 	{
@@ -130,7 +131,7 @@ func (s *stage) loneMisses(count int) {
 func (s *stage) heat(last int) {
 	s.loneMisses(10)
 	s.warm(1, last)
-	s.steady(heating, inTurn(1, last))
+	s.steady(heating, catchUp, inTurn(1, last))
 }
 
 // floodWithBystanders gives each bystander's row five reads.

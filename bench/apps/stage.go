@@ -85,9 +85,9 @@ type stage struct {
 
 // connect has the library open its connections, by a command that tells Seawall nothing about how it reads.
 func (s *stage) connect() {
-	for _, who := range s.callers {
-		rig.Must(s.t, who.evict(0))
-	}
+	// All at once, to fill the pools. A short timeout may run out meanwhile, so only the last must succeed.
+	s.together(func(_ int, who caller) { _ = who.evict(0) })
+	rig.Must(s.t, s.callers[0].evict(0))
 }
 
 // measurement is what one playing gave.
@@ -133,17 +133,20 @@ func (s *stage) flush() {
 	}
 }
 
-// crash kills a primary under steady traffic, and starts it again after a while.
+// crash kills a primary under steady traffic, and starts it again after a while. One with a replica stays down: its
+// return would race the failover, and the two routes would not meet the same trouble.
 func (s *stage) crash(away time.Duration, pick picker) {
-	const lead, recovery = 300 * time.Millisecond, 2 * time.Second
+	const lead, recovery = 300 * time.Millisecond, 3 * time.Second
 	done := make(chan struct{})
 	defer func() { <-done }()
 	go func() {
 		defer close(done)
-		s.steady(lead+away+recovery, pick)
+		s.steady(lead+away+recovery, catchUp, pick)
 	}()
 	s.sleep(lead)
 	s.backend.primaries[0].Kill()
 	s.sleep(away)
-	s.backend.primaries[0].Restart()
+	if !s.backend.failsOver {
+		s.backend.primaries[0].Restart()
+	}
 }

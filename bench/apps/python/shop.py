@@ -37,7 +37,7 @@ class Shop:
                 return "ok"
             name = self.get(product)
         except Exception as error:  # noqa: BLE001 - whatever reaches Django's handler is an HTTP 500
-            return f"error {error!r}"
+            return f"error {type(error).__name__}: {str(error)!r}"
         return "none" if name is None else f"found {name}"
 
 

@@ -91,7 +91,11 @@ final class Server {
             String name = shop.get(id);
             return name == null ? "none" : "found " + name;
         } catch (RuntimeException e) {
-            return "error " + e.toString().replaceAll("\\s+", " ");
+            Throwable cause = e;
+            while (cause.getCause() != null) {
+                cause = cause.getCause();
+            }
+            return "error " + cause.toString().replaceAll("\\s+", " ");
         }
     }
 }
