@@ -15,6 +15,7 @@ need initdb postgresql
 need chromium chromium
 need npm npm # for the dashboard's linters
 need promtool prometheus
+need docker-compose docker-compose # to check the Compose file; no engine is needed
 need gcc build-essential # for the race detector
 
 # The applications in bench/apps, and their linters.

@@ -2,7 +2,10 @@ package deploy_test
 
 import (
 	"os"
+	"os/exec"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"go.yaml.in/yaml/v3"
@@ -51,5 +54,25 @@ func TestTheSidecarsSettingsLoad(t *testing.T) {
 	}
 	if cfg := parse(t, []byte(configMap.Data["seawall.yaml"])); !cfg.Fleet || len(cfg.Rules) != 1 {
 		t.Fatalf("fleet is %t, with %d rules", cfg.Fleet, len(cfg.Rules))
+	}
+}
+
+func TestThePackageDependsOnWhatItsUnitRuns(t *testing.T) {
+	packages := map[string]string{"/usr/bin/seawall": "Package: seawall", "/bin/kill": "Depends:.* procps"}
+	programs := regexp.MustCompile(`(?m)^Exec\w+=(\S+)`).FindAllSubmatch(read(t, "seawall.service"), -1)
+	if len(programs) == 0 {
+		t.Fatal("the unit runs nothing")
+	}
+	for _, program := range programs {
+		if line, known := packages[string(program[1])]; !known || !regexp.MustCompile(line).Match(read(t, "deb/control")) {
+			t.Errorf("no dependency brings %s", program[1])
+		}
+	}
+}
+
+func TestTheBinaryBringsItsOwnTimeZones(t *testing.T) {
+	imports, err := exec.Command("go", "list", "-deps", "seawall").Output()
+	if err != nil || !slices.Contains(strings.Fields(string(imports)), "time/tzdata") {
+		t.Errorf("the image has no zone files, and time/tzdata is not imported (%v)", err)
 	}
 }
