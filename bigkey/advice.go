@@ -19,7 +19,7 @@ func Advice(key status.BigKey) string {
 	if !known {
 		return ""
 	}
-	parts := max(2, (key.Elements+partSize-1)/partSize)
+	parts := max(2, (key.Elements+partSize-1)/partSize, (key.Bytes+blobSize-1)/blobSize)
 	switch kind {
 	case Hash:
 		return fmt.Sprintf("Read it with HMGET or HSCAN, not HGETALL. Split it into about %d hashes by a hash of the field.", parts)

@@ -37,28 +37,39 @@ func ParseKind(name string) (Kind, bool) {
 	return 0, false
 }
 
-type size struct {
-	kind            Kind
-	bytes, elements int64
-}
+const (
+	// bulkyCollection is the size from which a collection of few elements is big: see blobSize.
+	bulkyCollection = blobSize
+	// elementBytes stands in for the size of an element, in ranking a collection whose bytes are not known.
+	elementBytes = 16
+)
 
-// excess is the size as a multiple of its limit, which puts strings and collections on one scale. Over 1 is big.
-func (s size) excess(limits conf.BigKeys) float64 {
-	if s.kind == String {
-		return float64(s.bytes) / float64(max(limits.StringSize, 1))
+// CollectionSize returns the bytes over which a collection is big, however few its elements.
+func CollectionSize(limits conf.BigKeys) int64 { return max(limits.StringSize, bulkyCollection) }
+
+// excess is a size as a multiple of its limit. Over 1 is big.
+func excess(kind Kind, bytes, elements int64, limits *conf.BigKeys) float64 {
+	if kind == String {
+		return float64(bytes) / float64(max(limits.StringSize, 1))
 	}
-	return float64(s.elements) / float64(max(limits.Elements, 1))
+	return max(float64(elements)/float64(max(limits.Elements, 1)), float64(bytes)/float64(CollectionSize(*limits)))
 }
 
 // Excess returns a key's size as a multiple of the limit for its type. A key is big when that is over 1.
 func Excess(key status.BigKey, limits conf.BigKeys) float64 {
 	kind, _ := ParseKind(key.Type)
-	return size{kind, key.Bytes, key.Elements}.excess(limits)
+	return excess(kind, key.Bytes, key.Elements, &limits)
 }
 
-// SortWorstFirst orders keys by how far they are over their limits.
+// bulk puts strings and collections on one scale.
+func bulk(bytes, elements int64) int64 { return cmp.Or(bytes, elements*elementBytes) }
+
+// SortWorstFirst orders keys by their bytes.
 func SortWorstFirst(keys []status.BigKey, limits conf.BigKeys) {
 	slices.SortFunc(keys, func(a, b status.BigKey) int {
+		if order := cmp.Compare(bulk(b.Bytes, b.Elements), bulk(a.Bytes, a.Elements)); order != 0 {
+			return order
+		}
 		return cmp.Or(
 			cmp.Compare(Excess(b, limits), Excess(a, limits)),
 			cmp.Compare(a.Key, b.Key),

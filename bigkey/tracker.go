@@ -2,7 +2,7 @@ package bigkey
 
 // The tracker is a fixed, set-associative table. A key's hash picks one bucket of eight slots, and a full bucket
 // keeps its biggest keys. The bucket's hashes fill one cache line and are read without the lock, so the common
-// case, a small key that is not tracked, costs eight comparisons. Names are stored in place: nothing allocates.
+// case, a small key that is not tracked, costs eight comparisons.
 
 import (
 	"sync"
@@ -11,6 +11,7 @@ import (
 
 	"seawall/conf"
 	"seawall/internal/clock"
+	"seawall/internal/keyname"
 	"seawall/internal/status"
 )
 
@@ -19,10 +20,6 @@ const (
 	maxReported = 1000
 	bucketCount = 256
 	ways        = 8
-
-	// maxName bounds a stored name. A longer one is cut and ends in cutMark.
-	maxName = 256
-	cutMark = "..."
 
 	// maxAge drops keys that expired or shrank unseen, yet keeps those of an incident until its review begins.
 	maxAge = time.Hour
@@ -34,6 +31,7 @@ type Tracker struct {
 	buckets [bucketCount]bucket
 	limits  atomic.Pointer[conf.BigKeys]
 	clock   clock.Clock
+	names   keyname.Store
 }
 
 type bucket struct {
@@ -41,15 +39,7 @@ type bucket struct {
 	entries [ways]entry
 }
 
-type entry struct {
-	size
-	seen    clock.Time
-	db      int
-	nameLen int
-	name    [maxName]byte
-}
-
-// NewTracker returns an empty tracker. It takes about 640 KB and never grows.
+// NewTracker returns an empty tracker. It takes about 800 KB, and up to 4 MB more for long names.
 func NewTracker(limits conf.BigKeys, clk clock.Clock) *Tracker {
 	t := &Tracker{clock: clk}
 	t.limits.Store(&limits)
@@ -59,39 +49,29 @@ func NewTracker(limits conf.BigKeys, clk clock.Clock) *Tracker {
 // SetLimits changes what counts as big, and drops the keys that no longer are.
 func (t *Tracker) SetLimits(limits conf.BigKeys) {
 	t.limits.Store(&limits)
-	t.retain(func(e *entry) bool { return e.excess(limits) > 1 })
+	t.retain(func(e *entry) bool { return t.isBig(e.kind, e.bytes, e.elements) })
 }
 
 // Observe records a key's whole size. hash is a seeded hash of db and key; a collection's bytes are 0 when unknown.
 func (t *Tracker) Observe(db int, key []byte, hash uint64, kind Kind, bytes, elements int64) {
-	if seen := (size{kind, bytes, elements}); t.isBig(seen) {
-		t.record(db, key, hash, seen, true)
-	} else {
-		t.Forget(hash)
-	}
+	t.see(db, key, hash, sightingOf(kind, bytes, elements, true))
 }
 
 // ObserveAtLeast records a lower bound of a key's size, such as the length of a partial range.
 func (t *Tracker) ObserveAtLeast(db int, key []byte, hash uint64, kind Kind, bytes, elements int64) {
-	if seen := (size{kind, bytes, elements}); t.isBig(seen) {
-		t.record(db, key, hash, seen, false)
+	t.see(db, key, hash, sightingOf(kind, bytes, elements, false))
+}
+
+func sightingOf(kind Kind, bytes, elements int64, counted bool) sighting {
+	s := sighting{kind: kind, bytes: bytes, elements: elements, counted: counted}
+	if bytes > 0 {
+		s.sample = elements
 	}
+	return s
 }
 
 // Forget drops a key that was deleted or found missing.
-func (t *Tracker) Forget(hash uint64) {
-	index, mark := locate(hash)
-	hashes := &t.hashes[index]
-	for way := range hashes {
-		if hashes[way].Load() == mark {
-			b := &t.buckets[index]
-			b.mu.Lock()
-			hashes[way].CompareAndSwap(mark, 0) // another key may have taken the slot meanwhile
-			b.mu.Unlock()
-			return
-		}
-	}
-}
+func (t *Tracker) Forget(hash uint64) { t.edit(hash, func(*entry) bool { return false }) }
 
 // Clear drops the keys of a flushed database, or of all when db is -1.
 func (t *Tracker) Clear(db int) {
@@ -103,26 +83,18 @@ func (t *Tracker) Snapshot() []status.BigKey {
 	now, wall, limits := t.clock.Now(), time.Now(), *t.limits.Load()
 	keys := []status.BigKey{}
 	t.retain(func(e *entry) bool {
-		age := now.Sub(e.seen)
-		if age > maxAge {
+		if now.Sub(e.seen) > maxAge {
 			return false
 		}
-		keys = append(keys, status.BigKey{
-			Key: string(e.name[:e.nameLen]), DB: e.db, Type: e.kind.String(),
-			Bytes: e.bytes, Elements: e.elements, Seen: wall.Add(-age),
-		})
+		keys = append(keys, e.status(now, wall))
 		return true
 	})
 	SortWorstFirst(keys, limits)
 	return keys[:min(len(keys), maxReported)]
 }
 
-func (t *Tracker) isBig(s size) bool {
-	limits := t.limits.Load()
-	if s.kind == String {
-		return s.bytes > limits.StringSize
-	}
-	return s.elements > limits.Elements
+func (t *Tracker) isBig(kind Kind, bytes, elements int64) bool {
+	return excess(kind, bytes, elements, t.limits.Load()) > 1
 }
 
 // locate returns a hash's bucket, and the nonzero value that stands for it there.
@@ -130,64 +102,122 @@ func locate(hash uint64) (index, mark uint64) {
 	return hash % bucketCount, hash | 1
 }
 
-func (t *Tracker) record(db int, key []byte, hash uint64, seen size, whole bool) {
-	now, limits := t.clock.Now(), *t.limits.Load()
+func (t *Tracker) holds(hash uint64) bool {
 	index, mark := locate(hash)
-	hashes, b := &t.hashes[index], &t.buckets[index]
+	for way := range ways {
+		if t.hashes[index][way].Load() == mark {
+			return true
+		}
+	}
+	return false
+}
+
+// edit calls change on a key's entry, if it has one, and frees the slot unless change returns true.
+func (t *Tracker) edit(hash uint64, change func(*entry) bool) {
+	if !t.holds(hash) {
+		return
+	}
+	index, mark := locate(hash)
+	b := &t.buckets[index]
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for way := range ways {
+		if t.hashes[index][way].Load() == mark && !change(&b.entries[way]) {
+			t.free(index, way)
+		}
+	}
+}
+
+// see lists a new key only for what was really seen of it, and never for an estimate.
+func (t *Tracker) see(db int, key []byte, hash uint64, seen sighting) {
+	listed := false
+	t.edit(hash, func(e *entry) bool {
+		listed = true
+		e.update(seen, t.clock.Now())
+		return t.isBig(e.kind, e.bytes, e.elements)
+	})
+	if !listed && t.isBig(seen.kind, seen.bytes, seen.elements) {
+		var e entry
+		e.update(seen, t.clock.Now())
+		t.insert(db, key, hash, &e)
+	}
+}
+
+func (t *Tracker) doubt(hash uint64) {
+	t.edit(hash, func(e *entry) bool {
+		if e.writes++; e.doubted == 0 {
+			e.doubted = t.clock.Now()
+		}
+		return true
+	})
+}
+
+// move lists a key under another name, in place of whatever had that.
+func (t *Tracker) move(from uint64, db int, key []byte, to uint64) {
+	var moved entry
+	t.edit(from, func(e *entry) bool {
+		moved = *e
+		return false
+	})
+	if t.Forget(to); moved.seen != 0 {
+		t.insert(db, key, to, &moved)
+	}
+}
+
+// insert takes a free slot of the key's bucket, or that of a smaller key.
+func (t *Tracker) insert(db int, key []byte, hash uint64, next *entry) {
+	now := t.clock.Now()
+	index, mark := locate(hash)
+	b := &t.buckets[index]
 	b.mu.Lock()
 	defer b.mu.Unlock()
 
-	victim, least := -1, seen.excess(limits)
-	for way := range hashes {
-		e, held := &b.entries[way], hashes[way].Load()
-		if held == mark {
-			e.update(seen, whole, now)
+	victim, least := -1, bulk(next.bytes, next.elements)
+	for way := range ways {
+		e, held := &b.entries[way], t.hashes[index][way].Load()
+		if held == mark { // another goroutine was first
 			return
 		}
-		worth := 0.0
+		var worth int64
 		if held != 0 && now.Sub(e.seen) <= maxAge {
-			worth = e.excess(limits)
+			worth = bulk(e.bytes, e.elements)
 		}
 		if worth < least {
 			victim, least = way, worth
 		}
 	}
-	if victim >= 0 {
-		b.entries[victim].fill(db, key, seen, now)
-		hashes[victim].Store(mark)
+	if victim < 0 {
+		return
 	}
+	t.free(index, victim)
+	e := &b.entries[victim]
+	*e = *next
+	e.hash, e.db, e.long, e.cut = hash, db, "", false
+	if e.shortLen = copy(e.short[:], key); len(key) > len(e.short) {
+		kept := t.names.Keep(key, hash)
+		e.long, e.cut = kept.Text, kept.Cut
+	}
+	t.hashes[index][victim].Store(mark)
+}
+
+// free needs the bucket's lock.
+func (t *Tracker) free(index uint64, way int) {
+	e := &t.buckets[index].entries[way]
+	t.names.Release(keyname.Kept{Text: e.long, Cut: e.cut})
+	e.long = ""
+	t.hashes[index][way].Store(0)
 }
 
 // retain frees every slot whose entry keep refuses. It holds one bucket's lock at a time.
 func (t *Tracker) retain(keep func(*entry) bool) {
-	for index := range t.buckets {
-		hashes, b := &t.hashes[index], &t.buckets[index]
+	for index := range uint64(bucketCount) {
+		b := &t.buckets[index]
 		b.mu.Lock()
-		for way := range hashes {
-			if hashes[way].Load() != 0 && !keep(&b.entries[way]) {
-				hashes[way].Store(0)
+		for way := range ways {
+			if t.hashes[index][way].Load() != 0 && !keep(&b.entries[way]) {
+				t.free(index, way)
 			}
 		}
 		b.mu.Unlock()
 	}
-}
-
-func (e *entry) fill(db int, key []byte, seen size, now clock.Time) {
-	e.size, e.seen, e.db = seen, now, db
-	e.nameLen = copy(e.name[:], key)
-	if len(key) > maxName {
-		copy(e.name[maxName-len(cutMark):], cutMark)
-	}
-}
-
-func (e *entry) update(seen size, whole bool, now clock.Time) {
-	switch {
-	case seen.kind != e.kind || now.Sub(e.seen) > maxAge:
-		// What was known describes another value.
-	case !whole:
-		seen.bytes, seen.elements = max(seen.bytes, e.bytes), max(seen.elements, e.elements)
-	case seen.bytes == 0 && seen.elements == e.elements:
-		seen.bytes = e.bytes // HLEN after HGETALL must not erase what that showed
-	}
-	e.size, e.seen = seen, now
 }

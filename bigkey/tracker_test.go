@@ -11,6 +11,7 @@ import (
 
 	"seawall/conf"
 	"seawall/internal/clock"
+	"seawall/internal/keyname"
 	"seawall/internal/status"
 )
 
@@ -53,9 +54,10 @@ func TestKeysOverTheirLimitAreReportedWorstFirst(t *testing.T) {
 	see(tracker, "at the string limit", String, 1000, 0)
 	see(tracker, "at the element limit", Hash, 1<<20, 100)
 	see(tracker, "page", String, 3000, 0)
+	see(tracker, "albums", List, 2<<20, 2)
 	see(tracker, "feed", List, 0, 400)
 	see(tracker, "tags", Set, 900, 101)
-	expectReport(t, tracker, "feed list 0 400", "page string 3000 0", "tags set 900 101")
+	expectReport(t, tracker, "albums list 2097152 2", "feed list 0 400", "page string 3000 0", "tags set 900 101")
 }
 
 func TestKeysLeaveWhenSmallDeletedOrFlushed(t *testing.T) {
@@ -82,13 +84,13 @@ func TestLowerBoundsOnlyRaiseASize(t *testing.T) {
 	expectReport(t, tracker, "feed list 0 300")
 }
 
-func TestBytesAreKeptOnlyWhileTheCountHolds(t *testing.T) {
+func TestBytesFollowTheCount(t *testing.T) {
 	tracker, _ := newTestTracker()
 	see(tracker, "cart", Hash, 7000, 200)
 	see(tracker, "cart", Hash, 0, 200)
 	expectReport(t, tracker, "cart hash 7000 200")
 	see(tracker, "cart", Hash, 0, 900)
-	expectReport(t, tracker, "cart hash 0 900")
+	expectReport(t, tracker, "cart hash 31500 900")
 }
 
 func TestRaisedLimitsDropKeys(t *testing.T) {
@@ -113,10 +115,19 @@ func TestOldKeysAgeOutAndGiveUpTheirSlots(t *testing.T) {
 	expectReport(t, tracker, "new string 2000 0")
 }
 
-func TestLongNamesAreCut(t *testing.T) {
+func TestLongNamesStayApartAndOnlyHugeOnesAreCut(t *testing.T) {
 	tracker, _ := newTestTracker()
-	see(tracker, strings.Repeat("k", 1<<20), String, 2000, 0)
-	expectReport(t, tracker, strings.Repeat("k", maxName-len(cutMark))+cutMark+" string 2000 0")
+	long, huge := strings.Repeat("k", keyname.LongestName), strings.Repeat("k", 1<<20)
+	for range 300 { // more than fit, unless each is released
+		see(tracker, long, String, 1, 0)
+		see(tracker, long, String, 3000, 0)
+	}
+	see(tracker, huge+"a", String, 2000, 0)
+	see(tracker, huge+"b", String, 2000, 0)
+	got := tracker.Snapshot()
+	if len(got) != 3 || got[0].Key != long || got[0].Cut || !got[1].Cut || got[1].Key == got[2].Key || len(got[1].Key) > keyname.ShortName {
+		t.Errorf("%.2000v", got)
+	}
 }
 
 func TestTheBiggestSurviveAFloodFromManyGoroutines(t *testing.T) {

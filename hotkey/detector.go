@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"seawall/internal/clock"
+	"seawall/internal/keyname"
 	"seawall/internal/status"
 )
 
@@ -23,7 +24,6 @@ const (
 	sketchCells    = 1 << 16
 	// 16,384 counted keys: at 100 reads a second each, more than one proxy can carry.
 	buckets, ways = 1 << 12, 4
-	longestName   = 256
 )
 
 // Key names a key. Hash covers both the database and the name.
@@ -40,6 +40,7 @@ type Detector struct {
 	// A cell holds a fingerprint and a count. Other keys wear the count down, so only a frequent key keeps its cell.
 	sketch [sketchCells]atomic.Uint32
 	table  [buckets][ways]atomic.Pointer[Heat]
+	names  keyname.Store
 
 	mu     sync.Mutex // orders changes of table, and guards the windows
 	ticks  int
@@ -68,7 +69,7 @@ func (d *Detector) Read(key *Key, client *Client) *Heat {
 		}
 	}
 	total := h.reads.total.Add(1)
-	h.sample(total, client)
+	h.clients.sample(total, client)
 	if !h.hot.Load() {
 		if total-h.base.Load() < d.threshold.Load() {
 			return nil
@@ -90,7 +91,7 @@ func (d *Detector) Write(key *Key, client *Client) {
 			return
 		}
 	}
-	h.sample(h.writes.total.Add(1), client)
+	h.clients.sample(h.writes.total.Add(1), client)
 }
 
 // Find returns the key's heat, or nil if it is not being counted.
@@ -152,7 +153,8 @@ func (d *Detector) admit(key *Key, written bool) *Heat {
 	if place == nil {
 		return nil
 	}
-	h := &Heat{hash: key.Hash, name: string(key.Name[:min(len(key.Name), longestName)]), db: key.DB}
+	d.vacate(place)
+	h := &Heat{hash: key.Hash, name: d.names.Keep(key.Name, key.Hash), db: key.DB}
 	seen := &h.reads
 	if written {
 		seen = &h.writes
@@ -160,6 +162,12 @@ func (d *Detector) admit(key *Key, written bool) *Heat {
 	seen.begin(d.admission()-1, d.ticks)
 	place.Store(h)
 	return h
+}
+
+func (d *Detector) vacate(place *atomic.Pointer[Heat]) {
+	if h := place.Swap(nil); h != nil {
+		d.names.Release(h.name)
+	}
 }
 
 // A key stays hot for a while at half the threshold, so that one near it does not flicker.
@@ -184,37 +192,33 @@ func (d *Detector) Tick() {
 	for b := range d.table {
 		for w := range ways {
 			if h := d.table[b][w].Load(); h != nil && !h.tick(d.ticks, d.threshold.Load()) {
-				d.table[b][w].Store(nil)
+				d.vacate(&d.table[b][w])
 			}
 		}
 	}
 }
-
-// maxReported bounds a snapshot.
-const maxReported = 200
 
 // Snapshot lists the keys whose reads and writes together reach the threshold, hottest first.
 func (d *Detector) Snapshot() []status.HotKey {
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	var listed []*Heat
+	var keys []status.HotKey
+	d.mu.Lock()
 	for b := range d.table {
 		for w := range ways {
-			if h := d.table[b][w].Load(); h != nil && (h.hot.Load() || !h.since.IsZero()) {
-				listed = append(listed, h)
+			if h := d.table[b][w].Load(); h != nil && h.isListed() {
+				listed, keys = append(listed, h), append(keys, d.describe(h))
 			}
 		}
 	}
-	total := func(h *Heat) int64 { return h.reads.window(d.ticks) + h.writes.window(d.ticks) }
-	slices.SortFunc(listed, func(a, b *Heat) int { return cmp.Compare(total(b), total(a)) })
-	keys := make([]status.HotKey, min(len(listed), maxReported))
-	for i := range keys {
-		keys[i] = d.describe(listed[i])
+	d.mu.Unlock() // a command that admits a key waits for it
+	for i, h := range listed {
+		keys[i].Clients = h.clients.top()
 	}
+	slices.SortStableFunc(keys, func(a, b status.HotKey) int { return cmp.Compare(b.Reads+b.Writes, a.Reads+a.Writes) })
 	return keys
 }
 
-// Describe returns the counts of a key, if it has any, and whether it is hot.
+// Describe returns the counts of a key, if it has any, and whether Snapshot lists it.
 func (d *Detector) Describe(hash uint64) (key *status.HotKey, hot bool) {
 	h := d.Find(hash)
 	if h == nil {
@@ -223,7 +227,8 @@ func (d *Detector) Describe(hash uint64) (key *status.HotKey, hot bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	described := d.describe(h)
-	return &described, h.hot.Load()
+	described.Clients = h.clients.top()
+	return &described, h.isListed()
 }
 
 func (d *Detector) describe(h *Heat) status.HotKey {
@@ -239,7 +244,7 @@ func (d *Detector) describe(h *Heat) status.HotKey {
 		return float64(c.window(d.ticks)) / seconds
 	}
 	return status.HotKey{
-		Key: h.name, DB: h.db, Reads: rate(&h.reads), Writes: rate(&h.writes), Local: rate(&h.local),
-		Size: h.size.Load(), Since: cmp.Or(h.since, time.Now()), Clients: h.topClients(),
+		Key: h.name.Text, Cut: h.name.Cut, DB: h.db, Reads: rate(&h.reads), Writes: rate(&h.writes), Local: rate(&h.local),
+		Size: h.size.Load(), Since: cmp.Or(h.since, time.Now()),
 	}
 }

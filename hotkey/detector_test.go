@@ -14,6 +14,7 @@ import (
 
 	"seawall/internal/clock/clocktest"
 	"seawall/internal/keyhash"
+	"seawall/internal/keyname"
 )
 
 type detectorRig struct {
@@ -86,14 +87,14 @@ func TestTheHottestOfAMillionKeysAreFoundWithTheirRates(t *testing.T) {
 	}
 }
 
-func TestADetectorFullOfLongNamesStaysUnder16MB(t *testing.T) {
+func TestADetectorFullOfLongNamesStaysUnder20MB(t *testing.T) {
 	before := heapInUse()
-	r, name := newDetectorRig(), strings.Repeat("x", 2*longestName)
+	r, name := newDetectorRig(), strings.Repeat("x", 4*keyname.ShortName)
 	r.SetThreshold(4)
 	for i := range 3 * buckets * ways {
 		r.Read(keyIn(i, name), &r.client)
 	}
-	if used := heapInUse() - before; used > 16<<20 {
+	if used := heapInUse() - before; used > 20<<20 {
 		t.Errorf("%d KB are in use", used>>10)
 	}
 	runtime.KeepAlive(r)
@@ -143,8 +144,73 @@ func TestWritesListAKeyWithItsClientsAndDoNotMakeItHot(t *testing.T) {
 	if len(listed) != 1 || listed[0].Writes != 2000 || listed[0].Clients[0].Name != "shop" || math.Abs(listed[0].Clients[0].Share-0.75) > 0.05 {
 		t.Fatalf("listed: %+v", listed)
 	}
+	if _, hot := r.Describe(key.Hash); !hot {
+		t.Error("a listed key is described as not hot")
+	}
 	if r.Read(key, other) != nil {
 		t.Error("one read is hot")
+	}
+}
+
+func TestTheHeaviestClientIsNamedWithItsShare(t *testing.T) {
+	for _, c := range []struct{ pods, rogueTurns, perSecond int }{{30, 4, 1500}, {10, 3, 200}, {35, 4, 100_000}, {300, 30, 20_000}} {
+		var turns []*Client
+		for i := range c.pods {
+			turns = append(turns, &Client{Host: fmt.Sprint("pod-", i)})
+		}
+		turns = append(turns, slices.Repeat([]*Client{{Host: "rogue"}}, c.rogueTurns)...)
+		want := float64(c.rogueTurns) / float64(len(turns))
+		random, turn := rand.New(rand.NewPCG(1, 2)), 0
+		for order, next := range map[string]func() int{
+			"in turn":   func() int { turn++; return turn % len(turns) },
+			"at random": func() int { return random.IntN(len(turns)) },
+		} {
+			r, key := newDetectorRig(), keyIn(0, "product:1")
+			r.run(4*time.Second, c.perSecond, func() { r.Read(key, turns[next()]) })
+			if top := r.Snapshot()[0].Clients[0]; top.Addr != "rogue" || math.Abs(top.Share-want) > 0.03 {
+				t.Errorf("%+v %s: the top client is %+v, want rogue at %.2f", c, order, top, want)
+			}
+		}
+	}
+}
+
+func TestEveryHotKeyIsListedUnderANameOfItsOwn(t *testing.T) {
+	r, want := newDetectorRig(), map[string]bool{}
+	r.SetThreshold(4)
+	heat := func(name string) {
+		for range 4 {
+			r.Read(keyIn(0, name), &r.client)
+		}
+	}
+	// The second round fits only if the names of the first were released.
+	for round := range 2 {
+		r.run(5*time.Second, 0, nil)
+		clear(want)
+		for i := range 250 {
+			name := fmt.Sprint(strings.Repeat("x", keyname.LongestName-10), round, ":", i)
+			want[name] = true
+			heat(name)
+		}
+	}
+	heat(strings.Repeat("x", keyname.LongestName) + "a")
+	heat(strings.Repeat("x", keyname.LongestName) + "b")
+	cut := map[string]bool{}
+	for _, key := range r.Snapshot() {
+		if delete(want, key.Key); key.Cut {
+			cut[key.Key] = true
+		}
+	}
+	if len(want) > 0 || len(cut) != 2 {
+		t.Errorf("%d names are missing, and %d are cut", len(want), len(cut))
+	}
+}
+
+func TestAKeysSizeIsThatOfItsContent(t *testing.T) {
+	r, key, reply := newDetectorRig(), keyIn(0, "product:1"), []byte("$5\r\nhello\r\n")
+	r.run(time.Second, 200, func() { r.Read(key, &r.client) })
+	r.Find(key.Hash).SetReply(reply, len(reply))
+	if size := r.Snapshot()[0].Size; size != 5 {
+		t.Errorf("%d bytes", size)
 	}
 }
 

@@ -1,14 +1,12 @@
 package hotkey
 
 import (
-	"cmp"
 	"math/bits"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"seawall/internal/status"
+	"seawall/internal/keyname"
+	"seawall/internal/resp"
 )
 
 // Client says who sends a command. It never changes once in use.
@@ -20,13 +18,13 @@ type Client struct {
 // Heat is the exact counts of one key.
 type Heat struct {
 	hash uint64
-	name string
+	name keyname.Kept
 	db   int
 
 	hot                  atomic.Bool
 	base                 atomic.Int64 // reads.total at the start of the window
 	reads, writes, local counter
-	size                 atomic.Int64
+	size, replySize      atomic.Int64
 	readers              [4]atomic.Uint64 // a bit for each connection since the last tick
 	crowd, pace          atomic.Int64
 
@@ -34,8 +32,7 @@ type Heat struct {
 	age, belowHot, belowListed, belowCounted int
 	since                                    time.Time // zero while the key is not listed
 
-	clientsMu sync.Mutex
-	clients   [6]clientCount
+	clients clientCounts
 }
 
 // counter is a running total, and its value at each of the last ticks.
@@ -59,6 +56,8 @@ func (c *counter) ago(tick, steps int) int64 {
 	return c.atTick[(tick+len(c.atTick)-steps)%len(c.atTick)]
 }
 
+func (c *counter) step(tick int) int64 { return c.ago(tick, 0) - c.ago(tick, 1) }
+
 func (c *counter) window(tick int) int64 { return c.ago(tick, 0) - c.ago(tick, ticksPerWindow) }
 
 // Spared counts a read that needed no backend command of its own.
@@ -70,6 +69,18 @@ func (h *Heat) SetSize(bytes int) {
 		h.size.Store(int64(bytes))
 	}
 }
+
+// SetReply records the size of the content of the key's latest reply. head is the reply, or the start of one of size
+// bytes. It is read only when the size has changed.
+func (h *Heat) SetReply(head []byte, size int) {
+	if h.replySize.Load() != int64(size) {
+		h.replySize.Store(int64(size))
+		h.size.Store(resp.ContentSize(head, int64(size)))
+	}
+}
+
+// isListed reports whether the key is hot by its reads, or by its reads and writes together.
+func (h *Heat) isListed() bool { return h.hot.Load() || !h.since.IsZero() }
 
 // Crowd returns roughly how many connections read the key during the last tick, and their reads a second.
 func (h *Heat) Crowd() (connections, perSecond int) { return int(h.crowd.Load()), int(h.pace.Load()) }
@@ -88,15 +99,16 @@ func (h *Heat) tick(tick int, threshold int64) bool {
 	h.writes.record(tick)
 	h.local.record(tick)
 	h.base.Store(h.reads.ago(tick, ticksPerWindow-1))
-	h.pace.Store((h.reads.ago(tick, 0) - h.reads.ago(tick, 1)) * ticksPerWindow)
+	h.pace.Store(h.reads.step(tick) * ticksPerWindow)
 	crowd := 0
 	for i := range h.readers {
 		crowd += bits.OnesCount64(h.readers[i].Swap(0))
 	}
 	h.crowd.Store(int64(crowd))
 	if tick%ticksPerWindow == 0 {
-		h.fadeClients()
+		h.clients.fade()
 	}
+	h.clients.setPace(h.reads.step(tick) + h.writes.step(tick))
 
 	reads := h.reads.window(tick)
 	all := reads + h.writes.window(tick)
@@ -116,64 +128,4 @@ func streak(count *int, continues bool) int {
 		*count = 0
 	}
 	return *count
-}
-
-type clientCount struct {
-	host, name string
-	count      int
-}
-
-// sampleEvery is prime, so that clients that take turns do not fall in step with it.
-const sampleEvery = 13
-
-func (h *Heat) sample(total int64, client *Client) {
-	if total%sampleEvery == 0 {
-		h.countClient(client)
-	}
-}
-
-// countClient keeps the busiest applications: a newcomer takes over the smallest count.
-func (h *Heat) countClient(client *Client) {
-	if !h.clientsMu.TryLock() {
-		return
-	}
-	defer h.clientsMu.Unlock()
-	smallest := &h.clients[0]
-	for i := range h.clients {
-		c := &h.clients[i]
-		if c.host == client.Host && c.name == client.Name {
-			c.count++
-			return
-		}
-		if c.count < smallest.count {
-			smallest = c
-		}
-	}
-	*smallest = clientCount{client.Host, client.Name, smallest.count + 1}
-}
-
-func (h *Heat) fadeClients() {
-	h.clientsMu.Lock()
-	defer h.clientsMu.Unlock()
-	for i := range h.clients {
-		h.clients[i].count = h.clients[i].count * 2 / 3
-	}
-}
-
-func (h *Heat) topClients() []status.ClientShare {
-	h.clientsMu.Lock()
-	clients := h.clients
-	h.clientsMu.Unlock()
-	slices.SortFunc(clients[:], func(a, b clientCount) int { return cmp.Compare(b.count, a.count) })
-	total := 0
-	for _, c := range clients {
-		total += c.count
-	}
-	var shares []status.ClientShare
-	for _, c := range clients {
-		if c.count > 0 {
-			shares = append(shares, status.ClientShare{Addr: c.host, Name: c.name, Share: float64(c.count) / float64(total)})
-		}
-	}
-	return shares
 }

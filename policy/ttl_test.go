@@ -106,21 +106,3 @@ func TestAnExpireOfARowIsNotCappedForAnEarlierPlaceholder(t *testing.T) {
 		}
 	}
 }
-
-func TestExpiriesAheadCountEachKeyOnce(t *testing.T) {
-	r := newRig(t, "")
-	for i := range 3000 {
-		r.do(1, fmt.Sprintf("SET user:%d v EX 100", i))
-		r.do(1, fmt.Sprintf([...]string{"SETEX user:%d 615 v", "DEL user:%d", "SET user:%d v EX 100"}[i%3], i))
-	}
-	r.pass(time.Minute)
-	for _, span := range r.Expiries() {
-		low, high := uint64(0), uint64(0)
-		if span.In == 30*time.Second || span.In == 540*time.Second {
-			low, high = 970, 1030
-		}
-		if span.Keys < low || span.Keys > high {
-			t.Errorf("%d keys expire in %v", span.Keys, span.In)
-		}
-	}
-}

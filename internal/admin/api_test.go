@@ -10,6 +10,7 @@ import (
 	"seawall/internal/admin"
 	"seawall/internal/admin/admintest"
 	"seawall/internal/admin/api"
+	"seawall/internal/keyname"
 	"seawall/internal/source"
 	"seawall/internal/status"
 	"seawall/internal/testenv"
@@ -17,7 +18,7 @@ import (
 
 func TestEmptyListsAreArrays(t *testing.T) {
 	p := serve(t, admin.Options{Source: admintest.Idle(testenv.Redis(t))})
-	for _, name := range []string{"hotkeys", "hotkeys/past", "bigkeys", "families", "expiries"} {
+	for _, name := range []string{"hotkeys", "hotkeys/past", "bigkeys", "families", "expiries", "expiries/bursts"} {
 		if body := p.get("/api/" + name).body; body != "[]\n" {
 			t.Errorf("%s: %q", name, body)
 		}
@@ -46,20 +47,45 @@ func TestKeysAreReadAtRequestTimeAndStayText(t *testing.T) {
 	}
 }
 
-func TestAListedKeyCanBeExplained(t *testing.T) {
-	const java = "\xac\xed\x00\x05t\x00\x09product:2"
+func TestAKeyIsExplainedAsItIsListed(t *testing.T) {
+	const java, javaText = "\xac\xed\x00\x05t\x00\x09product:2", `\xac\xed\x00\x05t\x00\x09product:2`
+	long := strings.Repeat("\xff", keyname.LongestName)
 	proxy := admintest.Busy(testenv.Redis(t))
-	proxy.Change(func(s *admintest.Snapshot) { s.HotKeys = []status.HotKey{{Key: java}, s.HotKeys[1]} })
+	proxy.Change(func(s *admintest.Snapshot) {
+		s.HotKeys = []status.HotKey{{Key: java}, s.HotKeys[1], {Key: "cart", DB: 3}, {Key: long}, {Key: "huge...#1", Cut: true, Rule: "*"}}
+		s.BigKeys = []status.BigKey{{Key: "cart"}, {Key: "product:2", DB: 1}}
+	})
 	p := serve(t, admin.Options{Source: proxy})
 
-	hot := fetch[[]api.HotKey](p, "/api/hotkeys")
-	if hot[0].Key != "product:2" {
-		t.Errorf("a Java key is shown as %q", hot[0].Key)
-	}
-	for _, query := range []url.Values{{"key": {hot[0].Exact}}, {"key": {hot[1].Key}, "db": {"2"}}} {
-		if e := fetch[api.Explanation](p, "/api/explain?"+query.Encode()); !e.Hot {
-			t.Errorf("%v names another key: %+v", query, e)
+	for _, c := range []struct {
+		key, db   string
+		want      api.Name
+		hot       bool
+		namesakes int
+	}{
+		{"product:2", "", api.Name{Key: "product:2", Exact: javaText}, true, 1},
+		{"product:2", "0", api.Name{Key: "product:2", Exact: javaText}, true, 1},
+		{javaText, "0", api.Name{Key: "product:2", Exact: javaText}, true, 0},
+		{"product:2", "1", api.Name{Key: "product:2", DB: 1}, false, 1},
+		{"cart", "", api.Name{Key: "cart", DB: 3}, true, 1},
+		{"cart", "0", api.Name{Key: "cart"}, false, 1},
+		{"cart", "5", api.Name{Key: "cart", DB: 5}, false, 2},
+		{"unlisted", "", api.Name{Key: "unlisted"}, false, 0},
+		{admintest.HostileKeyText, "", api.Name{Key: admintest.HostileKeyText, DB: 2}, true, 0},
+		{api.Text(long), "", api.Name{Key: api.Text(long)}, true, 0},
+	} {
+		query := url.Values{"key": {c.key}}
+		if c.db != "" {
+			query.Set("db", c.db)
 		}
+		if e := fetch[api.Explanation](p, "/api/explain?"+query.Encode()); e.Name != c.want || e.Hot != c.hot || len(e.Namesakes) != c.namesakes {
+			t.Errorf("%.40s in db %q: %.100v, hot %t, beside %.100v", c.key, c.db, e.Name, e.Hot, e.Namesakes)
+		}
+	}
+
+	p.expect(p.get("/api/explain?key=huge...%231"), http.StatusBadRequest, "give the whole name")
+	if cut := fetch[[]api.HotKey](p, "/api/hotkeys")[4]; !cut.Cut || cut.Rule != "" {
+		t.Errorf("a rule is given for a name that is not whole: %+v", cut)
 	}
 }
 

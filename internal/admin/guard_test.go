@@ -22,7 +22,7 @@ const (
 var (
 	guardedPaths = []string{
 		"/api/overview", "/api/hotkeys", "/api/hotkeys/past", "/api/bigkeys", "/api/families", "/api/expiries",
-		"/api/suggestions", "/api/redis", "/api/rules", "/api/explain?key=a", "/api/debug/pprof/goroutine",
+		"/api/expiries/bursts", "/api/suggestions", "/api/redis", "/api/rules", "/api/explain?key=a", "/api/debug/pprof/goroutine",
 	}
 	openPaths = []string{"/", "/web/js/main.js", "/metrics", "/healthz", "/readyz"}
 )

@@ -25,6 +25,7 @@ func (s *Server) routes(listener net.Addr) http.Handler {
 	guarded.Handle("GET /api/bigkeys", list(s.bigKeys))
 	guarded.Handle("GET /api/families", list(s.families))
 	guarded.Handle("GET /api/expiries", list(s.expiries))
+	guarded.Handle("GET /api/expiries/bursts", list(s.bursts))
 	guarded.Handle("GET /api/suggestions", endpoint(s.suggestions))
 	guarded.HandleFunc("GET /api/redis", s.redis)
 	guarded.Handle("GET /api/rules", endpoint(s.rules))

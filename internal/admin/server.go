@@ -30,7 +30,7 @@ const (
 	headerTimeout  = 5 * time.Second
 	requestTimeout = 30 * time.Second // a profile extends its own
 	idleTimeout    = 2 * time.Minute  // over the usual scrape intervals
-	maxHeaderBytes = 64 << 10         // which also bounds the key given to /api/explain
+	maxHeaderBytes = 128 << 10        // for a listed key of binary bytes, which take six each in /api/explain
 )
 
 // Options are what a Server needs. Source and Config are required.

@@ -1,16 +1,15 @@
 package admin
 
 import (
-	"errors"
 	"net/http"
 	"net/url"
 	"time"
 
 	"seawall/bigkey"
 	"seawall/internal/admin/api"
+	"seawall/internal/admin/forecast"
 	"seawall/internal/admin/history"
 	"seawall/internal/admin/suggest"
-	"seawall/internal/keyname"
 	"seawall/internal/source"
 	"seawall/internal/status"
 )
@@ -32,14 +31,16 @@ func (s *Server) overview(query url.Values) (api.Overview, error) {
 		Now:      time.Now(),
 		Shadow:   totals.Shadow,
 		Draining: s.draining.Load(),
-		Backend:  api.NewBackend(proxy.Backend()),
+		Backend:  s.health.Summary(proxy.Backend()),
 		Limits: api.Limits{
-			HotReads:    config.HotKeys.ReadsPerSecond,
-			BigBytes:    config.BigKeys.StringSize,
-			BigElements: config.BigKeys.Elements,
+			HotReads:           config.HotKeys.ReadsPerSecond,
+			BigBytes:           config.BigKeys.StringSize,
+			BigCollectionBytes: bigkey.CollectionSize(config.BigKeys),
+			BigElements:        config.BigKeys.Elements,
 		},
 		Totals:  api.NewTotals(&totals),
 		Stages:  s.history.Stages(),
+		Alarms:  s.history.Alarms(),
 		HotKeys: len(proxy.HotKeys()),
 		Samples: s.history.After(uint64(after), limit),
 
@@ -61,7 +62,13 @@ func (s *Server) bigKeys() []api.BigKey {
 
 func (s *Server) families() []api.Family { return api.Map(s.options.Source.Families(), api.NewFamily) }
 
-func (s *Server) expiries() []api.Expiry { return api.Map(s.options.Source.Expiries(), api.NewExpiry) }
+func (s *Server) expiries() []api.Expiry {
+	return forecast.Spans(s.options.Source.Expiries(), time.Now())
+}
+
+func (s *Server) bursts() []api.Expiry {
+	return forecast.Bursts(s.options.Source.Expiries(), s.history.UsualLoads(), time.Now())
+}
 
 func (s *Server) suggestions(url.Values) (api.Suggestions, error) {
 	return suggest.Rules(s.options.Source.Families(), s.config.Load().Rules), nil
@@ -90,16 +97,4 @@ func newFilter(f source.FilterStatus) api.Filter {
 		Rule: api.Text(f.Rule), Active: f.State == source.Ready, State: string(f.State), Problem: api.Prose(f.LastError),
 		IDs: f.IDs, Capacity: f.Capacity, Bytes: f.Bytes, Loaded: f.LastLoad,
 	}
-}
-
-func (s *Server) explain(query url.Values) (api.Explanation, error) {
-	if !query.Has("key") {
-		return api.Explanation{}, errors.New("key is required, as in /api/explain?key=product:1")
-	}
-	db, err := number(query, "db", 0)
-	if err != nil {
-		return api.Explanation{}, err
-	}
-	key := []byte(keyname.ParsePrintable(query.Get("key")))
-	return api.NewExplanation(s.options.Source.Explain(db, key), s.options.Source.Totals().Shadow), nil
 }

@@ -100,9 +100,9 @@ func TestTopOutlivesSeawallAndRestoresTheTerminal(t *testing.T) {
 func TestExplain(t *testing.T) {
 	cfg, _ := serve(t, admintest.Busy(testenv.Redis(t)))
 	output(t, &ExplainCommand{Key: "product:1"}, cfg, "product:* declares it as cache", "jitter: -10%", "(cache, protected from stampedes)", "hot: 12.4k reads/s", "storefront", "DEL is sent as UNLINK.")
-	output(t, &ExplainCommand{Key: "product:1", DB: 3}, cfg, "(db 3)", "none matches", "no traffic seen", "cold")
+	output(t, &ExplainCommand{Key: "product:1", DB: new(uint(3))}, cfg, "(db 3)", "See also  product:1 (db 0)", "none matches", "no traffic seen", "cold")
 	for _, spelling := range []string{admintest.HostileKey, admintest.HostileKeyText} {
-		output(t, &ExplainCommand{Key: spelling, DB: 2}, cfg, admintest.HostileKeyText, "hot: 150 reads/s")
+		output(t, &ExplainCommand{Key: spelling}, cfg, admintest.HostileKeyText+" (db 2)", "hot: 150 reads/s")
 	}
 }
 
@@ -147,7 +147,7 @@ func TestFlags(t *testing.T) {
 		Top     TopCommand     `cmd:""`
 		Explain ExplainCommand `cmd:""`
 	}
-	if _, err := kong.Must(&commands).Parse([]string{"explain", "a b", "--db", "4"}); err != nil || commands.Explain != (ExplainCommand{Key: "a b", DB: 4}) || commands.Top.Limit != 20 {
+	if _, err := kong.Must(&commands).Parse([]string{"explain", "a b", "--db", "4"}); err != nil || commands.Explain.Key != "a b" || *commands.Explain.DB != 4 || commands.Top.Limit != 20 {
 		t.Errorf("parsed %+v: %v", commands, err)
 	}
 }

@@ -17,7 +17,7 @@ import (
 // ExplainCommand says what a running Seawall does with one key, and why.
 type ExplainCommand struct {
 	Key string `arg:"" help:"The key. Write a byte that cannot be typed as \\xNN, and a leading dash as \\x2d."`
-	DB  uint   `name:"db" placeholder:"N" help:"The key's database (default: 0)."`
+	DB  *uint  `name:"db" placeholder:"N" help:"The key's database (default: the one in which it is listed as hot or big, or else 0)."`
 }
 
 // Run prints the explanation.
@@ -26,7 +26,11 @@ func (c *ExplainCommand) Run(ctx context.Context, cfg *conf.Config) error {
 }
 
 func (c *ExplainCommand) print(ctx context.Context, cfg *conf.Config, out io.Writer) error {
-	e, err := get[api.Explanation](ctx, cfg, "explain", url.Values{"key": {c.Key}, "db": {strconv.FormatUint(uint64(c.DB), 10)}})
+	query := url.Values{"key": {c.Key}}
+	if c.DB != nil {
+		query.Set("db", strconv.FormatUint(uint64(*c.DB), 10))
+	}
+	e, err := get[api.Explanation](ctx, cfg, "explain", query)
 	if err != nil {
 		return err
 	}
@@ -54,6 +58,9 @@ func (c *ExplainCommand) print(ctx context.Context, cfg *conf.Config, out io.Wri
 	}
 	section("Copy", cmp.Or(e.Copy, "none"))
 	section("Lease", cmp.Or(e.Lease, "none"))
+	section("See also", api.Map(e.Namesakes, func(name api.Name) string {
+		return fmt.Sprintf("%s (db %d)", cmp.Or(name.Exact, name.Key), name.DB)
+	})...)
 	_, err = io.WriteString(out, text.String())
 	return err
 }
@@ -92,6 +99,9 @@ func describeHeat(e api.Explanation) string {
 	}
 	if e.Hot {
 		state = "hot"
+	}
+	if e.Heat.Reads == 0 {
+		return fmt.Sprintf("%s: %s writes/s, and no reads", state, count(e.Heat.Writes))
 	}
 	return fmt.Sprintf("%s: %s reads/s, %s writes/s, %s %s locally", state, count(e.Heat.Reads), count(e.Heat.Writes), localShare(*e.Heat), served)
 }

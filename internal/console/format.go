@@ -52,7 +52,7 @@ func describeClient(client api.Client) string {
 
 func describeStage(stage api.Stage) string {
 	switch stage.State {
-	case api.StageIdle:
+	case api.StageIdle, api.StageUnclear:
 		return missing
 	case api.StageSlow:
 		return fmt.Sprintf("%.2f ms SLOW", stage.P99MS)

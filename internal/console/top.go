@@ -113,7 +113,7 @@ func (v *topView) render(keyWidth int) string {
 	var text strings.Builder
 	v.summarise(&text)
 	if v.overview.HotKeys == 0 && len(v.keys) == 0 {
-		fmt.Fprintf(&text, "No key is hot. A key is hot from %d reads a second.\n", v.overview.Limits.HotReads)
+		fmt.Fprintf(&text, "No key is hot. A key is hot from %d commands a second.\n", v.overview.Limits.HotReads)
 		return text.String()
 	}
 
@@ -166,8 +166,21 @@ func problems(overview api.Overview) (lines []string) {
 		lines = append(lines, "No Redis primary is known. Seawall's log says why.")
 	}
 	for _, node := range overview.Backend.Nodes {
-		if !node.Up {
+		switch {
+		case !node.Up:
 			lines = append(lines, fmt.Sprintf("Redis at %s is DOWN: %s", node.Addr, node.Problem))
+		case node.SilentSeconds > 0:
+			lines = append(lines, fmt.Sprintf("Redis at %s has not answered for %.0f s.", node.Addr, node.SilentSeconds))
+		case node.Refusal != "":
+			lines = append(lines, fmt.Sprintf("Redis at %s refuses writes with %s.", node.Addr, node.Refusal))
+		}
+	}
+	for _, alarm := range overview.Alarms {
+		switch alarm.Kind {
+		case api.AlarmErrors:
+			lines = append(lines, fmt.Sprintf("Clients are getting %s errors a second.", count(alarm.Rate)))
+		case api.AlarmLoads:
+			lines = append(lines, fmt.Sprintf("%s misses a second are reaching the database.", count(alarm.Rate)))
 		}
 	}
 	if overview.ReloadProblem != "" {

@@ -12,7 +12,7 @@ type Source interface {
 	BigKeys() []BigKey // biggest first
 	Families() []Family
 	Rules() []Rule
-	Expiries() []Expiry
+	Expiries() []Expiry // in order, without the seconds in which nothing expires
 	Explain(db int, key []byte) Explanation
 }
 
@@ -95,10 +95,11 @@ type Capabilities struct {
 // HotKey is a key that is hot now.
 type HotKey struct {
 	Key           string
+	Cut           bool // Key is not the whole name, so nothing can be concluded from it
 	DB            int
 	Reads, Writes float64 // in the last second
 	Local         float64 // reads of the last second answered without a backend command of their own
-	Size          int64   // bytes of the last reply; 0 if unknown
+	Size          int64   // bytes of content in the last reply; 0 if unknown
 	Node          string
 	Rule          string // the glob that declares it; empty for an undeclared key
 	Since         time.Time
@@ -114,12 +115,16 @@ type ClientShare struct {
 // BigKey is a key over the size limits.
 type BigKey struct {
 	Key      string
+	Cut      bool // as in HotKey
 	DB       int
 	Type     string // "string", "hash", "list", "set", "zset" or "stream"
 	Bytes    int64  // 0 if unknown
 	Elements int64  // 0 if unknown, or for a string
 	Node     string
 	Seen     time.Time
+
+	Estimated bool // Bytes comes from some of the elements
+	Changed   bool // it was written after Seen, and could not be measured again
 }
 
 // Family is the keys of one shape.
@@ -150,10 +155,12 @@ type Rule struct {
 	Settings []string // those that act, as "jitter: -10%"
 }
 
-// Expiry is how many keys, of those whose TTL was seen, expire in one span ahead. Spans are in order, without gaps.
+// Expiry is how many keys, of those whose TTL was seen, expire in one second ahead.
 type Expiry struct {
-	In, Span time.Duration
+	At       time.Time
 	Keys     uint64
+	Defended uint64 // how many would without shadow mode
+	Samples  uint64 // the keys from which Keys is estimated: all of them, unless there are very many
 }
 
 // Explanation is all that Seawall knows of one key.

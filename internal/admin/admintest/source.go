@@ -61,8 +61,11 @@ func Busy(redis *testenv.RedisServer) *Source {
 			{Shape: "page:*", Verdict: "cache", FillTime: 80 * time.Millisecond, Placeholder: []byte("no-such-page"), WritePlaceholder: true},
 			{Shape: "session:*", Verdict: "state", Kind: "login", Evidence: []string{HostileKey}},
 		},
-		Rules:    []status.Rule{{Match: "product:*", Cache: true, Matched: true, Commands: 900, Settings: []string{"jitter: -10%"}}, {Match: "prodcut:*", Cache: true}},
-		Expiries: []status.Expiry{{Span: time.Minute, Keys: 30}, {In: time.Minute, Span: time.Minute, Keys: 90000}},
+		Rules: []status.Rule{{Match: "product:*", Cache: true, Matched: true, Commands: 900, Settings: []string{"jitter: -10%"}}, {Match: "prodcut:*", Cache: true}},
+		Expiries: []status.Expiry{
+			{At: time.Now().Add(time.Hour), Keys: 30, Defended: 30, Samples: 30},
+			{At: time.Now().Add(150 * time.Minute), Keys: 90000, Defended: 110, Samples: 90000},
+		},
 	}}
 }
 

@@ -27,6 +27,10 @@ type Node struct {
 	Tracking bool      `json:"tracking"`
 	Unlink   bool      `json:"unlink"`
 	Health   *Health   `json:"health,omitempty"` // in /api/redis, once the node has been asked
+
+	// These come from asking the node, so they show also while no client sends it anything.
+	SilentSeconds float64 `json:"silent_seconds,omitzero"` // for how long it has left a question unanswered
+	Refusal       string  `json:"refusal,omitempty"`       // the error with which it has lately refused writes, such as OOM
 }
 
 // NewBackend makes a snapshot printable.

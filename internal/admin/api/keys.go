@@ -5,6 +5,7 @@
 package api
 
 import (
+	"cmp"
 	"time"
 
 	"seawall/internal/keyname"
@@ -15,17 +16,21 @@ import (
 type Name struct {
 	Key   string `json:"key"`             // decoded, if it is Java-serialised
 	Exact string `json:"exact,omitempty"` // its very bytes, escaped, when decoding changed it
+	Cut   bool   `json:"cut,omitempty"`   // the name was too long to keep, and this is its start and a mark
 	DB    int    `json:"db"`
 }
 
 // NewName makes a key printable.
-func NewName(db int, key string) Name {
-	name := Name{Key: keyname.Printable(key), DB: db}
+func NewName(db int, key string, cut bool) Name {
+	name := Name{Key: keyname.Printable(key), Cut: cut, DB: db}
 	if exact := Text(key); exact != name.Key {
 		name.Exact = exact
 	}
 	return name
 }
+
+// Bytes returns the key as Redis has it.
+func (n Name) Bytes() []byte { return []byte(keyname.ParsePrintable(cmp.Or(n.Exact, n.Key))) }
 
 // HotKey is a key that is hot now.
 type HotKey struct {
@@ -50,8 +55,11 @@ type Client struct {
 
 // NewHotKey makes a snapshot printable.
 func NewHotKey(k status.HotKey) HotKey {
+	if k.Cut { // these were found from the name
+		k.Node, k.Rule = "", ""
+	}
 	return HotKey{
-		Name: NewName(k.DB, k.Key), Reads: k.Reads, Writes: k.Writes, Local: k.Local, Bytes: k.Size,
+		Name: NewName(k.DB, k.Key, k.Cut), Reads: k.Reads, Writes: k.Writes, Local: k.Local, Bytes: k.Size,
 		Node: Text(k.Node), Rule: Text(k.Rule), Since: k.Since,
 		Clients: Map(k.Clients, func(c status.ClientShare) Client {
 			return Client{Addr: Text(c.Addr), Name: Text(c.Name), Share: c.Share}
@@ -74,13 +82,19 @@ type BigKey struct {
 	Node     string    `json:"node"`
 	Seen     time.Time `json:"seen,omitzero"`
 	Advice   string    `json:"advice"`
+
+	Estimated bool `json:"estimated,omitempty"` // Bytes comes from some of the elements
+	Changed   bool `json:"changed,omitempty"`   // it was written after Seen, and could not be measured again
 }
 
 // NewBigKey makes a snapshot printable.
 func NewBigKey(k status.BigKey, advice string) BigKey {
+	if k.Cut {
+		k.Node = ""
+	}
 	return BigKey{
-		Name: NewName(k.DB, k.Key), Type: k.Type, Bytes: k.Bytes, Elements: k.Elements,
-		Node: Text(k.Node), Seen: k.Seen, Advice: advice,
+		Name: NewName(k.DB, k.Key, k.Cut), Type: k.Type, Bytes: k.Bytes, Elements: k.Elements,
+		Node: Text(k.Node), Seen: k.Seen, Advice: advice, Estimated: k.Estimated, Changed: k.Changed,
 	}
 }
 
@@ -129,14 +143,12 @@ func NewRule(r status.Rule) Rule {
 
 // Expiry is how many keys expire in one span ahead.
 type Expiry struct {
-	InSeconds   float64 `json:"in_seconds"`
-	SpanSeconds float64 `json:"span_seconds"`
-	Keys        uint64  `json:"keys"`
-}
-
-// NewExpiry converts a snapshot.
-func NewExpiry(e status.Expiry) Expiry {
-	return Expiry{InSeconds: e.In.Seconds(), SpanSeconds: e.Span.Seconds(), Keys: e.Keys}
+	At           time.Time `json:"at"`
+	InSeconds    float64   `json:"in_seconds"`
+	SpanSeconds  float64   `json:"span_seconds"`
+	Keys         uint64    `json:"keys"`
+	Peak         uint64    `json:"peak"`          // keys in its busiest second
+	DefendedPeak uint64    `json:"defended_peak"` // what that would be without shadow mode
 }
 
 // Explanation is all that Seawall knows of one key.
@@ -153,12 +165,14 @@ type Explanation struct {
 	Copy     string   `json:"copy"`
 	Lease    string   `json:"lease"`
 	Node     string   `json:"node"`
+
+	Namesakes []Name `json:"namesakes"` // other listed keys that are shown under the same name
 }
 
 // NewExplanation makes a snapshot printable.
 func NewExplanation(e status.Explanation, shadow bool) Explanation {
 	return Explanation{
-		Name: NewName(e.DB, e.Key), Shadow: shadow, Declared: e.Declared, Rule: optional(e.Rule, NewRule),
+		Name: NewName(e.DB, e.Key, false), Shadow: shadow, Declared: e.Declared, Rule: optional(e.Rule, NewRule),
 		Shape: Text(e.Shape), Family: optional(e.Family, NewFamily), Actions: Map(e.Actions, Prose),
 		Hot: e.Hot, Heat: optional(e.Heat, NewHotKey), Copy: Prose(e.Copy), Lease: Prose(e.Lease), Node: Text(e.Node),
 	}

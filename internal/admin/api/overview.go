@@ -17,6 +17,7 @@ type Overview struct {
 	Limits   Limits    `json:"thresholds"`
 	Totals   Totals    `json:"totals"`
 	Stages   Stages    `json:"stages"`
+	Alarms   []Alarm   `json:"alarms"`
 	HotKeys  int       `json:"hot_keys"`
 	Samples  []Sample  `json:"samples"`
 
@@ -26,9 +27,10 @@ type Overview struct {
 
 // Limits are the thresholds from which a key is hot or big.
 type Limits struct {
-	HotReads    int   `json:"hot_reads"`
-	BigBytes    int64 `json:"big_bytes"`
-	BigElements int64 `json:"big_elements"`
+	HotReads           int   `json:"hot_reads"`
+	BigBytes           int64 `json:"big_bytes"`
+	BigCollectionBytes int64 `json:"big_collection_bytes"`
+	BigElements        int64 `json:"big_elements"`
 }
 
 // Totals are counts since start.
@@ -97,12 +99,25 @@ type Stages struct {
 type Stage struct {
 	Latency
 	UsualP99MS float64 `json:"usual_p99_ms"` // 0 until there is enough history
-	State      string  `json:"state"`        // StageIdle, StageOK or StageSlow
+	State      string  `json:"state"`        // one of those below
 }
 
 // The states of a stage.
 const (
-	StageIdle = "idle"
-	StageOK   = "ok"
-	StageSlow = "slow"
+	StageIdle    = "idle"
+	StageOK      = "ok"
+	StageSlow    = "slow"
+	StageUnclear = "unclear" // a few were slow, but too few to tell
+)
+
+// Alarm is something wrong with the traffic of the last few seconds.
+type Alarm struct {
+	Kind string  `json:"kind"`
+	Rate float64 `json:"rate"`
+}
+
+// The kinds of alarm.
+const (
+	AlarmErrors = "errors" // clients get error replies
+	AlarmLoads  = "loads"  // many misses reach the database
 )

@@ -63,11 +63,11 @@ func TestEveryViewUnderTheDemosTraffic(t *testing.T) {
 	if strings.Contains(evaluate[string](p, "document.body.innerText"), "secret") {
 		t.Error("a value is shown")
 	}
-	p.click("dialog [data-close]")
+	p.closePanel()
 	cool()
 	p.do(chromedp.SendKeys(chromedp.CSS("input[name=key]"), "product:1\r"))
 	p.shows("dialog[open]", "product:* declares it as cache")
-	p.click("dialog [data-close]")
+	p.closePanel()
 
 	p.visit("bigkeys")
 	p.shows("tr", "feed:orders", "list")

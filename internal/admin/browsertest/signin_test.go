@@ -31,7 +31,7 @@ func TestAnOperatorSignsInWithARedisLoginOrTheToken(t *testing.T) {
 	p.tolerated = "401"
 
 	p.signIn("ops", "guess")
-	p.shows("[role=alert]", "neither admin_token nor a Redis login")
+	p.shows("#signin [role=alert]", "neither admin_token nor a Redis login")
 	p.signIn("ops", "pässwörd")
 	p.shows("main", hottest)
 	if stored := evaluate[string](p, "JSON.stringify([sessionStorage, localStorage, document.cookie])"); strings.Contains(stored, "sswörd") {
@@ -43,7 +43,7 @@ func TestAnOperatorSignsInWithARedisLoginOrTheToken(t *testing.T) {
 
 	p.click("#signout")
 	p.signIn("", "pw")
-	p.shows("[role=alert]", "Redis does not answer")
+	p.shows("#signin [role=alert]", "Redis does not answer")
 	p.signIn("", "open-sesame")
 	p.shows("main", "product:1")
 

@@ -26,7 +26,7 @@ func TestThePageFollowsAProxyThroughItsStates(t *testing.T) {
 	p.tolerated = "net::ERR_"
 	port.Stop()
 	p.shows("#link", "Disconnected")
-	p.shows("#banners", "Seawall does not answer", "The figures below are from")
+	p.shows("#alarm", "Seawall does not answer", "The figures below are from")
 
 	proxy, redis := admintest.Busy(testenv.Redis(t)), testenv.Redis(t, "--slowlog-log-slower-than", "0", "--maxmemory", "64mb")
 	// The slow log is then switched off, or the dashboard's own polling would push the SET out of it.
@@ -40,7 +40,8 @@ func TestThePageFollowsAProxyThroughItsStates(t *testing.T) {
 	port.ReloadFailed(errors.New("line 3: unknown key"))
 	p.shows("footer", "Seawall new")
 	p.shows("#banners", "Shadow mode", "line 3: unknown key", "The change to listen is not in force")
-	p.shows("main", "90k keys expire together in 1 min")
+	p.shows("main", "90,000 keys expire together in 2 h")
+	p.shows("tr", "90,000", "110") // with the defences on
 	p.visit("overview")
 	p.shows("main", "1 of 2 Redis primaries is down", "75% would have been avoided", "What the defences would have done")
 	p.visit("redis")

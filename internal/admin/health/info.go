@@ -39,6 +39,9 @@ func (i info) whole(name string) int64 {
 	return n
 }
 
+// errors counts the replies with an error code, which Redis reports since 6.2.
+func (i info) errors(code string) int64 { return pairs(i["errorstat_"+code], ",", "=").whole("count") }
+
 // known drops what is missing, and the negative rates that a restart or CONFIG RESETSTAT gives.
 func known(n float64) *float64 {
 	if math.IsNaN(n) || math.IsInf(n, 0) || n < 0 {

@@ -2,6 +2,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -13,7 +14,9 @@ import (
 )
 
 const (
-	pollInterval = time.Second
+	// With these two, and a page that asks each second, a frozen node shows within three.
+	pollInterval = 500 * time.Millisecond
+	silentAfter  = time.Second
 	// interest is how long a node is polled after the last report. Unwatched, a fleet of sidecars costs Redis nothing.
 	interest = 30 * time.Second
 	// firstWait is how long the report that starts the polling waits for it, so that a single call gets figures.
@@ -37,6 +40,9 @@ type watch struct {
 	wanted clock.Time
 	latest *api.Health   // never changed once stored
 	ready  chan struct{} // closed after the first poll
+
+	unanswered clock.Time // since when, or 0
+	refusal    string
 }
 
 // New returns a monitor that signs in with the backend's credentials. It connects only once asked for a report.
@@ -56,12 +62,29 @@ func (m *Monitor) Report(ctx context.Context, backend status.Backend) api.Backen
 		}
 	}
 
+	return m.describe(backend, true)
+}
+
+// Summary adds to a snapshot only whether each node answers, and takes writes. It does not wait.
+func (m *Monitor) Summary(backend status.Backend) api.Backend {
+	m.want(backend.Nodes)
+	return m.describe(backend, false)
+}
+
+func (m *Monitor) describe(backend status.Backend, withHealth bool) api.Backend {
 	report := api.NewBackend(backend)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for i, node := range backend.Nodes {
-		if w := m.watches[node.Addr]; w != nil {
-			report.Nodes[i].Health = w.latest
+	for i := range report.Nodes {
+		node, w := &report.Nodes[i], m.watches[backend.Nodes[i].Addr]
+		if w == nil {
+			continue
+		}
+		if silence := m.clock.Now().Sub(w.unanswered); w.unanswered != 0 && silence >= silentAfter {
+			node.SilentSeconds = silence.Truncate(time.Second).Seconds()
+		}
+		if node.Refusal = w.refusal; withHealth {
+			node.Health = w.latest
 		}
 	}
 	return report
@@ -93,10 +116,16 @@ func (m *Monitor) poll(node status.Node, w *watch) {
 	announce := sync.OnceFunc(func() { close(w.ready) })
 	due := make(chan struct{}, 1)
 	for {
-		health := p.read(m.ctx, m.clock)
+		m.mu.Lock()
+		w.unanswered = cmp.Or(w.unanswered, m.clock.Now())
+		m.mu.Unlock()
+		health, answered := p.read(m.ctx, m.clock)
 		timer := m.clock.AfterFunc(pollInterval, func() { due <- struct{}{} })
 		m.mu.Lock()
-		w.latest = &health
+		w.latest, w.refusal = &health, p.refusal(m.clock.Now())
+		if answered {
+			w.unanswered = 0
+		}
 		m.mu.Unlock()
 		announce()
 

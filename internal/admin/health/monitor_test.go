@@ -143,6 +143,44 @@ func TestAFrozenNodeHoldsUpNoOther(t *testing.T) {
 	})
 }
 
+func TestAnIdleNodeThatFreezesIsSaidToBeSilent(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	r := watch(t, conf.Backend{}, server)
+	silence := func() float64 { return r.monitor.Summary(r.backend).Nodes[0].SilentSeconds }
+	r.next(nil, 0)
+	server.Freeze()
+	testenv.Eventually(t, "silence", func() bool {
+		r.clock.Jump(100 * time.Millisecond)
+		return silence() > 0
+	})
+	server.Thaw()
+	testenv.Eventually(t, "an answer", func() bool {
+		r.clock.Jump(100 * time.Millisecond)
+		return silence() == 0
+	})
+}
+
+func TestRefusedWritesAreReportedUntilTheyStop(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t, "--maxmemory", "1")
+	conn, r := testenv.Dial(t, server.Addr), watch(t, conf.Backend{}, server)
+	conn.Do("SET", "long", "ago")
+	var health *api.Health
+	expect := func(step time.Duration, want string) {
+		t.Helper()
+		health = r.next(health, step)
+		if got := r.monitor.Summary(r.backend).Nodes[0].Refusal; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	expect(0, "")
+	conn.Do("SET", "k", "v")
+	expect(time.Second, "OOM")
+	expect(5*time.Second, "OOM")
+	expect(6*time.Second, "")
+}
+
 func TestOneConnectionIsHeldAndOnlyWhileSomebodyLooks(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t)

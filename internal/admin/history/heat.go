@@ -12,8 +12,10 @@ import (
 const (
 	// MaxFollowed is how many of the hottest keys have a trend and can enter the past.
 	MaxFollowed = 100
-	// MaxPast is how many cooled keys are remembered.
+	// MaxPast is how many spells are remembered.
 	MaxPast = 100
+	// MaxSpells is how many of those may be of one key.
+	MaxSpells = 5
 	// TrendSeconds is the length of a sparkline.
 	TrendSeconds = 60
 )
@@ -32,7 +34,7 @@ type spell struct {
 
 type heat struct {
 	current map[keyID]*spell
-	past    []*spell // latest first, one for each key
+	past    []*spell // latest first
 }
 
 func rateOf(k status.HotKey) float64 { return k.Reads + k.Writes }
@@ -75,7 +77,7 @@ func (h *heat) record(hot []status.HotKey, now time.Time) {
 const pastSpan = time.Hour
 
 // remember keeps the spell for the post-mortem. Keys that hover at the threshold cool every few seconds, and must
-// not push out the key that caused the incident: so the least goes first, and a key keeps its greatest spell.
+// not push out the key that caused the incident: so the least goes first.
 func (h *heat) remember(s *spell) {
 	weight := func(other *spell) float64 {
 		if s.until.Sub(other.until) > pastSpan {
@@ -83,22 +85,23 @@ func (h *heat) remember(s *spell) {
 		}
 		return rateOf(other.peak)
 	}
-	if i := slices.IndexFunc(h.past, func(other *spell) bool { return other.id() == s.id() }); i >= 0 {
-		if weight(h.past[i]) > weight(s) {
-			return
-		}
-		h.past = slices.Delete(h.past, i, i+1)
-	}
 	h.past = slices.Insert(h.past, 0, s)
-	if len(h.past) > MaxPast {
-		least := 0
+	trim := func(most int, among func(*spell) bool) {
+		least, count := 0, 0
 		for i, other := range h.past {
-			if weight(other) <= weight(h.past[least]) {
+			if !among(other) {
+				continue
+			}
+			if count++; weight(other) <= weight(h.past[least]) {
 				least = i
 			}
 		}
-		h.past = slices.Delete(h.past, least, least+1)
+		if count > most {
+			h.past = slices.Delete(h.past, least, least+1)
+		}
 	}
+	trim(MaxSpells, func(other *spell) bool { return other.id() == s.id() })
+	trim(MaxPast, func(*spell) bool { return true })
 }
 
 // WithTrend makes a hot key printable and adds its recent rates.
@@ -112,7 +115,7 @@ func (h *History) WithTrend(key status.HotKey) api.HotKey {
 	return row
 }
 
-// PastHotKeys returns the keys that have cooled, latest first.
+// PastHotKeys returns the spells that have ended, latest first.
 func (h *History) PastHotKeys() []api.PastHotKey {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"seawall/internal/admin/api"
+	"seawall/internal/command"
 	"seawall/internal/status"
 )
 
@@ -32,6 +33,7 @@ type History struct {
 type second struct {
 	sample                 api.Sample
 	proxy, redis, database counts
+	writes                 float64
 }
 
 // New starts a history at now.
@@ -92,6 +94,7 @@ func between(before, after *status.Totals, elapsed time.Duration) second {
 		proxy:    growth(&before.ProxyTime, &after.ProxyTime),
 		redis:    growth(&before.BackendTime, &after.BackendTime),
 		database: growth(&before.FillTime, &after.FillTime),
+		writes:   rate(writes(before), writes(after)),
 	}
 	s.sample = api.Sample{
 		Requests: rate(commands(before), commands(after)),
@@ -116,6 +119,15 @@ func between(before, after *status.Totals, elapsed time.Duration) second {
 }
 
 func commands(t *status.Totals) uint64 { return sum(slices.Collect(maps.Values(t.Commands))) }
+
+func writes(t *status.Totals) (total uint64) {
+	for _, spec := range command.Specs() {
+		if spec.Has(command.Write) {
+			total += t.Commands[spec.Name]
+		}
+	}
+	return total
+}
 
 func sum(numbers []uint64) (total uint64) {
 	for _, n := range numbers {

@@ -150,3 +150,64 @@ func TestKeysAtTheThresholdDoNotPushOutAnIncident(t *testing.T) {
 		t.Error("an old peak still keeps newer keys out")
 	}
 }
+
+func TestEachSpellOfAKeyIsRememberedWithItsClient(t *testing.T) {
+	r := newRig()
+	spell := func(reads float64, client string) {
+		r.run(2, hot(status.HotKey{Key: "a", Reads: reads, Clients: []status.ClientShare{{Name: client}}}))
+		r.run(1, hot())
+	}
+	clients := func() []string {
+		return api.Map(r.PastHotKeys(), func(k api.PastHotKey) string { return k.Clients[0].Name })
+	}
+	spell(9000, "crawler")
+	spell(300, "batch")
+	if got := clients(); !slices.Equal(got, []string{"batch", "crawler"}) {
+		t.Errorf("%v", got)
+	}
+	for range 2 * history.MaxSpells {
+		spell(101, "shop")
+	}
+	if got := clients(); !slices.Equal(got, []string{"shop", "shop", "shop", "batch", "crawler"}) {
+		t.Errorf("%v", got)
+	}
+}
+
+func TestOneLateWriteDoesNotBlameTheDatabase(t *testing.T) {
+	r := newRig()
+	r.run(1, func(s *admintest.Snapshot) { timed(&s.Totals.FillTime, 3*time.Second, 1) })
+	if got := r.Stages().Database; got.State != api.StageUnclear {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestAlarms(t *testing.T) {
+	type traffic struct{ seconds, hits, loads, writes, errors uint64 }
+	for name, c := range map[string]struct {
+		phases []traffic
+		want   string
+	}{
+		"misses from none":               {[]traffic{{600, 5000, 0, 0, 0}, {60, 5000, 1200, 0, 0}}, "[{loads 1200}]"},
+		"misses since the start":         {[]traffic{{60, 0, 1200, 0, 0}}, "[{loads 1200}]"},
+		"a second of misses":             {[]traffic{{600, 5000, 0, 0, 0}, {1, 5000, 1200, 0, 0}}, "[]"},
+		"a start under ordinary misses":  {[]traffic{{4, 5000, 500, 500, 0}}, "[]"},
+		"lookups that always miss":       {[]traffic{{600, 0, 1200, 0, 0}}, "[]"},
+		"a surge that has ended":         {[]traffic{{60, 50, 0, 0, 0}, {9, 50, 1200, 0, 0}, {3, 50, 0, 0, 0}}, "[]"},
+		"every write fails, among reads": {[]traffic{{3, 5000, 0, 20, 20}}, "[{errors 20}]"},
+		"every write of a few fails":     {[]traffic{{3, 0, 0, 1, 1}}, "[{errors 1}]"},
+		"a few errors":                   {[]traffic{{60, 5000, 0, 500, 20}}, "[]"},
+		"a pool connects":                {[]traffic{{1, 0, 0, 0, 50}, {4, 100, 0, 0, 0}}, "[]"},
+	} {
+		r := newRig()
+		for _, phase := range c.phases {
+			r.run(int(phase.seconds), func(s *admintest.Snapshot) {
+				t := &s.Totals
+				t.Hits, t.Loads, t.Errors = t.Hits+phase.hits, t.Loads+phase.loads, t.Errors+phase.errors
+				t.Commands = map[string]uint64{"get": t.Hits + t.Loads, "set": t.Commands["set"] + phase.writes}
+			})
+		}
+		if got := fmt.Sprint(r.Alarms()); got != c.want {
+			t.Errorf("%s: %s, want %s", name, got, c.want)
+		}
+	}
+}

@@ -15,12 +15,17 @@ const (
 )
 
 // tolerance bounds the comparison with the usual latency: under harmless a stage is never slow, over harmful always.
-type tolerance struct{ harmless, harmful time.Duration }
+type tolerance struct {
+	harmless, harmful time.Duration
+	fewest            uint64 // slow events from which the stage is slow
+}
 
 var (
-	proxyTolerance    = tolerance{5 * time.Millisecond, 25 * time.Millisecond}
-	redisTolerance    = tolerance{10 * time.Millisecond, 50 * time.Millisecond}
-	databaseTolerance = tolerance{250 * time.Millisecond, time.Second} // past the default wait, parked readers give up
+	proxyTolerance = tolerance{5 * time.Millisecond, 25 * time.Millisecond, 1}
+	redisTolerance = tolerance{10 * time.Millisecond, 50 * time.Millisecond, 1}
+	// Past the default wait, parked readers give up. A write long after a miss need not be a load at all, so it takes
+	// several to blame the database.
+	databaseTolerance = tolerance{250 * time.Millisecond, time.Second, 5}
 )
 
 // Stages says whether the proxy, Redis or the database is slow.
@@ -56,6 +61,8 @@ func judge(seconds []second, limits tolerance, pick func(*second) (*counts, api.
 	switch {
 	case stage.P99MS == 0:
 		stage.State = api.StageIdle
+	case stage.P99MS > limit && recent.over(limit) < limits.fewest:
+		stage.State = api.StageUnclear
 	case stage.P99MS > limit:
 		stage.State = api.StageSlow
 	}
@@ -76,6 +83,15 @@ func (c *counts) add(other *counts) {
 	for i := range c {
 		c[i] += other[i]
 	}
+}
+
+// over counts the events in the buckets that reach past a limit.
+func (c *counts) over(limitMS float64) uint64 {
+	first := 0
+	for first < len(status.Bounds) && api.Milliseconds(status.Bounds[first]) <= limitMS {
+		first++
+	}
+	return sum(c[first:])
 }
 
 func (c *counts) latency() api.Latency {

@@ -4,7 +4,12 @@ const TIMEOUT_MS = 4000;
 const SESSION = "seawall-session"; // in sessionStorage, which ends with the tab and which no other port can read
 
 /** Fetches one resource under /api/. A refusal is thrown with its `status`, and the server's own words in `reason`. */
-export const get = (path) => call(path, "GET", { "Seawall-Session": session() });
+export async function get(path) {
+  const sent = session();
+  const body = await call(path, "GET", { "Seawall-Session": sent });
+  if (sent !== session()) throw new Error("the session has ended"); // an answer must not outlive a sign-out
+  return body;
+}
 
 async function call(path, method, headers) {
   // Relative to the page, so that a reverse proxy may serve it under a prefix.

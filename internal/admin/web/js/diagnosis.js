@@ -1,43 +1,43 @@
 // Says in one line what is wrong, worst first.
 
-import { count, millis, plural, rate, span, sum } from "./format.js";
+import { count, millis, span, whole } from "./format.js";
+import { outageOf } from "./outage.js";
 
-const ERROR_SHARE = 0.05; // of requests; below it, errors are an application's ordinary NOSCRIPT and WRONGTYPE
-const ERROR_SECONDS = 3; // of the last five: a pool that connects meets a second of refused handshake options
-const BURST_FLOOR = 100; // keys a second, under which no database notices
-const BURST_FACTOR = 5; // times the usual loads
+const REFUSALS = {
+  OOM: "Redis is out of memory, and refuses writes",
+  MISCONF: "Redis cannot save to disk, and refuses writes",
+  NOREPLICAS: "Redis has too few replicas, and refuses writes",
+  READONLY: "Redis is a replica, and refuses writes",
+};
+
+// In this order because a stalled stage also lengthens the times measured for those after it.
+const SLOW_STAGES = {
+  proxy: (times) => `Seawall is slow: ${times}`,
+  redis: (times) => `Redis is slow: ${times}`,
+  database: (times) => `The database is slow: ${times}`,
+};
+
+const ALARMS = {
+  errors: (rate) => `Clients are getting ${count(rate)} errors a second`,
+  loads: (rate) => `${count(rate)} misses a second are reaching the database`,
+};
 
 /** Returns [tone, headline]. */
-export function diagnose({ overview, samples, expiries }) {
-  const { backend, stages } = overview;
-  const down = backend.nodes.filter((node) => !node.up);
-  if (!backend.ready) return ["bad", "Redis is unreachable"];
-  if (down.length > 0) return ["bad", `${down.length} of ${backend.nodes.length} Redis primaries ${down.length === 1 ? "is" : "are"} down: ${down[0].addr}`];
+export function diagnose({ overview: { backend, stages, alarms }, samples, bursts }) {
+  const outage = outageOf(backend);
+  if (outage) return ["bad", outage.title];
+  const refusing = backend.nodes.find((node) => node.refusal);
+  if (refusing) return ["bad", REFUSALS[refusing.refusal]];
 
-  // In this order because a stalled stage also lengthens the times measured for those after it.
-  for (const [name, stage] of [["Seawall", stages.proxy], ["Redis", stages.redis], ["The database", stages.database]]) {
-    if (stage.state !== "slow") continue;
-    return ["bad", `${name} is slow: p99 ${millis(stage.p99_ms)}${stage.usual_p99_ms ? `, usually ${millis(stage.usual_p99_ms)}` : ""}`];
+  for (const [id, sentence] of Object.entries(SLOW_STAGES)) {
+    const { state, p99_ms: p99, usual_p99_ms: usual } = stages[id];
+    if (state === "slow") return ["bad", sentence(usual ? `p99 ${millis(p99)}, usually ${millis(usual)}` : `p99 ${millis(p99)}`)];
   }
-
-  const recent = samples.slice(-5);
-  const failing = recent.filter((sample) => sample.errors > Math.max(1, sample.requests * ERROR_SHARE));
-  if (failing.length >= ERROR_SECONDS) return ["warn", `Clients are getting errors: ${rate(failing.at(-1).errors)}`];
-
-  const burst = expiries.find(burstTest(samples));
-  if (burst) return ["warn", describeBurst(burst)];
-  return recent.some((sample) => sample.requests > 0) ? ["good", "Nothing is slow"] : ["quiet", "Waiting for traffic"];
+  if (alarms.length > 0) return ["warn", ALARMS[alarms[0].kind](alarms[0].rate)];
+  if (bursts.length > 0) return ["warn", describeBurst(bursts[0])];
+  return samples.slice(-5).some((sample) => sample.requests > 0) ? ["good", "Nothing is slow"] : ["quiet", "Waiting for traffic"];
 }
 
-export const expiryRate = (expiry) => expiry.keys / expiry.span_seconds;
-
-/** Returns a test for spans whose keys, were they all read, would multiply the database's usual load. */
-export function burstTest(samples) {
-  const usualLoads = sum(samples.map((sample) => sample.loads ?? 0)) / Math.max(samples.length, 1);
-  return (expiry) => expiryRate(expiry) >= Math.max(BURST_FLOOR, BURST_FACTOR * usualLoads);
-}
-
-export function describeBurst({ keys, in_seconds: ahead, span_seconds: length }) {
-  const subject = keys < 10_000 ? plural(keys, "key") : `${count(keys)} keys`;
-  return ahead > 0 ? `${subject} expire together in ${span(ahead)}` : `${subject} expire in the next ${span(length)}`;
+export function describeBurst({ keys, in_seconds: ahead }) {
+  return ahead > 0 ? `${whole(keys)} keys expire together in ${span(ahead)}` : `${whole(keys)} keys are expiring together now`;
 }

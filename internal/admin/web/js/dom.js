@@ -23,16 +23,27 @@ export function patch(parent, ...children) {
   patchChildren(parent, h("div", null, children));
 }
 
+// A child with a data-row keeps its element wherever it moves in a list. Others are matched by their order.
 function patchChildren(parent, wanted) {
-  const fresh = [...wanted.childNodes];
-  fresh.forEach((next, i) => {
-    const present = parent.childNodes[i];
-    if (!present) parent.append(next);
-    else if (present.nodeName !== next.nodeName) present.replaceWith(next);
-    else if (present.nodeType === Node.ELEMENT_NODE) patchElement(present, next);
-    else if (present.data !== next.data) present.data = next.data;
-  });
-  while (parent.childNodes.length > fresh.length) parent.lastChild.remove();
+  const rowOf = (node) => node.dataset?.row;
+  const present = Map.groupBy(parent.childNodes, rowOf);
+  const children = [...wanted.childNodes].map((next) => patched(present.get(rowOf(next))?.shift(), next));
+  const kept = new Set(children);
+  for (const node of [...parent.childNodes]) if (!kept.has(node)) node.remove();
+
+  let place = parent.firstChild;
+  for (const child of children) {
+    // An element loses the focus when it is moved, so the others move around that one.
+    if (child === place || (child.parentNode === parent && child.contains(document.activeElement))) place = child.nextSibling;
+    else parent.insertBefore(child, place);
+  }
+}
+
+function patched(present, next) {
+  if (present?.nodeName !== next.nodeName) return next;
+  if (present.nodeType === Node.ELEMENT_NODE) patchElement(present, next);
+  else if (present.data !== next.data) present.data = next.data;
+  return present;
 }
 
 function patchElement(present, next) {

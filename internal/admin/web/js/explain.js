@@ -3,30 +3,64 @@
 import { get } from "./client.js";
 import { h, patch } from "./dom.js";
 import { percent, rate } from "./format.js";
-import { clientList, code, muted, place, small } from "./parts.js";
+import { clientList, code, keyButton, muted, place, small } from "./parts.js";
 
 const dialog = document.getElementById("explain");
-let subject = null; // { key, db, shown }
+let subject = null; // { query, shown }
+let leaving = false; // closeExplanation has gone back, and the browser has yet to say so
+let pressedOutside = false;
 
+/** Without a db, the server takes the one in which the key is listed. */
 export function explain(key, db) {
-  subject = { key, db, shown: false };
+  subject = { query: db === undefined ? { key } : { key, db }, shown: false };
+  enterHistory();
   refreshExplanation();
 }
 
-export function closeExplanation() {
+// The panel has an entry of its own, so that Back closes it. The entry holds no key, since browsers store their history.
+function enterHistory() {
+  if (!leaving && !history.state?.explaining) history.pushState({ explaining: true }, "");
+}
+
+function hide() {
   subject = null;
   dialog.close();
   dialog.replaceChildren();
 }
 
+export function closeExplanation() {
+  if (subject && !leaving && history.state?.explaining) {
+    leaving = true;
+    history.back();
+  }
+  hide();
+}
+
+addEventListener("popstate", () => {
+  if (!leaving) return hide();
+  leaving = false;
+  if (subject) enterHistory(); // another key was chosen meanwhile
+});
+
+// Escape closes the dialog by itself. The event can come after the next key has been chosen.
+dialog.addEventListener("close", () => subject?.shown && !dialog.open && closeExplanation());
+
+// Neither the second half of the double click that opened the panel closes it, nor a drag that ends outside it.
+dialog.addEventListener("pointerdown", ({ target }) => (pressedOutside = target === dialog));
+dialog.addEventListener("click", ({ target, detail: clicks }) => {
+  if (clicks <= 1 && ((target === dialog && pressedOutside) || target.closest("[data-close]"))) closeExplanation();
+});
+
 export async function refreshExplanation() {
   const asked = subject;
-  // Not by the dialog's close event, which can come after the next key has been chosen.
   const dismissed = () => asked !== subject || (asked.shown && !dialog.open);
   if (!asked || dismissed()) return;
-  const [name, rows] = await get(`explain?${new URLSearchParams({ key: asked.key, db: asked.db })}`).then(
-    (explanation) => [explanation.key, rowsOf(explanation)],
-    (error) => [asked.key, [["Problem", error.reason ?? "Seawall does not answer."]]],
+  const [name, rows] = await get(`explain?${new URLSearchParams(asked.query)}`).then(
+    (explanation) => {
+      asked.query = { key: explanation.exact ?? explanation.key, db: explanation.db }; // it stays on the key that was found
+      return [explanation.key, rowsOf(explanation)];
+    },
+    (error) => [asked.query.key, [["Problem", error.reason ?? "Seawall does not answer."]]],
   );
   if (dismissed()) return;
   patch(
@@ -39,7 +73,7 @@ export async function refreshExplanation() {
 }
 
 function rowsOf(explanation) {
-  const { rule, declared, shape, family, actions, heat, hot, copy, lease, shadow } = explanation;
+  const { rule, declared, shape, family, actions, heat, hot, copy, lease, shadow, namesakes } = explanation;
   const standing = declared ? " declares it as cache" : " leaves it undeclared";
   return [
     ["Rule", rule ? [code(rule.match), standing, small(rule.settings.join(" · "))] : "None matches, so the key is exact."],
@@ -50,9 +84,13 @@ function rowsOf(explanation) {
     ["Copy", copy || muted("None")],
     ["Lease", lease || muted("None")],
     ["Where", place(explanation)],
+    ["Same name", namesakes.length > 0 && namesakes.map((other) => [keyButton(other), small(place(other) || "db 0")])],
   ];
 }
 
 function describeHeat({ reads, writes, local }, hot, shadow) {
-  return `${hot ? "Hot" : "Not hot"}: reads ${rate(reads)}, writes ${rate(writes)}, ${percent(reads ? Math.min(local / reads, 1) : 0)} ${shadow ? "would be " : ""}served locally`;
+  const traffic = hot ? `Hot: reads ${rate(reads)}, writes ${rate(writes)}.` : `Not hot: reads ${rate(reads)}, writes ${rate(writes)}.`;
+  if (reads === 0) return traffic;
+  const share = percent(Math.min(local / reads, 1));
+  return [traffic, " ", shadow ? `${share} of the reads would be served locally.` : `${share} of the reads are served locally.`];
 }

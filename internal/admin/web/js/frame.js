@@ -3,6 +3,7 @@
 import { session } from "./client.js";
 import { h, patch } from "./dom.js";
 import { between, clock, plural } from "./format.js";
+import { outageOf } from "./outage.js";
 import { pill } from "./parts.js";
 import { isLockedOut } from "./store.js";
 
@@ -12,15 +13,17 @@ export function renderFrame(views, current, { overview, failure }) {
   if (isLockedOut()) {
     document.title = "Sign in · Seawall";
     document.body.classList.remove("disconnected");
-    for (const id of ["tabs", "banners", "footer"]) patch(document.getElementById(id));
+    for (const id of ["tabs", "alarm", "banners", "footer"]) patch(document.getElementById(id));
     return;
   }
   document.title = `${failure ? "Disconnected" : current.title} · Seawall`;
   document.body.classList.toggle("disconnected", Boolean(failure));
   patch(document.getElementById("tabs"), views.map((view) => tab(view, view === current, overview)));
-  patch(document.getElementById("banners"), banners(overview, failure));
+  const outage = overview && outageOf(overview.backend);
+  patch(document.getElementById("alarm"), failure ? failureBanner(overview, failure) : outage && banner("bad", outage.title, outage.detail));
+  patch(document.getElementById("banners"), !failure && banners(overview));
 
-  const [tone, text] = failure ? ["bad", "Disconnected"] : overview ? ["good", "Live"] : ["quiet", "Connecting"];
+  const [tone, text] = failure ? ["bad", "Disconnected"] : outage ? ["bad", "Redis down"] : overview ? ["good", "Live"] : ["quiet", "Connecting"];
   const link = document.getElementById("link");
   link.className = `pill ${tone}`;
   patch(link, text);
@@ -37,17 +40,19 @@ function tab(view, isCurrent, overview) {
   return h("a", { href: `#${view.id}`, "aria-current": isCurrent && "page" }, view.title, badge ? pill(...badge) : null);
 }
 
-function banners(overview, failure) {
-  const banner = (tone, title, ...text) => h("p", { class: `banner ${tone}` }, h("b", null, title), " ", text);
-  if (failure) {
-    return banner(
-      "bad",
-      failure.reason ? "Seawall refused this page." : "Seawall does not answer.",
-      failure.reason && `It says: ${failure.reason}. `,
-      overview && `The figures below are from ${clock(overview.now)}. `,
-      "Trying again each second.",
-    );
-  }
+const banner = (tone, title, ...text) => h("p", { class: `banner ${tone}` }, h("b", null, title), " ", text);
+
+function failureBanner(overview, failure) {
+  return banner(
+    "bad",
+    failure.reason ? "Seawall refused this page." : "Seawall does not answer.",
+    failure.reason && `It says: ${failure.reason}. `,
+    overview && `The figures below are from ${clock(overview.now)}. `,
+    "This page keeps trying.",
+  );
+}
+
+function banners(overview) {
   return [
     overview?.draining && banner("warn", "Shutting down.", "Seawall reports itself unready and is finishing its clients' work."),
     overview?.reload_problem && banner("warn", "The last reload failed, so the earlier settings are in force.", overview.reload_problem),

@@ -1,5 +1,6 @@
 // Chooses the view, refreshes it each second, and routes clicks.
 
+import { copyText } from "./copy.js";
 import { patch } from "./dom.js";
 import { closeExplanation, explain, refreshExplanation } from "./explain.js";
 import { renderFrame } from "./frame.js";
@@ -15,6 +16,7 @@ import redis from "./views/redis.js";
 import rules from "./views/rules.js";
 
 const REFRESH_MS = 1000;
+const SILENT_MS = 1500; // without an answer, after which the page no longer calls itself live
 const views = [overview, hotKeys, bigKeys, families, rules, redis, expiries];
 
 const currentView = () => views.find((view) => `#${view.id}` === location.hash) ?? overview;
@@ -40,7 +42,14 @@ function render() {
 }
 
 async function update() {
+  const before = state.overview;
+  const silence = setTimeout(() => {
+    if (state.overview !== before) return;
+    state.failure ??= new Error("no answer yet");
+    render();
+  }, SILENT_MS);
   await Promise.all([refresh(currentView().needs), refreshExplanation()]);
+  clearTimeout(silence);
   render();
 }
 
@@ -55,19 +64,17 @@ async function keepUpdating() {
 
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
-  if (target.id === "explain" || button?.dataset.close) return closeExplanation();
   if (!button) return;
-  const { key, db, window: seconds, select } = button.dataset;
+  const { key, db, window: seconds, copy } = button.dataset;
   if (button.id === "theme") toggleTheme();
   if (button.id === "signout") {
     forget();
     update();
   }
   if (key !== undefined) explain(key, db);
-  if (select) {
-    // The clipboard API is missing on a plain-HTTP page off loopback; the selection is then ready to copy by hand.
-    getSelection().selectAllChildren(document.getElementById(select));
-    navigator.clipboard?.writeText(document.getElementById(select).textContent);
+  if (copy) {
+    copyText(document.getElementById(copy));
+    render();
   }
   if (seconds) {
     state.windowSeconds = Number(seconds);
@@ -77,15 +84,16 @@ document.addEventListener("click", ({ target }) => {
 
 document.addEventListener("submit", async (event) => {
   event.preventDefault();
-  if (event.target.id !== "signin") return explain(event.target.elements.key.value, 0);
+  if (event.target.id !== "signin") return explain(event.target.elements.key.value);
   await submitSignIn(event.target);
   await update();
 });
 
+document.addEventListener("visibilitychange", () => document.hidden || update());
+
 addEventListener("hashchange", () => {
   render();
   update();
-  document.querySelector("#tabs [aria-current]").scrollIntoView({ block: "nearest", inline: "center" });
 });
 
 render();

@@ -21,34 +21,45 @@ export function card({ title, aside, double }, ...children) {
   return h("section", { class: double ? "card double" : "card" }, header, children);
 }
 
-/** Each column is [label, cell(row), class]. */
-export function table(columns, rows) {
+/** Each column is [label, cell(row), class]. identify(row) lets the focus follow a row when the order changes. */
+export function table(columns, rows, identify) {
   const cell = (row) => ([label, render, kind]) => h("td", { class: kind, "data-label": label }, render(row));
   return h(
     "table",
     null,
     h("thead", null, h("tr", null, columns.map(([label, , kind]) => h("th", { class: kind, scope: "col" }, label)))),
-    h("tbody", null, rows.map((row) => h("tr", null, columns.map(cell(row))))),
+    h("tbody", null, rows.map((row) => h("tr", { "data-row": identify?.(row) }, columns.map(cell(row))))),
   );
 }
 
+export const keyId = ({ key, exact, db }) => `${db} ${exact ?? key}`;
+
 /** A key's name, which opens its explanation. */
-export function keyButton({ key, exact, db }) {
+export function keyButton({ key, exact, db, cut }) {
+  if (cut) return h("span", { class: "key" }, key);
   const attributes = { type: "button", class: "key", "data-key": exact ?? key, "data-db": db, title: "Explain this key" };
-  return h("button", attributes, h("span", null, key === "" ? "(the empty key)" : key));
+  return h("button", attributes, h("span", null, key === "" ? "(the empty key)" : shorten(key, 80)));
+}
+
+/** Cuts from the middle, since the keys of one family differ at the end. */
+export function shorten(text, most) {
+  const characters = [...text];
+  return characters.length <= most ? text : `${characters.slice(0, most / 2).join("")}…${characters.slice(1 - most / 2).join("")}`;
 }
 
 /** Where a key lives, for the line under its name. */
-export function place({ db, node, exact }) {
-  return [node, db > 0 && `db ${db}`, exact && "Java-serialised"].filter(Boolean).join(" · ");
+export function place({ db, node, exact, cut }) {
+  return [node, db > 0 && `db ${db}`, exact && "Java-serialised", cut && "name too long to keep whole"].filter(Boolean).join(" · ");
 }
 
-export const clientName = ({ addr, name }) => (name ? `${name} at ${addr}` : addr);
+export const clientName = ({ addr, name }) => (name ? `${shorten(name, 60)} at ${addr}` : addr);
+
+export const clientShare = (share) => (share < 0.01 ? "<1%" : percent(Math.round(share * 100) / 100));
 
 export function clientList(clients) {
   if (clients.length === 0) return DASH;
   return clients.slice(0, 3).map(({ addr, name, share }) =>
-    h("div", null, name || addr, muted(name && ` ${addr}`, " · ", percent(Math.round(share * 100) / 100))));
+    h("div", null, shorten(name || addr, 60), muted(name && ` ${addr}`, " · ", clientShare(share))));
 }
 
 export function meter(fraction, tone) {

@@ -19,7 +19,7 @@ export async function refresh(needs) {
     await Promise.all([refreshOverview(), ...Object.values(needs).map(refreshResource)]);
     state.failure = null;
   } catch (error) {
-    if (asked !== session()) return; // a refusal from before a sign-in must not undo it
+    if (asked !== session()) return; // what was asked before a sign-in or a sign-out must not undo it
     state.failure = error;
     if (isLockedOut()) forget();
   }

@@ -1,71 +1,82 @@
 // When the keys whose TTLs were seen will expire, so that an avalanche shows before it happens.
 
-import { burstTest, describeBurst, expiryRate } from "../diagnosis.js";
+import { describeBurst } from "../diagnosis.js";
 import { h } from "../dom.js";
-import { count, rate, span, sum, whole } from "../format.js";
-import { body, card, empty, heading, note, pill, table } from "../parts.js";
-import { plotArea } from "../plot.js";
+import { clock, count, span, sum, whole } from "../format.js";
+import { body, card, empty, heading, note, small, table } from "../parts.js";
+import { entry, plotArea } from "../plot.js";
 import { linearScale } from "../scale.js";
 
 const PIXELS_PER_TICK = 100;
-const FEWEST_BARS = 20; // past these, the chart ends with the last expiry
-const BUSIEST_SHOWN = 5;
+const FEWEST_BARS = 20;
+const BURSTS_SHOWN = 20;
 
 export default {
   id: "expiries",
   title: "Expiries",
-  needs: { expiries: ["expiries", 2] },
-  render({ expiries, samples }) {
-    const intro = "From the TTLs that pass through Seawall. Keys that expire together are reloaded together.";
-    const total = sum(expiries.map((expiry) => expiry.keys));
-    if (total === 0) return [heading("Expiries ahead", intro), card({}, empty("No expiry ahead is known", "A key is counted here when it is written with a TTL through Seawall."))];
+  needs: { spans: ["expiries", 2], bursts: [`expiries/bursts?limit=${BURSTS_SHOWN + 1}`, 2] },
+  render({ spans, bursts, overview: { shadow } }) {
+    const title = heading("Expiries ahead", "The next 24 hours, from the TTLs that pass through Seawall. Keys that expire together are reloaded together.");
+    const total = sum(spans.map((each) => each.keys));
+    if (total === 0) return [title, card({}, empty("No expiry ahead is known", "A key is counted here when it is written with a TTL through Seawall."))];
 
-    const isBurst = burstTest(samples);
-    const burst = expiries.find(isBurst);
-    const busiest = expiries.filter((expiry) => expiry.keys > 0).sort((a, b) => expiryRate(b) - expiryRate(a)).slice(0, BUSIEST_SHOWN);
     return [
-      heading("Expiries ahead", intro),
+      title,
       card(
-        { title: burst ? h("span", { class: "toned warn" }, describeBurst(burst)) : "No burst ahead", aside: `keys a second; ${count(total)} keys in the next ${span(end(expiries.at(-1)))}` },
-        body(bars(expiries.slice(0, Math.max(FEWEST_BARS, expiries.findLastIndex((expiry) => expiry.keys > 0) + 2)), isBurst)),
-        burst && note("Jitter spreads the TTLs of declared keys as they are written, and loads_per_second caps what reaches the database."),
+        { title: bursts.length > 0 ? h("span", { class: "toned warn" }, describeBurst(bursts[0])) : "No burst ahead", aside: `${count(total)} in all. A bar is the keys of its busiest second.` },
+        body(bars(spans, bursts, shadow), shadow && h("div", { class: "legend" }, entry("span", { tone: "violet", label: "With the defences on" }))),
+        bursts.length > 0 && note("Jitter spreads the TTLs of declared keys as they are written, and loads_per_second caps what reaches the database."),
       ),
-      card({ title: "Busiest spans" }, table([
-        ["From now", (expiry) => [describeSpan(expiry), " ", isBurst(expiry) && pill("warn", "Burst")]],
-        ["Keys", (expiry) => whole(expiry.keys), "number"],
-        ["Keys/s", (expiry) => count(expiryRate(expiry)), "number"],
-      ], busiest)),
+      bursts.length > 0 && card({ title: "Bursts" }, burstTable(bursts.slice(0, BURSTS_SHOWN), shadow),
+        bursts.length > BURSTS_SHOWN && note(`These are the next ${BURSTS_SHOWN}. /api/expiries/bursts lists them all.`)),
     ];
   },
 };
 
-const end = (expiry) => expiry.in_seconds + expiry.span_seconds;
-const describeSpan = (expiry) => `${span(expiry.in_seconds)} to ${span(end(expiry))}`;
+function burstTable(bursts, shadow) {
+  return table([
+    ["At", (burst) => [clock(burst.at), small(`in ${span(burst.in_seconds)}`)]],
+    ["Keys", (burst) => whole(burst.keys), "number"],
+    ["Within", (burst) => span(burst.span_seconds), "number"],
+    ["In its busiest second", (burst) => whole(burst.peak), "number"],
+    ...(shadow ? [["With the defences on", (burst) => whole(burst.defended_peak), "number"]] : []),
+  ], bursts);
+}
 
-// Spans may grow with distance, so each gets one bar and the bars show rates.
-function bars(expiries, isBurst) {
-  const pitch = (frame) => (frame.right - frame.left) / expiries.length;
-  const tone = (expiry) => (isBurst(expiry) ? "orange" : "teal");
+const start = (stretch) => Date.parse(stretch.at);
+const end = (stretch) => start(stretch) + 1000 * stretch.span_seconds;
+
+function bars(spans, bursts, shadow) {
+  const pitch = (frame) => (frame.right - frame.left) / Math.max(spans.length + 1, FEWEST_BARS);
+  const until = (i) => (i + 1 < spans.length ? start(spans[i + 1]) : Infinity);
+  const tone = (i) => (bursts.some((burst) => start(burst) < until(i) && start(spans[i]) < end(burst)) ? "orange" : "teal");
+  const bar = (frame, i, keys, colour, offset, width) => {
+    const height = Math.max(frame.bottom - frame.y(keys), 2);
+    return keys > 0 && h("rect", { class: `bar ${colour}`, x: frame.left + (i + offset) * pitch(frame), y: frame.bottom - height, width: pitch(frame) * width, height, rx: 1.5 });
+  };
   return plotArea({
-    label: "Keys expiring each second, by time from now",
-    scale: linearScale(Math.max(...expiries.map(expiryRate))),
+    label: "Keys expiring each second, by time of day",
+    scale: linearScale(Math.max(...spans.flatMap((each) => [each.peak, each.defended_peak]))),
     format: count,
-    draw: (frame) => expiries.map((expiry, i) => {
-      const height = Math.max(frame.bottom - frame.y(expiryRate(expiry)), 1);
-      return expiry.keys > 0 && h("rect", { class: `bar ${tone(expiry)}`, x: frame.left + i * pitch(frame), y: frame.bottom - height, width: pitch(frame) * 0.8, height, rx: 1.5 });
-    }),
+    draw: (frame) => spans.map((each, i) => (shadow
+      ? [bar(frame, i, each.peak, tone(i), 0, 0.4), bar(frame, i, each.defended_peak, "violet", 0.4, 0.4)]
+      : bar(frame, i, each.peak, tone(i), 0, 0.8))),
     xTicks(frame) {
-      const rough = PIXELS_PER_TICK / pitch(frame);
-      const every = [1, 2, 3, 6, 12, 30, 60].find((step) => step >= rough) ?? Math.ceil(rough);
-      return expiries.flatMap((expiry, i) => (i % every === 0 ? [[frame.left + i * pitch(frame), i === 0 ? "now" : span(expiry.in_seconds)]] : []));
+      const every = Math.ceil(PIXELS_PER_TICK / pitch(frame));
+      const label = (each) => clock(each.at).slice(0, each.span_seconds < 60 ? 8 : 5);
+      return spans.flatMap((each, i) => (i % every === 0 ? [[frame.left + i * pitch(frame), i === 0 ? "now" : label(each)]] : []));
     },
     hover(frame, pointer) {
       const i = Math.floor((pointer - frame.left) / pitch(frame));
-      const expiry = expiries[i];
-      return expiry && {
+      const hovered = spans[i];
+      return hovered && {
         x: frame.left + (i + 0.4) * pitch(frame),
-        title: `In ${describeSpan(expiry)}`,
-        rows: [{ tone: tone(expiry), label: `${whole(expiry.keys)} keys`, text: rate(expiryRate(expiry)) }],
+        title: `${span(hovered.span_seconds)} from ${i === 0 ? "now" : clock(hovered.at)}`,
+        rows: [
+          { tone: tone(i), label: "Keys", text: whole(hovered.keys) },
+          { tone: tone(i), label: "In its busiest second", text: whole(hovered.peak) },
+          ...(shadow ? [{ tone: "violet", label: "With the defences on", text: whole(hovered.defended_peak) }] : []),
+        ],
       };
     },
   }, true);

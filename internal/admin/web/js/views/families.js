@@ -1,5 +1,6 @@
 // Keys grouped by shape, and the rules that their behaviour suggests.
 
+import { copyButton } from "../copy.js";
 import { h } from "../dom.js";
 import { count, DASH, millis, percent, plural } from "../format.js";
 import { body, card, code, empty, heading, note, pill, small, table } from "../parts.js";
@@ -9,11 +10,11 @@ const SHOWN = 200;
 export default {
   id: "families",
   title: "Families",
-  needs: { families: [`families?limit=${SHOWN}`, 2], suggestions: ["suggestions", 5] },
+  needs: { families: [`families?limit=${SHOWN + 1}`, 2], suggestions: ["suggestions", 5] },
   render: ({ overview, families, suggestions }) => [
     heading("Families", "Keys of one shape, judged by their traffic. A verdict is a guess: only a rule declares a key as cache."),
     card({}, families.length > 0
-      ? [table(columns(overview.shadow), families), families.length === SHOWN && note(`The first ${SHOWN}. /api/families lists them all.`)]
+      ? [table(columns(overview.shadow), families.slice(0, SHOWN)), families.length > SHOWN && note(`These are the busiest ${SHOWN}. /api/families lists more.`)]
       : empty("No family yet", "Families form as applications read and write through Seawall: product:1 and product:2 make ", code("product:*"), ".")),
     suggested(suggestions, families),
   ],
@@ -45,7 +46,7 @@ function suggested({ rules, yaml }, families) {
   if (families.length === 0) return null;
   const line = (text) => h("span", { class: text.trimStart().startsWith("#") && "muted" }, text);
   return card(
-    { title: rules > 0 ? `${plural(rules, "suggested rule")}` : "Suggested rules", aside: rules > 0 && h("button", { type: "button", class: "button", "data-select": "suggested" }, "Copy") },
+    { title: rules > 0 ? `${plural(rules, "suggested rule")}` : "Suggested rules", aside: rules > 0 && copyButton("suggested") },
     body(h("pre", { id: "suggested" }, yaml.split(/(?<=\n)/).map(line))),
   );
 }

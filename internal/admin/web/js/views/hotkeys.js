@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { ago, between, bytes, clock, count, DASH, percent, whole } from "../format.js";
-import { card, clientList, empty, heading, keyButton, meter, note, place, small, sparkline, table } from "../parts.js";
+import { card, clientList, empty, heading, keyButton, keyId, meter, note, place, small, sparkline, table } from "../parts.js";
 
 const SHOWN = 50;
 
@@ -12,9 +12,9 @@ export default {
   badge: ({ hot_keys: hot }) => hot > 0 && ["accent", whole(hot)],
   needs: { keys: [`hotkeys?limit=${SHOWN}`, 1], past: ["hotkeys/past", 3] },
   render: ({ overview, keys, past }) => [
-    heading("Hot keys", `Keys read ${whole(overview.thresholds.hot_reads)} times a second or more. Choose one to see what is done with it.`, explainForm()),
+    heading("Hot keys", `Keys read or written ${whole(overview.thresholds.hot_reads)} times a second or more. Choose one to see what is done with it.`, explainForm()),
     card({}, current(keys, overview)),
-    card({ title: "Earlier", aside: "keys that have cooled, as they were at their peak" }, earlier(past, overview)),
+    card({ title: "Earlier", aside: "each spell of heat, as it was at its peak" }, earlier(past, overview)),
   ],
 };
 
@@ -27,7 +27,7 @@ function explainForm() {
   );
 }
 
-const name = (key) => [keyButton(key), small(place(key), " · ", key.rule ? `cache by ${key.rule}` : "undeclared")];
+const name = (key) => [keyButton(key), small(place(key), !key.cut && [" · ", key.rule ? `cache by ${key.rule}` : "undeclared"])];
 const clients = ["Top clients", (key) => clientList(key.clients), "wide"];
 
 function current(keys, { shadow, now, hot_keys: total }) {
@@ -39,11 +39,11 @@ function current(keys, { shadow, now, hot_keys: total }) {
     ["Reads/s", (key) => h("b", null, count(key.reads)), "number"],
     ["Writes/s", (key) => count(key.writes), "number"],
     [shadow ? "Would be local" : "Served locally", local, "number"],
-    ["Size", (key) => (key.bytes ? bytes(key.bytes) : DASH), "number"],
+    ["Last reply", (key) => (key.bytes ? bytes(key.bytes) : DASH), "number"],
     ["Hot for", (key) => between(key.since, now), "number"],
     clients,
   ];
-  return [table(columns, keys), total > SHOWN && note(`The hottest ${SHOWN} of ${whole(total)}. /api/hotkeys lists them all.`)];
+  return [table(columns, keys, keyId), total > SHOWN && note(`These are the hottest ${SHOWN} of ${whole(total)}. /api/hotkeys lists them all.`)];
 }
 
 function earlier(past, { now }) {
@@ -56,5 +56,5 @@ function earlier(past, { now }) {
     ["Lasted", (key) => between(key.since, key.until), "number"],
     ["Cooled", (key) => [clock(key.until), small(ago(key.until, now))], "number"],
     clients,
-  ], past);
+  ], past, (key) => `${key.until} ${keyId(key)}`);
 }

@@ -4,16 +4,17 @@ import { defenceName, defenceTone } from "../defences.js";
 import { diagnose } from "../diagnosis.js";
 import { h } from "../dom.js";
 import { count, DASH, millis, percent, plural, rate, sum, whole } from "../format.js";
-import { body, card, clientName, empty, figure, heading, keyButton, pill, small, sparkline } from "../parts.js";
+import { isAway, outageOf } from "../outage.js";
+import { body, card, clientName, clientShare, empty, figure, heading, keyButton, keyId, pill, shorten, small, sparkline } from "../parts.js";
 import { timeChart } from "../timechart.js";
 
 const WINDOWS = [[60, "1 min"], [300, "5 min"], [900, "15 min"]];
-const STAGE_PILLS = { idle: ["quiet", "Idle"], ok: ["good", "Normal"], slow: ["bad", "Slow"], down: ["bad", "Down"] };
+const STAGE_PILLS = { idle: ["quiet", "Idle"], ok: ["good", "Normal"], slow: ["bad", "Slow"], unclear: ["quiet", "Too few to tell"], down: ["bad", "Down"] };
 
 export default {
   id: "overview",
   title: "Overview",
-  needs: { hottest: ["hotkeys?limit=5", 1], expiries: ["expiries", 5] },
+  needs: { hottest: ["hotkeys?limit=5", 1], bursts: ["expiries/bursts?limit=1", 2] },
   render(data) {
     const [tone, headline] = diagnose(data);
     return [
@@ -26,16 +27,14 @@ export default {
   },
 };
 
-function summary({ overview, hottest: [top] }) {
-  const problem = overview.backend.nodes.find((node) => !node.up)?.problem;
-  if (problem) return problem;
+function summary({ hottest: [top] }) {
   if (!top) return "No key is hot. Latencies are the 99th percentile of the last 5 seconds.";
-  const name = top.key.length > 60 ? `${top.key.slice(0, 60)}…` : top.key;
-  const client = top.clients[0];
-  return [
-    "The hottest key is ", h("span", { class: "key" }, name), ` at ${rate(top.reads + top.writes)}`,
-    client && `, ${percent(Math.round(client.share * 100) / 100)} of it from ${clientName(client)}`, ".",
-  ];
+  const name = h("span", { class: "key" }, shorten(top.key, 60));
+  const pace = rate(top.reads + top.writes);
+  const [client] = top.clients;
+  return client
+    ? ["The hottest key is ", name, ` at ${pace}, ${clientShare(client.share)} of it from ${clientName(client)}.`]
+    : ["The hottest key is ", name, ` at ${pace}.`];
 }
 
 function windowChoice(chosen) {
@@ -45,8 +44,8 @@ function windowChoice(chosen) {
 
 function path({ overview: { stages, backend }, samples }) {
   const now = samples.at(-1) ?? { requests: 0, clients: 0 };
-  const up = backend.nodes.filter((node) => node.up).length;
-  const redis = up < backend.nodes.length || !backend.ready ? { ...stages.redis, state: "down" } : stages.redis;
+  const up = backend.nodes.filter((node) => !isAway(node)).length;
+  const redis = outageOf(backend) ? { ...stages.redis, state: "down" } : stages.redis;
   return h(
     "section",
     { class: "card path" },
@@ -65,7 +64,7 @@ function stage(name, { state, p99_ms: p99, usual_p99_ms: usual }, detail) {
     "div",
     { class: `stage ${tone}` },
     h("header", null, h("h2", null, name), pill(tone, text)),
-    p99 ? figure(millis(p99), "p99") : figure(DASH),
+    p99 && state !== "unclear" ? figure(millis(p99), "p99") : figure(DASH),
     small(usual > 0 && [phrase(`usually ${millis(usual)} ·`), " "], phrase(detail)),
   );
 }
@@ -95,14 +94,14 @@ function loads(data) {
 function hottest({ hottest: keys, overview }) {
   const row = (key) => h(
     "li",
-    null,
+    { "data-row": keyId(key) },
     h("div", null, keyButton(key), small(key.clients[0] ? clientName(key.clients[0]) : key.node)),
     sparkline(key.trend, 72),
     h("span", { class: "number" }, rate(key.reads + key.writes)),
   );
   return card(
     { title: "Hottest keys", aside: overview.hot_keys > 0 && small(h("a", { href: "#hotkeys" }, `All ${overview.hot_keys}`)) },
-    keys.length > 0 ? h("ul", { class: "rows" }, keys.map(row)) : empty("No key is hot", `A key shows here from ${whole(overview.thresholds.hot_reads)} reads a second.`),
+    keys.length > 0 ? h("ul", { class: "rows" }, keys.map(row)) : empty("No key is hot", `A key shows here from ${whole(overview.thresholds.hot_reads)} commands a second.`),
   );
 }
 

@@ -2,6 +2,7 @@
 
 import { h } from "../dom.js";
 import { ago, between, bytes, clock, count, DASH, millis, percent, plural, span, whole } from "../format.js";
+import { outageOf } from "../outage.js";
 import { body, card, code, empty, heading, meter, note, pill, small, table } from "../parts.js";
 
 const SLOW_SHOWN = 20;
@@ -10,7 +11,7 @@ const MEMORY_TIGHT = 0.9;
 export default {
   id: "redis",
   title: "Redis",
-  badge: ({ backend }) => (!backend.ready || backend.nodes.some((node) => !node.up)) && ["bad", "down"],
+  badge: ({ backend }) => outageOf(backend) && ["bad", "down"],
   needs: { backend: ["redis", 1] },
   render: ({ overview: { now }, backend: { nodes } }) => [
     heading("Redis", "What each primary reports, for all of its clients and not only Seawall's."),
@@ -18,6 +19,12 @@ export default {
     nodes.length > 0 && card({ title: "Slow commands", aside: "from SLOWLOG, without values" }, slowCommands(nodes, now)),
   ],
 };
+
+function statePill({ up, since, silent_seconds: silence, refusal }, now) {
+  if (!up) return pill("bad", `Down for ${between(since, now)}`);
+  if (silence) return pill("bad", `Silent for ${span(silence)}`);
+  return refusal ? pill("bad", `Refusing writes: ${refusal}`) : pill("good", "Up");
+}
 
 function nodeCard(node, now) {
   const health = node.health ?? { replicas: [] };
@@ -28,9 +35,9 @@ function nodeCard(node, now) {
     `breaker ${node.up ? "closed" : "open"}, ${plural(node.trips, "trip")}`,
   ];
   return card(
-    { title: [node.addr, " ", node.up ? pill("good", "Up") : pill("bad", `Down for ${between(node.since, now)}`)], aside: traits.filter(Boolean).join(" · ") },
-    health.read && body(h("dl", { class: health.info_problem ? "facts stale" : "facts" }, facts(health))),
-    !node.up && note(`Commands for this node get an error at once, until it answers a probe. ${node.problem}`),
+    { title: [node.addr, " ", statePill(node, now)], aside: traits.filter(Boolean).join(" · ") },
+    health.read && body(h("dl", { class: health.info_problem || node.silent_seconds ? "facts stale" : "facts" }, facts(health))),
+    !node.up && note(node.problem),
     health.info_problem
       ? note(health.read && `These figures are from ${ago(health.read, now)}. `, `INFO: ${health.info_problem}`)
       : !health.read && note("Asking the node…"),
