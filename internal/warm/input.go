@@ -10,9 +10,16 @@ import (
 	"seawall/internal/source/table"
 )
 
+// fileRows are the rows of a file.
+type fileRows interface {
+	rowSource
+	// skip is next without the work of making an entry, and without the faults that only that would find.
+	skip() error
+}
+
 // openFile reads the whole file once before it returns its rows. A wrong encoding or format may show only in the last
 // row, when the rows before it have been misread too.
-func (j *job) openFile(ctx context.Context, read func(*inputFile) (rowSource, error)) (rowSource, error) {
+func (j *job) openFile(ctx context.Context, read func(*inputFile) (fileRows, error)) (rowSource, error) {
 	file, err := j.openInput(ctx)
 	if err != nil {
 		return nil, err
@@ -32,10 +39,9 @@ func (j *job) openFile(ctx context.Context, read func(*inputFile) (rowSource, er
 	return rows, nil
 }
 
-func skipRows(rows rowSource) error {
-	var row entry
+func skipRows(rows fileRows) error {
 	for {
-		err := rows.next(&row)
+		err := rows.skip()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}

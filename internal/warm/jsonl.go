@@ -28,7 +28,7 @@ type jsonRows struct {
 	compacted bytes.Buffer
 }
 
-func (j *job) readJSONLines(file *inputFile) (rowSource, error) {
+func (j *job) readJSONLines(file *inputFile) (fileRows, error) {
 	r := &jsonRows{inputFile: file, encoding: j.options.Encoding, keyFields: j.template.Fields(), value: j.Value}
 	r.lines = bufio.NewScanner(r.encoding.Decode(file))
 	r.lines.Buffer(nil, table.MaxRowSize)
@@ -52,6 +52,22 @@ func scanLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 }
 
 func (r *jsonRows) next(into *entry) error {
+	text, err := r.nextLine()
+	if err != nil {
+		return err
+	}
+	if err := r.fill(into, text); err != nil {
+		return badRow{&table.RowError{Line: r.line, Err: err}}
+	}
+	return nil
+}
+
+func (r *jsonRows) skip() error {
+	_, err := r.nextLine()
+	return err
+}
+
+func (r *jsonRows) nextLine() ([]byte, error) {
 	for r.lines.Scan() {
 		r.line++
 		text := bytes.TrimSpace(bytes.TrimPrefix(r.lines.Bytes(), []byte("\ufeff")))
@@ -60,22 +76,19 @@ func (r *jsonRows) next(into *entry) error {
 		}
 		// Each line of such a file would be reported as a bad row.
 		if !r.started && (text[0] == '[' || string(text) == "{" || bytes.IndexByte(text, 0) >= 0) {
-			return fmt.Errorf("line %d: this is not JSON Lines, which is UTF-8 with one object a line; "+
+			return nil, fmt.Errorf("line %d: this is not JSON Lines, which is UTF-8 with one object a line; "+
 				"jq -c converts indented objects, and jq -c '.[]' an array", r.line)
 		}
 		r.started = true
 		if err := r.encoding.Check(text); err != nil {
-			return &table.RowError{Line: r.line, Err: err}
+			return nil, &table.RowError{Line: r.line, Err: err}
 		}
-		if err := r.fill(into, text); err != nil {
-			return badRow{&table.RowError{Line: r.line, Err: err}}
-		}
-		return nil
+		return text, nil
 	}
 	if errors.Is(r.lines.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("line %d is over %d MB", r.line+1, table.MaxRowSize>>20)
+		return nil, fmt.Errorf("line %d is over %d MB", r.line+1, table.MaxRowSize>>20)
 	}
-	return cmp.Or(r.lines.Err(), io.EOF)
+	return nil, cmp.Or(r.lines.Err(), io.EOF)
 }
 
 func (r *jsonRows) fill(into *entry, text []byte) error {

@@ -36,7 +36,7 @@ type tableRows struct {
 	row     []sqldb.Value
 }
 
-func (j *job) readTable(file *inputFile) (_ rowSource, err error) {
+func (j *job) readTable(file *inputFile) (_ fileRows, err error) {
 	t := &tableRows{inputFile: file, options: j.options}
 	wanted := j.template.Fields()
 	if j.Value != "" {
@@ -83,6 +83,11 @@ func (t *tableRows) next(into *entry) error {
 	return nil
 }
 
+func (t *tableRows) skip() error {
+	_, err := t.nextCells()
+	return err
+}
+
 // nextCells tells the faults of one row from those that put the whole file in doubt.
 func (t *tableRows) nextCells() ([]table.Cell, error) {
 	cells, err := t.table.Next()
@@ -92,6 +97,9 @@ func (t *tableRows) nextCells() ([]table.Cell, error) {
 		}
 		if t.doubt != nil {
 			t.doubt.see(cell, t.layout.uses(i))
+			if t.table.Tabbed() && t.isNullInCSV(i, cell) {
+				t.doubt.raise("an empty field")
+			}
 		}
 	}
 	_, isUneven := errors.AsType[*table.RowError](err)
@@ -127,13 +135,14 @@ func (t *tableRows) readCell(column int, cell table.Cell) error {
 	if t.options.Format.IsExport() {
 		return nil
 	}
-	if t.layout.value == wholeRow && !cell.Quoted && len(text) == 0 {
-		value.Null = true // as in PostgreSQL's CSV
-		if t.doubt != nil && t.table.Tabbed() {
-			t.doubt.raise("an empty field")
-		}
-	}
+	value.Null = value.Null || t.isNullInCSV(column, cell)
 	return t.checkSpreadsheet(column, text)
+}
+
+// isNullInCSV is true of an empty field that goes into JSON. That is how PostgreSQL writes a null in CSV.
+func (t *tableRows) isNullInCSV(column int, cell table.Cell) bool {
+	return t.layout.value == wholeRow && len(cell.Text) == 0 && !cell.Quoted && column < len(t.isText) &&
+		!t.isText[column] && t.layout.columns[column] != ""
 }
 
 // checkSpreadsheet finds what a spreadsheet has added or respelled.
