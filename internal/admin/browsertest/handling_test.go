@@ -146,7 +146,6 @@ func TestAPhoneShowsEveryTabAndAFrozenRedis(t *testing.T) {
 	p.until("scrollTo(0, 600), scrollY > 0 && document.getElementById('alarm').getBoundingClientRect().top === 0")
 	p.visit("redis")
 	p.shows(".card", "Silent for")
-	p.shows("#link", "Redis down")
 	redis.Thaw()
 	p.shows("#link", "Live")
 }

@@ -16,7 +16,7 @@ import (
 const (
 	// With these two, and a page that asks each second, a frozen node shows within three.
 	pollInterval = 500 * time.Millisecond
-	silentAfter  = time.Second
+	silentAfter  = 750 * time.Millisecond
 	// interest is how long a node is polled after the last report. Unwatched, a fleet of sidecars costs Redis nothing.
 	interest = 30 * time.Second
 	// firstWait is how long the report that starts the polling waits for it, so that a single call gets figures.
@@ -81,7 +81,7 @@ func (m *Monitor) describe(backend status.Backend, withHealth bool) api.Backend 
 			continue
 		}
 		if silence := m.clock.Now().Sub(w.unanswered); w.unanswered != 0 && silence >= silentAfter {
-			node.SilentSeconds = silence.Truncate(time.Second).Seconds()
+			node.SilentSeconds = silence.Round(time.Second).Seconds()
 		}
 		if node.Refusal = w.refusal; withHealth {
 			node.Health = w.latest

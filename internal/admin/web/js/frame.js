@@ -20,7 +20,7 @@ export function renderFrame(views, current, { overview, failure }) {
   document.body.classList.toggle("disconnected", Boolean(failure));
   patch(document.getElementById("tabs"), views.map((view) => tab(view, view === current, overview)));
   const outage = overview && outageOf(overview.backend);
-  patch(document.getElementById("alarm"), failure ? failureBanner(overview, failure) : outage && banner("bad", outage.title, outage.detail));
+  patch(document.getElementById("alarm"), failure ? failureBanner(overview, failure) : outage && banner("bad", `${outage.title}.`, outage.detail));
   patch(document.getElementById("banners"), !failure && banners(overview));
 
   const [tone, text] = failure ? ["bad", "Disconnected"] : outage ? ["bad", "Redis down"] : overview ? ["good", "Live"] : ["quiet", "Connecting"];

@@ -23,7 +23,7 @@ export default {
     return [
       title,
       card(
-        { title: bursts.length > 0 ? h("span", { class: "toned warn" }, describeBurst(bursts[0])) : "No burst ahead", aside: `${count(total)} in all. A bar is the keys of its busiest second.` },
+        { title: bursts.length > 0 ? h("span", { class: "toned warn" }, describeBurst(bursts[0])) : "No burst ahead", aside: `Keys in all: ${count(total)}. Each bar shows its busiest second.` },
         body(bars(spans, bursts, shadow), shadow && h("div", { class: "legend" }, entry("span", { tone: "violet", label: "With the defences on" }))),
         bursts.length > 0 && note("Jitter spreads the TTLs of declared keys as they are written, and loads_per_second caps what reaches the database."),
       ),
