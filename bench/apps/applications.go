@@ -1,6 +1,9 @@
 package apps
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 // application is one way of using one library: a row of the matrix.
 type application struct {
@@ -18,12 +21,22 @@ type defence string
 
 const (
 	parking defence = "parking"
-	refresh defence = "early refresh"
-	gate    defence = "the gate"
-	copies  defence = "copies"
+	// parkingOnEvict is parking too, and beyond whatever parking is beyond. It also needs the evict to reach Redis.
+	parkingOnEvict defence = "parking after an evict"
+	refresh        defence = "early refresh"
+	gate           defence = "the gate"
+	copies         defence = "copies"
 )
 
 type limits map[defence]string
+
+// reason says why a defence cannot work, or is empty if it can.
+func (l limits) reason(d defence) string {
+	if d == parkingOnEvict {
+		return cmp.Or(l[d], l[parking])
+	}
+	return l[d]
+}
 
 const (
 	springRule   = `match: "product::*"`
@@ -58,7 +71,7 @@ var applications = []application{
 	{name: "spring3-lettuce-sync", runtime: spring(3, "sync"), rule: springRule},
 	{name: "spring3-lettuce-nested", runtime: spring(3, "nested"), rule: springRule, beyond: nestedRead},
 	{name: "spring3-lettuce-all-entries", runtime: spring(3, "all-entries"), rule: springRule},
-	{name: "spring3-lettuce-locking", runtime: spring(3, "locking"), rule: springRule},
+	{name: "spring3-lettuce-locking", runtime: spring(3, "locking"), rule: springRule, beyond: nestedRead},
 	{name: "spring3-jedis", runtime: spring(3, "cacheable", jedis), rule: springRule, beyond: smallPool},
 	{name: "spring3-jedis-max-wait", runtime: spring(3, "cacheable", jedis, "jedis.pool.max-wait=200ms"), rule: springRule, beyond: smallPool},
 	{name: "spring3-template-jdk-keys", runtime: spring(3, "jdk-keys"), rule: templateRule, beyond: noPlaceholder},
@@ -79,7 +92,7 @@ var applications = []application{
 	{name: "django-get-or-set", runtime: django("get-or-set"), rule: djangoRule},
 	{name: "rails", runtime: rails("fetch"), rule: railsRule},
 	{name: "rails-race", runtime: rails("race"), rule: railsRule, beyond: limits{refresh: "the expiry is inside the value"}},
-	{name: "rails-versioned", runtime: rails("versioned"), rule: railsRule},
+	{name: "rails-versioned", runtime: rails("versioned"), rule: railsRule, beyond: limits{parkingOnEvict: "an old version is a hit"}},
 	{name: "laravel", runtime: php("laravel"), rule: laravelRule},
 	{name: "symfony", runtime: php("symfony"), rule: symfonyRule},
 	{name: "symfony-unlocked", runtime: php("symfony-unlocked"), rule: symfonyRule},

@@ -106,6 +106,7 @@ func TestEachCriterionCanFailACell(t *testing.T) {
 		"failures like those": {change: func(c *cell) { c.Direct.Failed, c.Seawall.Failed = 50, 55 }},
 		"one wrong answer":    {change: func(c *cell) { c.Seawall.Wrong = 1 }, want: []criterion{wrongAnswers}},
 		"a stall":             {change: func(c *cell) { c.Seawall.Slowest = extraDelay + 1 }, want: []criterion{slower}},
+		"a wait for failures": {change: func(c *cell) { c.Direct.Failed, c.Seawall.Slowest = 50, time.Second }},
 		"a stalled bystander": {
 			change: func(c *cell) { c.Direct.Slowest, c.Seawall.SlowestExisting = time.Second, time.Second },
 			want:   []criterion{slower},

@@ -40,7 +40,7 @@ func (s shortfall) String() string { return fmt.Sprintf("%s (%s)", s.Criterion, 
 
 func (c *cell) judge(sc scenario, beyond limits) {
 	c.judgeHarm()
-	c.Unprotected = beyond[sc.defence]
+	c.Unprotected = beyond.reason(sc.defence)
 	if sc.allowed != nil && c.Unprotected == "" {
 		c.judgeDefence(sc)
 	}
@@ -68,6 +68,7 @@ func (c *cell) judgeHarm() {
 		c.fallsShort(wrongAnswers, "%d, directly %d: %s", got.Wrong, direct.Wrong, got.FirstWrong)
 	}
 	switch {
+	case direct.Failed > withNoise(got.Failed): // a wait that replaces a failure is not in vain
 	case got.SlowestExisting > direct.SlowestExisting+extraDelay:
 		c.fallsShort(slower, "%d ms, directly %d", got.SlowestExisting.Milliseconds(), direct.SlowestExisting.Milliseconds())
 	case got.Slowest > direct.Slowest+extraDelay:

@@ -62,7 +62,7 @@ var scenarios = []scenario{
 	},
 	{
 		name: "evict", title: "A busy row changes, the application evicts it, and all callers ask for it",
-		defence: parking, allowed: forEachID(2),
+		defence: parkingOnEvict, allowed: forEachID(2),
 		play: func(s *stage) measurement {
 			s.heat(1)
 			return s.measure(func() {
