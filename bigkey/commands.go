@@ -141,5 +141,5 @@ func (t *Tracker) measure(c *Command) {
 }
 
 func (c *Command) listsPairs() bool {
-	return c.Spec.Measure == command.Pairs || c.Request.Len() > 4 && c.Request.Is(c.Request.Len()-1, "withscores")
+	return c.Spec.Measure == command.Entries || c.Request.Len() > 4 && c.Request.Is(c.Request.Len()-1, "withscores")
 }

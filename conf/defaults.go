@@ -20,6 +20,7 @@ func Default() *Config {
 			Addrs:   []string{"127.0.0.1:6379"},
 			Timeout: 1500 * time.Millisecond, // under Jedis's 2 s, so that its callers get an answer
 		},
+		Hold:      5 * time.Second, // longer than a restart takes
 		Drain:     10 * time.Second,
 		LogLevel:  "info",
 		LogFormat: "text",

@@ -19,6 +19,9 @@ func (r Rule) Settings() []string {
 			settings = append(settings, name+": "+text)
 		}
 	}
+	if r.Preset != nil {
+		add("preset", r.Preset.Name)
+	}
 	add("jitter", r.Jitter.String())
 	add("wait", FormatDuration(r.Wait))
 	if r.EarlyRefresh {

@@ -6,6 +6,7 @@ import (
 	"unicode"
 
 	"seawall/internal/glob"
+	"seawall/policy/preset"
 )
 
 // schema lists a rule's keys. A new one needs a line here, one in Settings and a row in docs/settings.md.
@@ -13,6 +14,7 @@ func (r *Rule) schema() schema {
 	return schema{
 		{name: "match", read: func(v value) (err error) { r.Match, err = v.glob(); return err }},
 		{name: "cache", read: boolean(&r.Cache)},
+		{name: "preset", read: r.readPreset},
 		{name: "jitter", read: parsed(&r.Jitter, "a jitter; write -10% or -30s to shorten, +20% or +5m to lengthen, or 0", parseJitter)},
 		{name: "wait", read: duration(&r.Wait)},
 		{name: "early_refresh", read: boolean(&r.EarlyRefresh)},
@@ -60,6 +62,9 @@ func readRule(v value) (Rule, error) {
 		}
 		return Rule{Match: rule.Match}, errors.Join(problems...)
 	}
+	if rule.Preset != nil && rule.Preset.Placeholder != nil && !given.has("placeholder") {
+		rule.Placeholder = &Answer{Value: rule.Preset.Placeholder}
+	}
 	const noPlaceholder = `this needs a placeholder, since nil would send the application to its database; ` +
 		`add the value that it reads as "no such row", such as placeholder: "{}"`
 	switch {
@@ -72,6 +77,13 @@ func readRule(v value) (Rule, error) {
 		return rule, given["bloom"].fail(noPlaceholder)
 	}
 	return rule, nil
+}
+
+func (r *Rule) readPreset(v value) error {
+	var name string
+	err := oneOf(&name, preset.Names()...)(v)
+	r.Preset = preset.Named(name)
+	return err
 }
 
 // parseJitter insists on the sign: a longer TTL has hazards that a shorter one has not.

@@ -7,6 +7,7 @@ import (
 
 	"seawall/internal/glob"
 	"seawall/internal/source/table"
+	"seawall/policy/preset"
 )
 
 // Config is a validated set of settings. It is never changed once loaded: a reload makes a new one.
@@ -19,6 +20,7 @@ type Config struct {
 	ProtectedMode    bool
 	TLS              ServerTLS
 	Backend          Backend
+	Hold             time.Duration // how long after an outage begins unsent commands wait for its end
 	Fleet            bool
 	Shadow           bool
 	DrainDelay       time.Duration // how long a shutdown goes on accepting after /readyz has turned unready
@@ -35,6 +37,16 @@ type Config struct {
 	File     string   // the file that was read; empty without one
 	Warnings []string // likely mistakes that do not stop Seawall
 	digest   digest   // of File, to tell when it has changed
+}
+
+// Acting returns the settings as far as they change what clients and Redis see. In shadow mode no defence does.
+func (c *Config) Acting() *Config {
+	if !c.Shadow {
+		return c
+	}
+	acting := *c
+	acting.Defences, acting.Fleet = Defences{}, false
+	return &acting
 }
 
 // Secret is a password or token. It prints as a mask, so that it cannot reach a log by accident.
@@ -112,7 +124,8 @@ type Limits struct {
 // Rule says what may be done to the keys that match it.
 type Rule struct {
 	Match          glob.Pattern
-	Cache          bool // false leaves the keys undeclared
+	Preset         *preset.Preset // nil without one
+	Cache          bool           // false leaves the keys undeclared
 	Jitter         Jitter
 	Wait           time.Duration
 	EarlyRefresh   bool

@@ -55,6 +55,7 @@ func (d *draft) schema() schema {
 		{name: "sentinel_password", read: text(&d.sentinel.Password)},
 		{name: "sentinel_password_file", read: secretFile(&d.sentinel.Password)},
 		{name: "timeout", read: positiveDuration(&d.Backend.Timeout)},
+		{name: "hold", read: duration(&d.Hold)},
 		{name: "links", read: whole(&d.Backend.Links, 0, 256)},
 		{name: "fleet", read: boolean(&d.Fleet)},
 		{name: "shadow", read: boolean(&d.Shadow)},

@@ -76,7 +76,6 @@ func (d *Detector) Read(key *Key, client *Client) *Heat {
 		}
 		h.hot.Store(true)
 	}
-	h.noteReader(client.ID)
 	return h
 }
 
@@ -92,6 +91,12 @@ func (d *Detector) Write(key *Key, client *Client) {
 		}
 	}
 	h.clients.sample(h.writes.total.Add(1), client)
+}
+
+// IsHot reports whether Read would return the key's heat.
+func (d *Detector) IsHot(hash uint64) bool {
+	h := d.Find(hash)
+	return h != nil && h.hot.Load()
 }
 
 // Find returns the key's heat, or nil if it is not being counted.

@@ -1,127 +1,136 @@
 package hotkey
 
+// Admission is TinyLFU. A sketch counts the reads of keys that have no entry, and an entry counts its own. A newcomer
+// takes the place of the least read of a few entries, and only if it is read more often, so a scan pushes nothing
+// out. All counts are halved now and then, so that what was popular once gives way.
+
 import (
-	"fmt"
-	"slices"
+	"sync"
 	"time"
 
 	"seawall/internal/clock"
 	"seawall/internal/keyhash"
 )
 
-// inUseWithin: a copy that is being read is fetched again at least this often.
-const inUseWithin = 2 * trackedLifetime
+const (
+	// readAgain is the count from which a key may have a copy.
+	readAgain = 2
+	// candidates is how many entries are compared for one eviction.
+	candidates = 8
+	// maxVictims bounds the work of making room for one copy.
+	maxVictims = 256
+)
 
-// reserve makes room by removing copies that nobody reads. One that is in use never gives way to a newcomer.
-func (r *Replica) reserve(bytes int64, now clock.Time) bool {
-	if r.bytes+bytes > r.limit && now.Sub(r.sweptAt) >= TickInterval {
-		r.sweptAt = now
-		r.removeIf(func(s *slot) bool { return r.bytes+bytes > r.limit*9/10 && s.unused(now) })
+func (t *table) lockOrAdd(q *Query, now clock.Time) (*entry, *sync.Mutex) {
+	s := t.shard(q.NameHash)
+	s.mu.Lock()
+	if e := t.find(q); e != nil {
+		return e, &s.mu
 	}
-	if r.bytes+bytes > r.limit {
-		return false
+	e := &entry{
+		hash: q.NameHash, key: string(q.Key), db: int32(q.DB), index: int32(len(s.entries)), changedAt: now,
+		frequency: t.sketch.count(keyhash.InDB(q.NameHash, q.DB)),
 	}
-	r.bytes += bytes
+	bucket := t.bucket(q.NameHash)
+	e.next.Store(bucket.Load())
+	bucket.Store(e)
+	s.entries = append(s.entries, e)
+	t.count.Add(1)
+	t.bytes.Add(entrySize(len(e.key)))
+	return e, &s.mu
+}
+
+// remove needs the shard's lock. A reader that is on the entry can still follow it to the next.
+func (t *table) remove(s *shard, e *entry) {
+	link := t.bucket(e.hash)
+	for link.Load() != e {
+		link = &link.Load().next
+	}
+	t.dropCopies(e) // first: once it is unlinked, no write finds it
+	t.dropRefill(e)
+	link.Store(e.next.Load())
+	last := s.entries[len(s.entries)-1]
+	s.entries[e.index], last.index = last, e.index
+	s.entries[len(s.entries)-1], s.entries, e.index = nil, s.entries[:len(s.entries)-1], -1
+	t.count.Add(-1)
+	t.bytes.Add(-entrySize(len(e.key)))
+}
+
+// makeRoom evicts keys that are read less often than frequency, until size more bytes fit. It holds no lock on entry.
+func (r *Replica) makeRoom(t *table, size int64, frequency uint8, hash uint64) bool {
+	for turn := uint64(0); t.used()+size > r.limit.Load(); turn++ {
+		if turn == maxVictims || !t.evict(t.shard(hash+turn), frequency) {
+			return false
+		}
+	}
 	return true
 }
 
-func (s *slot) unused(now clock.Time) bool {
-	return s.fetch.Load() == nil && now.Sub(s.wantedAt) > inUseWithin && (s.pause.Load() == nil || now >= s.pause.Load().until)
-}
-
-func (r *Replica) release(s *slot) {
-	if c := s.copy.Swap(nil); c != nil {
-		r.bytes -= int64(len(c.Reply))
-	}
-	s.judged = nil
-}
-
-func (r *Replica) removeIf(doomed func(*slot) bool) {
-	for i := 0; i < recordBuckets && !r.Empty(); i++ {
-		for link := &r.records[i]; link.Load() != nil; {
-			rec := link.Load()
-			slots := slices.DeleteFunc(slices.Clone(*rec.slots.Load()), func(s *slot) bool {
-				if s.gone = doomed(s); s.gone {
-					r.release(s)
-					r.bytes -= int64(overhead + len(rec.key) + len(s.request))
-				}
-				return s.gone
-			})
-			rec.slots.Store(&slots)
-			if len(slots) > 0 {
-				link = &rec.next
-				continue
-			}
-			link.Store(rec.next.Load())
-			r.count.Add(-1)
+// evict returns false if the shard's candidates are all read as often as frequency.
+func (t *table) evict(s *shard, frequency uint8) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var victim *entry
+	for range min(candidates, len(s.entries)) {
+		s.hand = (s.hand + 1) % len(s.entries)
+		e := s.entries[s.hand]
+		if e.collectHits(); victim == nil || e.frequency < victim.frequency {
+			victim = e
 		}
 	}
-}
-
-// Sweep removes the copies that can no longer be served. The replica's owner calls it about once a second.
-func (r *Replica) Sweep() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	now := r.clock.Now()
-	r.removeIf(func(s *slot) bool { return now > s.keepUntil.Add(inUseWithin) && s.unused(now) })
-	for i := range r.repeats {
-		r.repeats[i].Store(0)
+	if victim != nil && victim.frequency < frequency {
+		t.remove(s, victim)
+		return true
 	}
+	return victim == nil
 }
 
-// DropNode removes the copies that came from a node, and the fetches under way.
-func (r *Replica) DropNode(node string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.removeIf(func(s *slot) bool { c := s.copy.Load(); return c == nil || c.node == node })
-}
+// SweepsPerRound is the number of calls of Sweep that visit every entry once.
+const SweepsPerRound = 8
 
-// SetLimit changes the limit in bytes.
-func (r *Replica) SetLimit(limit int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.limit = limit
-	r.removeIf(func(*slot) bool { return r.bytes > limit })
-}
+// forgetAfter is how long a key keeps its entry when its copies are of no more use.
+const forgetAfter = 10 * time.Second
 
-// Size returns the number of keys held and their bytes.
-func (r *Replica) Size() (keys int, bytes int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return int(r.count.Load()), r.bytes
-}
-
-// Describe says in words what is held for a key.
-func (r *Replica) Describe(key []byte) string {
-	rec, now := r.record(keyhash.Name(key), key), r.clock.Now()
-	if rec == nil {
-		return ""
+// Sweep visits a part of the entries. It removes those that can serve nobody, and ages the counts. If served is not
+// nil, it is given the keys that copies have answered for since it last got them.
+func (r *Replica) Sweep(served func(key string, db int)) {
+	t, now := r.table.Load(), r.clock.Now()
+	part := r.sweeps % SweepsPerRound
+	if r.sweeps++; part == 0 {
+		t.sketch.beginRound()
 	}
-	var newest *Copy
-	count := 0
-	for _, s := range *rec.slots.Load() {
-		if c := s.copy.Load(); c != nil {
-			if count++; newest == nil || c.askedAt > newest.askedAt {
-				newest = c
+	for i := part; i < shardCount; i += SweepsPerRound {
+		s := &t.shards[i]
+		s.mu.Lock()
+		for j := len(s.entries) - 1; j >= 0; j-- {
+			e := s.entries[j]
+			if e.collectHits(); t.sketch.aged {
+				e.frequency = (e.frequency + 1) / 2
+			}
+			if e.served && served != nil {
+				e.served = false
+				served(e.key, int(e.db))
+			}
+			if r.useless(e, now) {
+				t.remove(s, e)
 			}
 		}
+		s.mu.Unlock()
 	}
-	if newest == nil {
-		return ""
+}
+
+func (r *Replica) useless(e *entry, now clock.Time) bool {
+	usefulUntil := max(e.askedAt, e.changedAt)
+	switch {
+	case e.refill != nil && (e.refill.ExpiresAt == 0 || now < e.refill.ExpiresAt):
+		usefulUntil = max(usefulUntil, e.refill.keptAt)
+	case e.state != watched || !r.trusts(e.askedAt, e.tracked):
+	case !e.tracked:
+		usefulUntil = usefulUntil.Add(UntrackedOutageAge)
+	case e.expiresAt != 0 && e.expiresAt < e.epoch.ProvenAt():
+		usefulUntil = e.expiresAt
+	default:
+		usefulUntil = e.epoch.ProvenAt()
 	}
-	state, cover := "fresh", "untracked"
-	if now >= newest.freshUntil || !r.unchanged(rec, &newest.stamp, newest.tracked) {
-		state = "not fresh"
-	}
-	if newest.tracked {
-		cover = "tracked"
-	}
-	text := fmt.Sprintf("%s, %s, %d bytes, fetched %v ago", state, cover, len(newest.Reply), now.Sub(newest.askedAt).Round(time.Millisecond))
-	if newest.ExpiresAt > now {
-		text += fmt.Sprintf(", expires in %v", newest.ExpiresAt.Sub(now).Round(time.Millisecond))
-	}
-	if count > 1 {
-		text += fmt.Sprintf(" (the newest of %d copies)", count)
-	}
-	return text
+	return now.Sub(usefulUntil) > time.Duration(e.keep)*time.Second+forgetAfter
 }

@@ -1,7 +1,6 @@
 package hotkey
 
 import (
-	"math/bits"
 	"sync/atomic"
 	"time"
 
@@ -25,8 +24,6 @@ type Heat struct {
 	base                 atomic.Int64 // reads.total at the start of the window
 	reads, writes, local counter
 	size, replySize      atomic.Int64
-	readers              [4]atomic.Uint64 // a bit for each connection since the last tick
-	crowd, pace          atomic.Int64
 
 	// Guarded by the detector's lock.
 	age, belowHot, belowListed, belowCounted int
@@ -63,13 +60,6 @@ func (c *counter) window(tick int) int64 { return c.ago(tick, 0) - c.ago(tick, t
 // Spared counts a read that needed no backend command of its own.
 func (h *Heat) Spared() { h.local.total.Add(1) }
 
-// SetSize records the size of the key's latest reply.
-func (h *Heat) SetSize(bytes int) {
-	if h.size.Load() != int64(bytes) {
-		h.size.Store(int64(bytes))
-	}
-}
-
 // SetReply records the size of the content of the key's latest reply. head is the reply, or the start of one of size
 // bytes. It is read only when the size has changed.
 func (h *Heat) SetReply(head []byte, size int) {
@@ -82,16 +72,6 @@ func (h *Heat) SetReply(head []byte, size int) {
 // isListed reports whether the key is hot by its reads, or by its reads and writes together.
 func (h *Heat) isListed() bool { return h.hot.Load() || !h.since.IsZero() }
 
-// Crowd returns roughly how many connections read the key during the last tick, and their reads a second.
-func (h *Heat) Crowd() (connections, perSecond int) { return int(h.crowd.Load()), int(h.pace.Load()) }
-
-func (h *Heat) noteReader(id uint64) {
-	word, bit := &h.readers[id/64%uint64(len(h.readers))], uint64(1)<<(id%64)
-	if word.Load()&bit == 0 {
-		word.Or(bit)
-	}
-}
-
 // tick returns false once the key is too cold to be worth counting.
 func (h *Heat) tick(tick int, threshold int64) bool {
 	h.age++
@@ -99,12 +79,6 @@ func (h *Heat) tick(tick int, threshold int64) bool {
 	h.writes.record(tick)
 	h.local.record(tick)
 	h.base.Store(h.reads.ago(tick, ticksPerWindow-1))
-	h.pace.Store(h.reads.step(tick) * ticksPerWindow)
-	crowd := 0
-	for i := range h.readers {
-		crowd += bits.OnesCount64(h.readers[i].Swap(0))
-	}
-	h.crowd.Store(int64(crowd))
 	if tick%ticksPerWindow == 0 {
 		h.clients.fade()
 	}

@@ -1,263 +1,234 @@
 package hotkey
 
-// The replica is one store for fresh, stale and outage copies. A write never removes a copy; it raises the key's
-// version, and a copy is fresh only at the version that it was fetched under. That settles the dangerous order:
+// The replica is one store for fresh, stale and outage copies. It sends no read of its own: it keeps the replies that
+// clients get. A key earns a copy in three reads:
 //
-//	fetch reads the old value → write is answered → fetch's reply arrives
+//	the first is counted → the second has the key watched → the third's reply is kept
 //
-// because the fetch noted the version before it asked. Reading a copy takes no lock.
+// To watch a key is to send PTTL on the connection that hears Redis's invalidations. That gives its TTL, and has its
+// next change reported. A reply is kept only if its read was sent after the watch was answered and after the key's
+// last known change, which settles the dangerous order:
+//
+//	the read finds the old value → a write is answered → the read's reply arrives
+//
+// A change never removes a copy. It ends the copy's freshness, and leaves it as the key's last value.
 
 import (
+	"math/bits"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"seawall/internal/clock"
 	"seawall/internal/keyhash"
+	"seawall/internal/tracking"
 )
 
-// How long a copy is trusted, counted from before it was asked for. Tracking is silent on SWAPDB, on a failover
-// and when a user loses a key, so even a tracked copy is fetched again.
-const (
-	trackedLifetime   = time.Second
-	untrackedLifetime = 100 * time.Millisecond
-)
-
-// Query is one read by one identity.
+// Query is one read by one user.
 type Query struct {
 	Key      []byte
 	NameHash uint64 // keyhash.Name of Key: invalidations name no database
-	Scope    uint64 // the identity, its database included
+	DB       int
+	Scope    uint64 // the user and the database, with the protocol as its lowest bit
 	Request  []byte // nil for GET
 }
 
-// Copy is one reply. Only its counters change.
-type Copy struct {
-	Reply     []byte
-	ExpiresAt clock.Time    // 0 for a key without a TTL
-	Lifetime  time.Duration // the longest TTL seen for this ExpiresAt
-	DueAt     clock.Time    // when an early refresh is due; 0 for never
-
-	stamp
-	node       string
-	tracked    bool
-	freshUntil clock.Time
-	refreshAt  clock.Time
-	hits       atomic.Int32 // counted only until the copy has paid for its fetch
-}
-
-// stamp is the state of the world when a fetch began.
-type stamp struct {
-	askedAt                          clock.Time
-	version, flushes, blinds, losses uint64
-}
-
-type record struct {
-	hash uint64
-	key  string
-	next atomic.Pointer[record]
-
-	version     atomic.Uint64
-	overwritten atomic.Uint64 // the version of the last write that may have left another value
-	changedAt   atomic.Int64  // of the first change since the last fetch began
-	slots       atomic.Pointer[[]*slot]
-}
-
-// slot holds the copy for one query.
-type slot struct {
-	id      uint64
-	scope   uint64
-	request string
-	copy    atomic.Pointer[Copy]
-	fetch   atomic.Pointer[Fetch]
-	pause   atomic.Pointer[pause]
-
-	// Guarded by the replica's lock.
-	keepUntil, wantedAt clock.Time
-	waste               int   // fetches in a row that did not pay
-	judged              *Copy // the last copy counted in waste
-	gone                bool
-}
-
-const (
-	recordBuckets = 1 << 14
-	// maxSlots bounds the distinct reads of one key that are copied, over all identities.
-	maxSlots = 256
-	// overhead is what a slot and its share of a record cost beside their bytes.
-	overhead = 384
-	// paysAfter is the number of hits that outweigh the commands of a fetch.
-	paysAfter = 4
-)
-
-// Replica holds copies of hot keys, bounded in bytes.
-type Replica struct {
-	clock   clock.Clock
-	records [recordBuckets]atomic.Pointer[record]
-	count   atomic.Int64
-	repeats [1 << 12]atomic.Uint32 // how often each read other than GET came lately
-
-	fullUntil atomic.Int64
-
-	flushes atomic.Uint64 // end every copy
-	blinds  atomic.Uint64 // end the copies that tracking does not cover
-	losses  atomic.Uint64 // end freshness, and leave copies for an outage
-
-	mu           sync.Mutex // guards changes of shape; never taken for a hit or a write
-	bytes, limit int64
-	sweptAt      clock.Time
-}
-
-// NewReplica returns an empty replica of at most limit bytes.
-func NewReplica(limit int64, clk clock.Clock) *Replica {
-	return &Replica{clock: clk, limit: limit}
-}
-
-// Empty reports whether there is neither a copy nor a fetch.
-func (r *Replica) Empty() bool { return r.count.Load() == 0 }
-
-func (r *Replica) record(hash uint64, key []byte) *record {
-	rec := r.records[hash%recordBuckets].Load()
-	for rec != nil && (rec.hash != hash || rec.key != string(key)) {
-		rec = rec.next.Load()
-	}
-	return rec
-}
-
-func (r *Replica) slotID(q *Query) uint64 {
+func (q *Query) id() uint64 {
 	if q.Request == nil {
 		return q.Scope
 	}
 	return q.Scope ^ keyhash.Name(q.Request)
 }
 
-func (r *Replica) find(q *Query) (*record, *slot) {
-	rec := r.record(q.NameHash, q.Key)
-	if rec == nil {
-		return nil, nil
-	}
-	id := r.slotID(q)
-	for _, s := range *rec.slots.Load() {
-		if s.id == id && s.scope == q.Scope && s.request == string(q.Request) {
-			return rec, s
-		}
-	}
-	return rec, nil
+// Copy is one reply. Only its freshness changes.
+type Copy struct {
+	Reply     []byte
+	ExpiresAt clock.Time    // 0 for a key without a TTL
+	Lifetime  time.Duration // the longest TTL seen for this ExpiresAt; 0 if only a field expires then
+	Epoch     *tracking.Epoch
+
+	freshUntil clock.Atomic
+	renewAt    clock.Atomic // when the next read goes to Redis, so that a short-lived copy never lapses
+	scope      uint64
+	request    string
+	since      clock.Time // when the earlier of its watch and its read was sent
+	tracked    bool
 }
 
-// unchanged reports whether no known write has touched the key since the stamp.
-func (r *Replica) unchanged(rec *record, at *stamp, tracked bool) bool {
-	return at.version == rec.version.Load() && at.flushes == r.flushes.Load() && (tracked || at.blinds == r.blinds.Load())
-}
+func (c *Copy) answers(q *Query) bool { return c.scope == q.Scope && c.request == string(q.Request) }
 
 func (c *Copy) expired(now clock.Time) bool { return c.ExpiresAt != 0 && now >= c.ExpiresAt }
 
-// Lookup returns the fresh copy for a query, if there is one. It also returns the fetch that is under way for a
-// missing copy, or that is due; if started is true, the caller must carry it out.
-func (r *Replica) Lookup(q *Query, now clock.Time) (fresh *Copy, fetch *Fetch, started bool) {
-	rec, s := r.find(q)
-	if s != nil {
-		c := s.copy.Load()
-		if c != nil && now < c.freshUntil && c.losses == r.losses.Load() && r.unchanged(rec, &c.stamp, c.tracked) {
-			if c.hits.Load() < paysAfter {
-				c.hits.Add(1)
-			}
-			if fresh = c; now < c.refreshAt {
-				return fresh, nil, false
-			}
+const shardCount = 64
+
+// Replica holds copies of declared keys, bounded in bytes. Reading a copy takes no lock.
+type Replica struct {
+	clock clock.Clock
+	table atomic.Pointer[table]
+
+	// A copy from before one of these times is not fresh.
+	flushedAt    clock.Atomic // nor good for anything else
+	distrustedAt clock.Atomic
+	blindAt      clock.Atomic // for those that tracking does not cover
+	recoveredAt  clock.Atomic // when the last outage ended
+
+	limit   atomic.Int64
+	watches atomic.Int64 // unanswered
+	sweeps  int          // belongs to the caller of Sweep
+}
+
+// table is the entries, in chains by the hash of their name. A bucket's shard guards changes to its chain and to the
+// entries in it.
+type table struct {
+	buckets []atomic.Pointer[entry]
+	shards  [shardCount]shard
+	sketch  *sketch
+	count   atomic.Int64
+	bytes   atomic.Int64
+}
+
+type shard struct {
+	mu      sync.Mutex
+	entries []*entry // in no order, for eviction and sweeping
+	hand    int
+}
+
+// bytesPerBucket is about the least that a key with a copy takes.
+const bytesPerBucket = 256
+
+func newTable(limit int64) *table {
+	buckets := 1 << bits.Len64(uint64(max(min(limit, 1<<36)/bytesPerBucket, 2*shardCount)-1))
+	return &table{buckets: make([]atomic.Pointer[entry], buckets), sketch: newSketch(buckets)}
+}
+
+// NewReplica returns an empty replica of at most limit bytes.
+func NewReplica(limit int64, clk clock.Clock) *Replica {
+	r := &Replica{clock: clk}
+	r.SetLimit(limit)
+	return r
+}
+
+// SetLimit changes the limit in bytes. A new limit empties the replica.
+func (r *Replica) SetLimit(limit int64) {
+	if r.limit.Swap(limit) != limit {
+		r.table.Store(newTable(limit))
+		r.DropAll() // a write may be on its way to the old table
+	}
+}
+
+// Empty reports whether no key is watched or copied.
+func (r *Replica) Empty() bool { return r.table.Load().count.Load() == 0 }
+
+func (t *table) bucket(hash uint64) *atomic.Pointer[entry] {
+	return &t.buckets[hash&uint64(len(t.buckets)-1)]
+}
+
+func (t *table) shard(hash uint64) *shard { return &t.shards[hash%shardCount] }
+
+func (t *table) find(q *Query) *entry {
+	e := t.bucket(q.NameHash).Load()
+	for e != nil && (e.hash != q.NameHash || int(e.db) != q.DB || e.key != string(q.Key)) {
+		e = e.next.Load()
+	}
+	return e
+}
+
+// lock returns the query's entry with its shard locked, or nil.
+func (t *table) lock(q *Query) (*entry, *sync.Mutex) {
+	e := t.find(q)
+	if e == nil {
+		return nil, nil
+	}
+	mu := &t.shard(q.NameHash).mu
+	if mu.Lock(); e.removed() {
+		mu.Unlock()
+		return nil, nil
+	}
+	return e, mu
+}
+
+// Lookup counts a read, and returns its fresh copy if there is one.
+func (r *Replica) Lookup(q *Query, now clock.Time) *Copy {
+	t := r.table.Load()
+	e := t.find(q)
+	if e == nil {
+		t.sketch.add(keyhash.InDB(q.NameHash, q.DB))
+		return nil
+	}
+	c := e.copyFor(q)
+	if c == nil || now >= c.freshUntil.Load() || !c.Epoch.Valid(now) || !r.trusts(c.since, c.tracked) {
+		return nil
+	}
+	if renewAt := c.renewAt.Load(); now >= renewAt && c.renewAt.CompareAndSwap(renewAt, now.Add(renewStep)) {
+		return nil
+	}
+	e.countHit()
+	return c
+}
+
+// trusts reports whether nothing has cast doubt on all that was learned since a time.
+func (r *Replica) trusts(since clock.Time, tracked bool) bool {
+	return since > r.distrustedAt.Load() && (tracked || since > r.blindAt.Load())
+}
+
+// Change is what is known of a change to a key.
+type Change uint8
+
+// The changes.
+const (
+	// Pushed: Redis reported it. It does not say whether the key was deleted or overwritten.
+	Pushed Change = iota
+	// Removing and Overwriting: a client's write is about to be sent.
+	Removing
+	Overwriting
+	// Removed and Overwritten: it has been answered, or has failed.
+	Removed
+	Overwritten
+)
+
+// Invalidate ends the freshness of a key's copies in every database, and reports whether it has an entry. If they
+// were being read, it appends a watch that is worth sending at once.
+func (r *Replica) Invalidate(key []byte, nameHash uint64, change Change, watches []Watch) (_ []Watch, found bool) {
+	t := r.table.Load()
+	for e := t.bucket(nameHash).Load(); e != nil; e = e.next.Load() {
+		if e.hash != nameHash || e.key != string(key) {
+			continue
 		}
-		if fetch = s.fetch.Load(); fetch != nil || s.pause.Load().holds(rec, now) {
-			return fresh, fetch, false
+		found = true
+		mu := &t.shard(nameHash).mu
+		mu.Lock()
+		if now := r.clock.Now(); !e.removed() && t.change(e, change, now) {
+			watches = append(watches, r.beginWatch(t, e, e.epoch, now))
 		}
-	} else if !r.mayAddSlot(rec, now) || q.Request != nil && !r.repeated(q) {
-		return nil, nil, false
+		mu.Unlock()
 	}
-	fetch = r.begin(q)
-	return fresh, fetch, fetch != nil
-}
-
-// mayAddSlot keeps the reads that there is no room for from each taking the lock to find that out.
-func (r *Replica) mayAddSlot(rec *record, now clock.Time) bool {
-	return int64(now) >= r.fullUntil.Load() && (rec == nil || len(*rec.slots.Load()) < maxSlots)
-}
-
-// repeated keeps a hot hash that is read by ever different fields from being fetched once for each.
-func (r *Replica) repeated(q *Query) bool {
-	id := r.slotID(q)
-	cell, mark := &r.repeats[id%uint64(len(r.repeats))], uint32(id>>32)&^0xff
-	value := cell.Load()
-	if value&^0xff != mark {
-		value = mark
-	}
-	if value&0xff >= paysAfter {
-		cell.Store(0)
-		return true
-	}
-	cell.Store(value + 1)
-	return false
-}
-
-// Invalidate ends the freshness of a key's copies, and reports whether it had any. If the key may now hold another
-// value, they can no longer stand as its last one either.
-func (r *Replica) Invalidate(key []byte, nameHash uint64, overwritten bool) bool {
-	rec := r.record(nameHash, key)
-	if rec == nil {
-		return false
-	}
-	if rec.changedAt.Load() == 0 {
-		rec.changedAt.CompareAndSwap(0, int64(r.clock.Now()))
-	}
-	if version := rec.version.Add(1); overwritten {
-		rec.overwritten.Store(version)
-	}
-	return true
+	return watches, found
 }
 
 // DropAll ends every copy.
-func (r *Replica) DropAll() { r.flushes.Add(1) }
-
-// DropUntracked ends the copies that would not hear of a write to an unnamed key.
-func (r *Replica) DropUntracked() { r.blinds.Add(1) }
-
-// Distrust has every copy fetched again before it is served as fresh.
-func (r *Replica) Distrust() { r.losses.Add(1) }
-
-// Stale returns the key's last value, if it expired or was deleted less than window ago.
-func (r *Replica) Stale(q *Query, now clock.Time, window time.Duration) []byte {
-	rec, s := r.find(q)
-	if s == nil {
-		return nil
-	}
-	c := s.copy.Load()
-	if c == nil || c.version < rec.overwritten.Load() || c.flushes != r.flushes.Load() {
-		return nil
-	}
-	goneAt := c.askedAt // the earliest that it can have gone unnoticed
-	if changedAt := clock.Time(rec.changedAt.Load()); changedAt != 0 {
-		goneAt = min(changedAt, c.freshUntil)
-	}
-	if c.expired(now) && (c.tracked || c.ExpiresAt <= c.freshUntil) && (c.version == rec.version.Load() || c.ExpiresAt < goneAt) {
-		goneAt = c.ExpiresAt
-	}
-	if now.Sub(goneAt) >= window {
-		return nil
-	}
-	return c.Reply
+func (r *Replica) DropAll() {
+	r.flushedAt.Raise(r.clock.Now())
+	r.Distrust()
 }
 
-// untrackedOutageAge bounds how old an untracked copy may be when an outage begins.
-const untrackedOutageAge = 3 * time.Second
+// Distrust has every key watched and read again before a copy of it is served, except as its last value.
+func (r *Replica) Distrust() { r.distrustedAt.Raise(r.clock.Now()) }
 
-// ForOutage returns a copy that was current when its node went down, and has been neither written nor expired since.
-// downSince is 0 if only one connection is known to be lost: the copy must then be within its usual lifetime.
-func (r *Replica) ForOutage(q *Query, downSince, now clock.Time) []byte {
-	rec, s := r.find(q)
-	if s == nil {
-		return nil
+// DistrustUntracked does so for the keys that would not hear of a write by a command that does not name them.
+func (r *Replica) DistrustUntracked() { r.blindAt.Raise(r.clock.Now()) }
+
+// Recovered records the end of an outage. If Redis has come back empty, that is when its keys went missing.
+func (r *Replica) Recovered() { r.recoveredAt.Store(r.clock.Now()) }
+
+// Size returns the number of keys held, the bytes that they take, and the limit.
+func (r *Replica) Size() (keys int, bytes, limit int64) {
+	t := r.table.Load()
+	return int(t.count.Load()), t.used(), r.limit.Load()
+}
+
+func (t *table) used() int64 {
+	if t.count.Load() == 0 {
+		return 0
 	}
-	c := s.copy.Load()
-	if c == nil || c.expired(now) || !r.unchanged(rec, &c.stamp, c.tracked) ||
-		downSince == 0 && now >= c.freshUntil || !c.tracked && downSince.Sub(c.askedAt) > untrackedOutageAge {
-		return nil
-	}
-	return c.Reply
+	return t.bytes.Load() + int64(8*len(t.buckets))
 }

@@ -1,5 +1,9 @@
 package policy
 
+// A rule's budget caps the misses that it hands out: at loads_per_second and, while Redis is away, at a few times its
+// usual rate even without that setting. After an outage the same rate paces the keys that have a stale value, in case
+// Redis has come back empty.
+
 import (
 	"math"
 	"sync/atomic"
@@ -13,72 +17,113 @@ import (
 // overBudget is the answer of a rule without a fallback.
 var overBudget = &conf.Answer{Error: "ERR seawall: over the rule's loads_per_second; try again later"}
 
+const (
+	outageFactor    = 4
+	leastOutageRate = 50
+	// usualOver is the number of seconds over which the usual rate is averaged.
+	usualOver = 60
+)
+
+type budgetState struct {
+	loads   allowance
+	lately  atomic.Int64  // loads with Redis up, since the last second
+	usual   atomic.Uint64 // their rate, as the bits of a float64
+	seconds int           // averaged so far; belongs to Tick
+}
+
+func (b *budgetState) usualRate() float64 { return math.Float64frombits(b.usual.Load()) }
+
+func (b *budgetState) eachSecond() {
+	usual, lately := b.usualRate(), float64(b.lately.Swap(0))
+	if lately < 0 { // Redis was away
+		return
+	}
+	b.seconds = min(b.seconds+1, usualOver)
+	b.usual.Store(math.Float64bits(usual + (lately-usual)/float64(b.seconds)))
+}
+
+// budget is a read as lease.Budget.
+type budget Read
+
+// rate returns the loads a second that the read comes under, or 0 for no limit.
+func (r *budget) rate() float64 {
+	rule, recoveredAt := r.Key.Rule, r.engine.recoveredAt.Load()
+	switch {
+	case !r.settings.Defences.Budget:
+	case rule.LoadsPerSecond > 0:
+		return rule.LoadsPerSecond
+	case r.Outage || r.Reader.HasValue && recoveredAt != 0 && r.Reader.Now.Sub(recoveredAt) < rule.Stale:
+		return max(outageFactor*rule.budget.usualRate(), leastOutageRate)
+	}
+	return 0
+}
+
+// Afford takes one load from the budget. Keys not known to exist cannot take the last quarter of it, so however many
+// of them there are, those known to exist get their loads first.
+func (r *budget) Afford(known bool) bool {
+	state, reserve := &r.Key.Rule.budget, 0.25
+	if known {
+		reserve = 0
+	}
+	if rate := r.rate(); rate > 0 && !state.loads.take(r.Reader.Now, rate, reserve) {
+		return false
+	}
+	if r.Outage {
+		state.lately.Store(math.MinInt32)
+	} else {
+		state.lately.Add(1)
+	}
+	return true
+}
+
+func (r *Read) overBudget() Decision {
+	fallback := r.Key.Rule.Fallback
+	switch {
+	case r.Reader.HasValue:
+		r.count(status.ServedStale)
+		return Decision{Verdict: Stale}
+	case r.understands(fallback) && !r.Keeps && r.Outage:
+		return r.refuse(status.OutageFallback, fallback)
+	case r.understands(fallback) && !r.Keeps:
+		return r.refuse(status.BudgetRefused, fallback)
+	case r.Outage:
+		return Decision{Verdict: Hold}
+	}
+	return r.refuse(status.BudgetRefused, overBudget)
+}
+
+// Recovered records the end of an outage.
+func (e *Engine) Recovered() { e.recoveredAt.Store(e.Clock.Now()) }
+
 // allowance hands out so many turns a second, and one second's at once. It takes no lock, and callers whose clocks
 // are a little apart cannot make it hand out more.
-type allowance struct {
-	each      time.Duration
-	atOnce    int64
-	paidUntil atomic.Int64
+type allowance struct{ paidUntil clock.Atomic }
+
+func turn(perSecond float64) time.Duration {
+	return max(time.Duration(min(float64(time.Second)/perSecond, float64(longestTTL))), 1)
 }
 
-func newAllowance(perSecond float64) *allowance {
-	if perSecond <= 0 {
-		return nil
-	}
-	each := min(float64(time.Second)/perSecond, float64(longestTTL))
-	return &allowance{each: max(time.Duration(each), 1), atOnce: int64(math.Ceil(perSecond))}
-}
-
-// take takes a turn, unless that would leave fewer than reserve.
-func (a *allowance) take(now clock.Time, reserve int64) bool {
+// take takes a turn, unless that would leave less than a share of them in reserve.
+func (a *allowance) take(now clock.Time, perSecond, reserve float64) bool {
+	each, atOnce := turn(perSecond), math.Ceil(perSecond)
+	ahead := time.Duration(max(atOnce-math.Ceil(atOnce*reserve), 1)) * each
 	for {
 		before := a.paidUntil.Load()
-		after := max(clock.Time(before), now).Add(a.each)
-		if after.Sub(now) > time.Duration(a.atOnce-reserve)*a.each {
+		// What was taken at a lower rate, before a reload, is not owed for longer than this one could have run up.
+		after := min(max(before, now), now.Add(time.Duration(atOnce)*each+time.Second)).Add(each)
+		if after.Sub(now) > ahead {
+			if before > after {
+				a.paidUntil.CompareAndSwap(before, after)
+			}
 			return false
 		}
-		if a.paidUntil.CompareAndSwap(before, int64(after)) {
+		if a.paidUntil.CompareAndSwap(before, after) {
 			return true
 		}
 	}
 }
 
-// affords takes one load from the rule's budget. Keys not known to exist cannot take the last quarter of it, so
-// however many of them there are, those known to exist get their loads first.
-func (s *settings) affords(rule *Rule, known bool, now clock.Time) bool {
-	if rule == nil || rule.budget == nil || !s.Defences.Budget {
-		return true
-	}
-	if known {
-		return rule.budget.take(now, 0)
-	}
-	return rule.budget.take(now, min((rule.budget.atOnce+3)/4, rule.budget.atOnce-1))
-}
-
-// spend hands out the nil if the budget allows.
-func (m *miss) spend(known bool) Decision {
-	switch {
-	case m.settings.affords(m.key.Rule, known, m.now):
-		return Decision{}
-	case m.reader.HasStale:
-		return m.stale()
-	case m.key.Rule.Fallback != nil && !m.reader.Keeps:
-		return m.refuse(status.BudgetRefused, m.key.Rule.Fallback)
-	}
-	return m.refuse(status.BudgetRefused, overBudget)
-}
-
-// Withdraw takes back a nil that Miss gave the connection and that will not be delivered.
-func (e *Engine) Withdraw(key *Key, conn uint64) {
-	if rule := key.Rule; rule != nil && rule.budget != nil && e.settings.Load().Defences.Budget {
-		rule.budget.paidUntil.Add(-int64(rule.budget.each))
-	}
-	shard, l := e.leases.lockExisting(key.Hash)
-	if l == nil {
-		return
-	}
-	defer shard.mu.Unlock()
-	if l.unanswered -= min(l.unanswered, 1); l.unanswered == 0 && l.holder == conn {
-		e.endLease(key, l)
-	}
+func (a *allowance) giveBack(perSecond float64) {
+	before := a.paidUntil.Load()
+	a.paidUntil.CompareAndSwap(before, before.Add(-turn(perSecond)))
 }

@@ -1,19 +1,26 @@
 // Package policy decides what the defences do with a key. It opens no socket and keeps no time of its own: it
 // returns decisions, and the proxy carries them out.
 //
-// The proxy calls Resolve for each key, TTLFor before it sends a write, and Hit, Miss or Wrote when Redis answers.
-// The order of the defences stands in Miss.
+// The proxy calls Resolve for each key. For a read it then calls BeforeRead, and Hit or Miss with the answer; for a
+// write, BeforeWrite and Wrote. The order of the defences stands in read.go.
 package policy
 
 import (
+	"log/slog"
 	"math/rand/v2"
 	"sync/atomic"
+	"time"
 
 	"seawall/conf"
 	"seawall/internal/clock"
 	"seawall/internal/keyhash"
 	"seawall/internal/keyname"
 	"seawall/internal/status"
+	"seawall/policy/expiry"
+	"seawall/policy/family"
+	"seawall/policy/internal/table"
+	"seawall/policy/lease"
+	"seawall/policy/redelete"
 )
 
 // Key is a key with all that was worked out about it.
@@ -23,150 +30,150 @@ type Key struct {
 	NameHash uint64
 	Hash     uint64 // of Name and DB
 	DB       int
-	Rule     *Rule // nil unless the key is declared as cache
-}
+	Rule     *Rule // nil unless the key is declared as cache, and not vetoed
 
-func (key *Key) identify(db int, name, scratch []byte) {
-	key.Name, key.Text, key.DB = name, keyname.Decode(name, scratch), db
-	key.NameHash = keyhash.Name(name)
-	key.Hash = keyhash.InDB(key.NameHash, db)
-	key.Rule = nil
+	matched *Rule // the first rule that matches, whatever it says
 }
 
 // Options are what an Engine needs from outside.
 type Options struct {
 	Clock    clock.Clock
+	Log      *slog.Logger
 	Outcomes *status.OutcomeCounter
 	Filters  func(*conf.Rule) Filter // called for rules with a bloom setting
-	Arbiter  Arbiter                 // used while fleet is on
+	Arbiter  lease.Arbiter           // used while fleet is on
+	Patience time.Duration           // see lease.Options
 }
 
 // Engine holds the state of every defence. It is safe for concurrent use.
 type Engine struct {
 	Options
-	settings atomic.Pointer[settings]
-	families familyTable
-	leases   leaseTable
-	known    keySet // keys seen to have a value
-	locks    keySet // keys last written with NX
-	waits    waitTable
-	expiries expiryTable
-	deletes  deleteQueue
-	parked   atomic.Int64
-	fillTime status.Timer
+	Leases   *lease.Table
+	Deletes  *redelete.Queue
+	Expiries expiry.Forecast
+	Loads    status.Counter
+	FillTime status.Timer
 
-	lastLeaseAt atomic.Int64
-	sawJavaKeys atomic.Bool
-	sampleMask  atomic.Uint32
-	sampled     atomic.Uint32
+	settings atomic.Pointer[settings]
+	families *family.Table
+	sampler  sampler
+	seen     seen
+
+	absences table.Table[absence]
+	refusals table.Table[refusals]
+	entries  table.Table[entry]
+	suspects redelete.Suspects
+
+	tickedAt, recoveredAt clock.Atomic
+	sawJavaKeys           atomic.Bool
+}
+
+// seen is what is remembered of single keys without a record. Each set forgets by being overwritten.
+type seen struct {
+	value       table.Set    // keys and fields that have had one
+	lock        table.Set    // last written with NX
+	unchanged   table.Set    // read, and not written since; only in shadow mode
+	state       table.Recent // showed a sign of being state
+	read        table.Recent // found by a read
+	probed      table.Recent // asked for by EXISTS or TTL
+	refilled    table.Recent
+	placeholder table.Recent // holds the application's own
 }
 
 // New returns an engine under the configuration's rules.
 func New(cfg *conf.Config, options Options) *Engine {
-	e := &Engine{Options: options, known: make(keySet, 1<<19), locks: make(keySet, 1<<14)}
-	e.families.init()
-	e.deletes.init()
+	e := &Engine{Options: options, Deletes: redelete.NewQueue(options.Outcomes), families: family.NewTable(), seen: seen{
+		value: make(table.Set, 1<<19), lock: make(table.Set, 1<<14), unchanged: make(table.Set, 1<<18),
+		state: make(table.Recent, 1<<16), read: make(table.Recent, 1<<14), probed: make(table.Recent, 1<<16),
+		refilled: make(table.Recent, 1<<12), placeholder: make(table.Recent, 1<<16),
+	}}
+	e.Leases = lease.NewTable(lease.Options{
+		Clock: e.Clock, Outcomes: e.Outcomes, Loads: &e.Loads, FillTime: &e.FillTime, Arbiter: e.Arbiter, Patience: e.Patience,
+	})
+	e.tickedAt.Store(e.Clock.Now())
 	e.Reload(cfg)
 	return e
 }
 
 // Resolve fills in key. scratch must be as long as name for a Java key to be decoded without allocating.
 func (e *Engine) Resolve(key *Key, db int, name, scratch []byte) {
-	key.identify(db, name, scratch)
-	if rule := e.settings.Load().match(key.Text); rule != nil {
-		if !rule.matched.Load() {
-			rule.matched.Store(true)
+	e.settings.Load().identify(key, db, name, scratch)
+	if key.Rule != nil && key.Rule.coversState.Load() && e.showedState(key) {
+		e.familyOf(key)
+	}
+}
+
+func (s *settings) identify(key *Key, db int, name, scratch []byte) {
+	key.Name, key.Text, key.DB = name, keyname.Decode(name, scratch), db
+	key.NameHash = keyhash.Name(name)
+	key.Hash = keyhash.InDB(key.NameHash, db)
+	if key.matched, key.Rule = s.match(key.Text), nil; key.covered() {
+		key.Rule = key.matched
+	}
+}
+
+// covered reports whether a rule declares the key, though evidence may have vetoed that.
+func (key *Key) covered() bool { return key.matched != nil && key.matched.Cache }
+
+// glob returns that of the rule that covers the key, or nothing.
+func (key *Key) glob() string {
+	if !key.covered() {
+		return ""
+	}
+	return key.matched.Match.String()
+}
+
+// Tick does what is due. The proxy calls it ten times a second.
+func (e *Engine) Tick() {
+	now := e.Clock.Now()
+	if before := e.tickedAt.Load(); now/clock.Time(time.Second) != before/clock.Time(time.Second) {
+		for _, rule := range e.settings.Load().rules {
+			rule.eachSecond()
 		}
-		if rule.Cache {
-			key.Rule = rule
-		}
 	}
+	e.tickedAt.Store(now)
+	e.sampler.fit()
+	e.Leases.Tick()
+	e.refusals.Visit(func(unit uint64, r *refusals) bool { return e.settleRefusals(unit, r, now) })
+	e.families.Sweep(now)
 }
 
-// Hit records a read, sent at sentAt, that found a value. waited is set if the reader was parked before.
-func (e *Engine) Hit(key *Key, waited bool, sentAt, now clock.Time) {
-	if waited {
-		e.count(key, status.LeaseRefilled)
-	}
-	if waited || key.Rule != nil && key.Rule.AbsentTTL > 0 {
-		e.filledElsewhere(key, sentAt, now)
-	}
-	e.HitCopy(key)
-}
+func (e *Engine) count(key *Key, outcome status.Outcome) { e.Outcomes.Add(key.Hash, outcome, 1) }
 
-// HitCopy records a read that a copy answered, which says nothing of any refill.
-func (e *Engine) HitCopy(key *Key) {
-	// The set is too large for the processor's cache. Under load, a key that matters is read often enough to get in.
-	if mask := e.sampleMask.Load(); mask == 0 || rand.Uint32()&mask&knownSampleMask == 0 {
-		e.known.add(key.Hash)
-	}
-	if weight := e.sample(); weight > 0 {
-		e.families.of(key).hits.Add(weight)
-		key.Rule.countCommands(weight)
-	}
-}
+// sampler picks some of the commands. Working out a key's family for each would cost more than forwarding it.
+type sampler struct{ mask, taken atomic.Uint32 }
 
-// sample returns how many commands this one stands for, or 0. Working out a key's family for every command would
-// cost more than forwarding it.
-func (e *Engine) sample() uint64 {
-	mask := e.sampleMask.Load()
+const (
+	samplesPerTick = 512
+	maxSampleMask  = 1023
+)
+
+// weight returns how many commands this one stands for, or 0.
+func (s *sampler) weight() uint64 {
+	mask := s.mask.Load()
 	if mask != 0 && rand.Uint32()&mask != 0 {
 		return 0
 	}
-	if e.sampled.Add(1) == 4*samplesPerTick { // a burst after a lull
-		e.sampled.Store(samplesPerTick)
-		e.sampleMask.Store(min(mask<<2|3, maxSampleMask))
+	if s.taken.Add(1) == 4*samplesPerTick { // a burst after a lull
+		s.taken.Store(samplesPerTick)
+		s.mask.Store(min(mask<<2|3, maxSampleMask))
 	}
 	return uint64(mask) + 1
 }
 
-const (
-	samplesPerTick  = 256
-	maxSampleMask   = 1023
-	knownSampleMask = 7
-)
-
-// Tick fits the sampling to the traffic. The proxy calls it ten times a second.
-func (e *Engine) Tick() {
-	switch mask, sampled := e.sampleMask.Load(), e.sampled.Swap(0); {
-	case sampled > 2*samplesPerTick:
-		e.sampleMask.Store(min(mask<<1|1, maxSampleMask))
-	case sampled < samplesPerTick/8:
-		e.sampleMask.Store(mask >> 3)
-	case sampled < samplesPerTick/2:
-		e.sampleMask.Store(mask >> 1)
-	}
-	e.families.sweep(e.Clock.Now())
+// oneIn is true once in n calls under load, and else always. n is a power of two.
+func (s *sampler) oneIn(n uint32) bool {
+	mask := s.mask.Load()
+	return mask == 0 || rand.Uint32()&mask&(n-1) == 0
 }
 
-// Parked returns the number of reads that wait for a refill.
-func (e *Engine) Parked() int { return int(e.parked.Load()) }
-
-// FillTimes adds the times from a nil to its refill to h.
-func (e *Engine) FillTimes(h *status.Histogram) { e.fillTime.AddTo(h) }
-
-func (e *Engine) count(key *Key, outcome status.Outcome) { e.Outcomes.Add(key.Hash, outcome, 1) }
-
-// keySet remembers keys by fingerprint. A newer key pushes out whichever shares its cell.
-type keySet []atomic.Uint32
-
-func (s keySet) cell(hash uint64) (*atomic.Uint32, uint32) {
-	return &s[hash&uint64(len(s)-1)], uint32(hash>>32) | 1
-}
-
-func (s keySet) has(hash uint64) bool {
-	cell, mark := s.cell(hash)
-	return cell.Load() == mark
-}
-
-func (s keySet) add(hash uint64) {
-	if cell, mark := s.cell(hash); cell.Load() != mark {
-		cell.Store(mark)
-	}
-}
-
-func (s keySet) remove(hash uint64) {
-	if cell, mark := s.cell(hash); cell.Load() == mark {
-		cell.Store(0)
+func (s *sampler) fit() {
+	switch mask, taken := s.mask.Load(), s.taken.Swap(0); {
+	case taken > 2*samplesPerTick:
+		s.mask.Store(min(mask<<1|1, maxSampleMask))
+	case taken < samplesPerTick/8:
+		s.mask.Store(mask >> 3)
+	case taken < samplesPerTick/2:
+		s.mask.Store(mask >> 1)
 	}
 }

@@ -19,23 +19,30 @@ type Filter interface {
 // filterProbes is how many filtered keys a second pass anyway, so that a new row is found before its source is read.
 const filterProbes = 2
 
-func (m *miss) gate() (_ Decision, refused bool) {
-	rule := m.key.Rule
+// gateState is that of one rule.
+type gateState struct {
+	probes     allowance
+	filteredAt clock.Atomic // when the filter last kept a key out, to the second
+}
+
+// gate answers for keys that cannot exist.
+func gate(r *Read) Decision {
+	rule, now := r.Key.Rule, r.Reader.Now
 	switch {
-	case rule == nil || rule.Placeholder == nil || !m.settings.Defences.Gate || m.reader.attempts > 1:
-	case rule.Valid != nil && !isValid(rule.Valid, m.key.Text):
-		return m.refuse(status.GateInvalid, rule.Placeholder), true
-	case rule.filter == nil || rule.filter.Admits(m.key.Text):
+	case rule == nil || !r.understands(rule.Placeholder) || !r.settings.Defences.Gate || r.Reader.Waited() || r.Part == Attached:
+	case rule.Valid != nil && !isValid(rule.Valid, r.Key.Text):
+		return r.refuse(status.GateInvalid, rule.Placeholder)
+	case rule.filter == nil || rule.filter.Admits(r.Key.Text):
 	default:
-		if m.now.Sub(clock.Time(rule.filteredAt.Load())) > time.Second {
-			rule.filteredAt.Store(int64(m.now))
+		if now.Sub(rule.gate.filteredAt.Load()) > time.Second {
+			rule.gate.filteredAt.Store(now)
 		}
-		if !rule.probes.take(m.now, 0) {
-			return m.refuse(status.GateFiltered, rule.Placeholder), true
+		if r.followsProbe() || !rule.gate.probes.take(now, filterProbes, 0) {
+			return r.refuse(status.GateFiltered, rule.Placeholder)
 		}
-		m.count(m.key, status.GateProbed)
+		r.count(status.GateProbed)
 	}
-	return Decision{}, false
+	return Decision{}
 }
 
 // filterProvenFor is how long a filter counts as working after it kept a key out.
@@ -44,7 +51,7 @@ const filterProvenFor = 10 * time.Second
 // vouchesFor reports whether the rule's filter says that the key exists. One that is loading, or out of date,
 // admits a crawler's keys too, and so says nothing.
 func (r *Rule) vouchesFor(key *Key, now clock.Time) bool {
-	return r != nil && r.filter != nil && now.Sub(clock.Time(r.filteredAt.Load())) < filterProvenFor && r.filter.Admits(key.Text)
+	return r != nil && r.filter != nil && now.Sub(r.gate.filteredAt.Load()) < filterProvenFor && r.filter.Admits(key.Text)
 }
 
 // keepsOut reports whether a miss of the key would be refused.
@@ -92,11 +99,8 @@ func isWordByte(c byte) bool { return isDigit(c) || (c|0x20)-'a' < 26 || c >= 0x
 
 // RowAdded records that the key's row now exists in the database.
 func (e *Engine) RowAdded(key *Key) {
-	if key.Rule != nil && key.Rule.filter != nil {
-		key.Rule.filter.Add(key.Text)
+	if key.covered() && key.matched.filter != nil {
+		key.matched.filter.Add(key.Text)
 	}
-	if shard, l := e.leases.lockExisting(key.Hash); l != nil {
-		l.clearAbsence()
-		shard.mu.Unlock()
-	}
+	e.clearAbsence(key.Hash)
 }

@@ -15,7 +15,9 @@ const (
 	// maxEdges bounds the parts of a lock's name that are tried.
 	maxEdges    = 12
 	longestLock = 256
-	javaString  = "\xac\xed\x00\x05t"
+	// lockWithin is how long after the last miss of any key a lock may still be for one.
+	lockWithin = 6 * time.Second
+	javaString = "\xac\xed\x00\x05t"
 )
 
 // lockWords are also found when joined to the key with nothing between.
@@ -25,7 +27,7 @@ var lockWords = [...]string{"lock", "mutex"}
 // run of whole words is looked up. Whole words also keep lock:product:12 from speaking for product:1.
 func (e *Engine) noteLock(lock *Key, now clock.Time) {
 	text := lock.Text
-	if len(text) > longestLock || now.Sub(clock.Time(e.lastLeaseAt.Load())) > staleSpan+time.Second {
+	if len(text) > longestLock || now.Sub(e.Leases.LastBegan()) > lockWithin {
 		return
 	}
 	var startsArray, endsArray [maxEdges]int
@@ -53,10 +55,10 @@ func (e *Engine) noteLock(lock *Key, now clock.Time) {
 				continue
 			}
 			part := text[start:end]
-			e.endParking(keyhash.InDB(keyhash.Name(part), lock.DB), now)
+			e.Leases.OwnLock(keyhash.InDB(keyhash.Name(part), lock.DB), now)
 			if java {
 				name := append(append(append(serialised[:0], javaString...), byte(len(part)>>8), byte(len(part))), part...)
-				e.endParking(keyhash.InDB(keyhash.Name(name), lock.DB), now)
+				e.Leases.OwnLock(keyhash.InDB(keyhash.Name(name), lock.DB), now)
 			}
 		}
 	}
@@ -64,18 +66,4 @@ func (e *Engine) noteLock(lock *Key, now clock.Time) {
 
 func isEdge(before, after byte) bool {
 	return !isWordByte(before) || !isWordByte(after) || isDigit(before) && !isDigit(after) || before >= 'a' && after-'A' < 26
-}
-
-func (e *Engine) endParking(hash uint64, now clock.Time) {
-	shard, l := e.leases.lockExisting(hash)
-	if l == nil {
-		return
-	}
-	defer shard.mu.Unlock()
-	if l.started != 0 && !l.has(ownLock) {
-		l.marks = l.marks&^waited | ownLock
-		l.quietUntil, l.shadowed = now.Add(quietFor), 0
-		l.family.ownLocks.Add(1)
-		l.queue.wakeAll()
-	}
 }

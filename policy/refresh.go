@@ -1,156 +1,99 @@
 package policy
 
-// Shortly before a declared hot key expires, one reader gets nil and refills it. The others still get the value.
+// Shortly before a declared key expires, one reader gets a miss and refills it. The others still get the value. That
+// reader holds the key's lease, so package lease decides who it is, and whether the key is read often enough.
 
 import (
 	"time"
 
 	"seawall/internal/clock"
-	"seawall/internal/status"
+	"seawall/internal/command"
+	"seawall/policy/family"
+	"seawall/policy/lease"
 )
 
 const (
 	leadFills    = 3
 	shortestLead = 250 * time.Millisecond
-	// sameExpiryWithin allows for the round trips in two readings of one TTL.
-	sameExpiryWithin = 50 * time.Millisecond
+	// probeMemory is how long a key is taken to be asked for before it is read.
+	probeMemory = 10 * time.Minute
 )
 
-// RefreshLead returns how long before its expiry a hot key should be refreshed, or 0 if it should not.
-func (e *Engine) RefreshLead(key *Key) time.Duration {
-	if key.Rule == nil || !key.Rule.EarlyRefresh || !e.settings.Load().Defences.EarlyRefresh || key.Rule.keepsOut(key) {
-		return 0
-	}
-	f := e.families.of(key)
-	if f.refills.Load() == 0 || f.noEarlyRefresh.active(e.Clock.Now()) != nil {
-		return 0
-	}
-	return max(leadFills*time.Duration(f.slowFill.Load()), shortestLead)
+func lead(f *family.Family) time.Duration { return max(leadFills*f.SlowFill(), shortestLead) }
+
+func (r *Rule) fitLead(f *family.Family) {
+	longest := r.lead.Load()
+	r.lead.Store(max(int64(lead(f)), longest-longest/64))
 }
 
-// Refresh reports whether this reader of a key that is about to expire is the one to get nil.
-func (e *Engine) Refresh(key *Key, conn uint64, expiresAt clock.Time, lifetime time.Duration, now clock.Time) bool {
-	shard := e.leases.lock(key.Hash)
-	defer shard.mu.Unlock()
-	l, settings := shard.ensure(key.Hash, now), e.settings.Load()
-	if l == nil {
-		return false
-	}
-	if l.refreshing.Sub(expiresAt).Abs() > max(lifetime/4, sameExpiryWithin) {
-		if l.family = e.families.of(key); l.family.noEarlyRefresh.active(now) != nil {
-			return false
-		}
-		l.refreshing, l.started, l.deadline, l.holder, l.waiters = expiresAt, now, expiresAt, 0, 0
-		if l.marks = l.marks&^(oneLease|earlyUnanswered|earlyInDoubt) | early | known; settings.Fleet && e.Arbiter != nil {
-			e.askFleet(key, l, earlyRound, expiresAt.Sub(now))
-			return false
-		}
-		l.marks |= vacant
-	}
-	switch {
-	case !l.has(early):
-		return false
-	case !l.has(vacant):
-		e.count(key, status.RefreshBridged)
-		return false
-	case !settings.affords(key.Rule, true, now):
-		return false
-	}
-	l.marks &^= vacant
-	l.holder, l.firstNil = conn, 0
-	l.noteNil(now)
-	l.family.leased(true)
-	e.count(key, status.RefreshedEarly)
-	hash := key.Hash
-	e.Clock.AfterFunc(expiresAt.Sub(now), func() { e.checkRefreshed(hash, now) })
-	return true
+// NearsExpiry reports whether a read of a key that expires then, or never for 0, is one for Expiring.
+func (r *Rule) NearsExpiry(expiresAt, now clock.Time) bool {
+	return r != nil && expiresAt != 0 && int64(expiresAt.Sub(now)) < r.lead.Load()
 }
 
-// checkRefreshed runs when the key expires. An application that refills with NX, or reads again under its own lock,
-// does nothing with an early nil.
-func (e *Engine) checkRefreshed(hash uint64, askedAt clock.Time) {
-	shard, l := e.leases.lockExisting(hash)
-	if l == nil {
-		return
+// noteProbe remembers the keys for which the application asks before it reads them. Told that such a key is there, it
+// would take a miss of the read for a row without content.
+func noteProbe(r *Read) Decision {
+	if r.Style.Probes() && r.Key.Rule != nil {
+		r.engine.seen.probed.Add(r.Key.Hash, r.engine.tickedAt.Load())
 	}
-	defer shard.mu.Unlock()
-	if l.firstNil != askedAt {
-		return
+	return Decision{}
+}
+
+func (r *Read) followsProbe() bool {
+	return !r.Style.Probes() && r.engine.seen.probed.Has(r.Key.Hash, r.engine.tickedAt.Load(), probeMemory)
+}
+
+func (r *Read) refreshesEarly() bool {
+	rule, f := r.Key.Rule, r.family
+	return rule != nil && rule.EarlyRefresh && r.settings.Defences.EarlyRefresh && f.LoadsAfter(r.Style) && !r.followsProbe() &&
+		f.Refresh.Pays(r.Reader.Now) && !rule.keepsOut(r.Key)
+}
+
+// Expiring takes a read that has a value at hand, of a key that nears its expiry. lifetime is about the TTL that it was
+// given. The verdict is Refresh or Proceed.
+func (e *Engine) Expiring(r *Read, expiresAt clock.Time, lifetime time.Duration) Decision {
+	r.engine, r.settings, r.family = e, e.settings.Load(), e.familyOf(r.Key)
+	if left := expiresAt.Sub(r.Reader.Now); left <= 0 || left > min(lead(r.family), lifetime/2) || r.Keeps || !r.refreshesEarly() {
+		return Decision{}
 	}
-	e.Outcomes.Add(hash, status.RefreshUnanswered, 1)
-	if l.unanswered > 0 {
-		l.marks |= earlyUnanswered | earlyInDoubt
+	isCollection := r.Field != nil || r.Style == command.MissEmpty || r.Style == command.MissRange || r.family.Finish() != family.UnknownFinish
+	// A refill adds to a collection, so the old value must go in the same step. See Rewrite.
+	if r.Preset == nil && isCollection && (!r.MayDelete || !r.family.RefillsInSight()) {
+		return Decision{}
 	}
-	// One key whose row is gone must not disarm the others.
-	if l.family.lostRefreshes.Add(1) >= 2 || l.unanswered == 0 {
-		l.family.noEarlyRefresh.begin(reasonNoEarlyRefill, e.Clock.Now())
+	terms := r.leaseTerms()
+	if terms.ExpiresAt = expiresAt; r.Preset == nil { // the TTL is the whole key's
+		terms.Unit = r.Key.Hash
+	}
+	r.Reader.HasValue, r.Reader.Parker = true, nil
+	if verdict := e.Leases.Miss(terms, r.Reader); verdict == lease.Load {
+		return r.unlessShadow(Decision{Verdict: Refresh})
+	}
+	return Decision{}
+}
+
+// entry is the life of a field that a framework's script stores, and times by itself.
+type entry struct{ storedAt, expiresAt clock.Time }
+
+func (e *Engine) storeEntry(unit uint64, lifetime time.Duration, now clock.Time) {
+	stored := e.entries.Ensure(unit, now, func(e *entry, _ clock.Time) clock.Time { return e.storedAt }, nil)
+	defer e.entries.Unlock(unit)
+	if *stored = (entry{}); lifetime > 0 {
+		*stored = entry{now, now.Add(lifetime)}
 	}
 }
 
-// judgeEarlyRefill takes a refill, after it has been counted as the answer to a nil.
-func (l *lease) judgeEarlyRefill(now clock.Time) {
-	switch f := l.family; {
-	case l.has(earlyUnanswered) && l.unanswered == 0: // it was only slow
-		l.marks &^= earlyUnanswered
-		f.lostRefreshes.Store(0)
-		f.noEarlyRefresh.lift()
-	case l.has(earlyInDoubt): // the row is there, and only a real miss has it loaded
-		f.noEarlyRefresh.begin(reasonNoEarlyRefill, now)
-	case l.has(early) && now < l.deadline:
-		f.lostRefreshes.Store(0)
+func (e *Engine) expiringEntry(r *Read) Decision {
+	unit := r.unit()
+	found := e.entries.Find(unit)
+	if found == nil {
+		return Decision{}
 	}
-}
-
-// Refreshing reports whether the connection was given the key's early nil, and has not refilled it yet.
-func (e *Engine) Refreshing(key *Key, conn uint64) bool {
-	shard, l := e.leases.lockExisting(key.Hash)
-	if l == nil {
-		return false
+	stored := *found
+	e.entries.Unlock(unit)
+	if r.Missed || r.settings.Shadow || !r.Key.Rule.NearsExpiry(stored.expiresAt, r.Reader.Now) {
+		return Decision{}
 	}
-	defer shard.mu.Unlock()
-	return l.has(early) && l.holder == conn && e.Clock.Now() < l.deadline
-}
-
-// ExpiresAfter records that the key lives at least until a time. That is how an early refill shows when it took
-// another route, or was another proxy's to ask for.
-func (e *Engine) ExpiresAfter(key *Key, until, now clock.Time) {
-	shard, l := e.leases.lockExisting(key.Hash)
-	if l == nil {
-		return
-	}
-	defer shard.mu.Unlock()
-	if l.has(early) && until.Sub(l.deadline) > l.deadline.Sub(l.started)/2+sameExpiryWithin {
-		l.family.lostRefreshes.Store(0)
-		e.learnFill(key, l, 0, now)
-		e.endLease(key, l)
-	}
-}
-
-// endEarly runs when a key that was being refreshed is missed after all. Readers wait only if someone may be loading.
-func (m *miss) endEarly() {
-	l, span := m.lease, m.span()
-	l.marks &^= early
-	switch {
-	case l.has(earlyUnanswered):
-		l.started = 0
-	case l.has(vacant) || m.now.Sub(l.deadline) >= span || l.holder != 0 && l.unanswered == 0:
-		l.started, l.firstNil = 0, 0
-	case l.unanswered == 0: // the early nil went to another proxy's client
-		l.started, l.deadline = m.now, m.now.Add(span)
-	default:
-		l.deadline = m.now.Add(span)
-	}
-}
-
-// WouldRefresh counts, in shadow mode, the expiry of a hot key that an early refresh would have hidden.
-func (e *Engine) WouldRefresh(key *Key) {
-	if e.known.has(key.Hash) && e.RefreshLead(key) > 0 {
-		if shard, l := e.leases.lockExisting(key.Hash); l != nil {
-			defer shard.mu.Unlock()
-			if l.started != 0 {
-				return
-			}
-		}
-		e.count(key, status.RefreshedEarly)
-	}
+	return e.Expiring(r, stored.expiresAt, stored.expiresAt.Sub(stored.storedAt))
 }

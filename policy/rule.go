@@ -2,8 +2,10 @@ package policy
 
 import (
 	"sync/atomic"
+	"time"
 
 	"seawall/conf"
+	"seawall/internal/glob"
 	"seawall/internal/keyname"
 	"seawall/internal/status"
 )
@@ -12,22 +14,37 @@ import (
 type Rule struct {
 	conf.Rule
 	*ruleState
-	filter Filter     // nil without one
-	budget *allowance // nil without one
+	filter Filter // nil without one
 }
 
 // ruleState outlives a reload, for a rule whose glob stays the same.
 type ruleState struct {
-	matched    atomic.Bool
-	commands   atomic.Uint64
-	probes     *allowance
-	filteredAt atomic.Int64 // when the filter last kept a key out, to the second
-	health     refillLog
+	matched     atomic.Bool
+	commands    atomic.Uint64
+	coversState atomic.Bool  // some key of it has shown a sign of that
+	lead        atomic.Int64 // the longest before their expiry that its keys are refreshed
+
+	gate    gateState
+	absence absenceState
+	budget  budgetState
 }
 
-func (r *Rule) countCommands(n uint64) {
-	if r != nil {
-		r.commands.Add(n)
+func (r *ruleState) eachSecond() {
+	r.absence.eachSecond()
+	r.budget.eachSecond()
+}
+
+// countCommand counts a command for the rule that matches its key.
+func (e *Engine) countCommand(key *Key) {
+	rule := key.matched
+	if rule == nil {
+		return
+	}
+	if !rule.matched.Load() {
+		rule.matched.Store(true)
+	}
+	if weight := e.sampler.weight(); weight > 0 {
+		rule.commands.Add(weight)
 	}
 }
 
@@ -39,12 +56,24 @@ func (r *Rule) status() status.Rule {
 
 type settings struct {
 	*conf.Config
-	rules []*Rule
+	acting *conf.Config
+	rules  []*Rule
+	index  *glob.Index
+	// outage is the longest for which any rule's keys are served without Redis.
+	outage time.Duration
 }
 
 func (s *settings) match(text []byte) *Rule {
+	if i := s.index.First(text); i >= 0 {
+		return s.rules[i]
+	}
+	return nil
+}
+
+// declaring returns the rule with a glob, if that declares its keys.
+func (s *settings) declaring(match string) *Rule {
 	for _, rule := range s.rules {
-		if rule.Match.Match(text) {
+		if rule.Cache && rule.Match.String() == match {
 			return rule
 		}
 	}
@@ -53,35 +82,38 @@ func (s *settings) match(text []byte) *Rule {
 
 // Reload puts a configuration in force. What was learned from traffic stays.
 func (e *Engine) Reload(cfg *conf.Config) {
-	before := map[string]*Rule{}
+	before := map[string]*ruleState{}
 	if s := e.settings.Load(); s != nil {
 		for _, rule := range s.rules {
-			before[rule.Match.String()] = rule
+			before[rule.Match.String()] = rule.ruleState
 		}
 	}
-	next := &settings{Config: cfg}
+	next := &settings{Config: cfg, acting: cfg.Acting()}
+	var patterns []glob.Pattern
 	for i := range cfg.Rules {
-		rule := &Rule{Rule: cfg.Rules[i], ruleState: &ruleState{probes: newAllowance(filterProbes)}}
-		rule.budget = newAllowance(rule.LoadsPerSecond)
-		if old := before[rule.Match.String()]; old != nil {
-			if rule.ruleState = old.ruleState; old.LoadsPerSecond == rule.LoadsPerSecond {
-				rule.budget = old.budget
-			}
+		rule := &Rule{Rule: cfg.Rules[i], ruleState: before[cfg.Rules[i].Match.String()]}
+		if rule.ruleState == nil {
+			rule.ruleState = new(ruleState)
+			rule.lead.Store(int64(shortestLead))
 		}
 		if rule.Bloom != nil && e.Filters != nil && cfg.Defences.Gate {
 			rule.filter = e.Filters(&cfg.Rules[i])
 		}
-		next.rules = append(next.rules, rule)
+		next.rules, patterns, next.outage = append(next.rules, rule), append(patterns, rule.Match), max(next.outage, rule.Outage)
 	}
+	next.index = glob.NewIndex(patterns)
 	e.settings.Store(next)
+	e.Leases.SetMaxWaiters(cfg.Limits.Waiters)
+	e.Deletes.SetLimit(cfg.Limits.PendingDeletes)
+	e.families.Keep(func(text []byte) string { return (&Key{matched: next.match(text)}).glob() })
 }
+
+// LongestOutage returns for how long some declared key is served without Redis.
+func (e *Engine) LongestOutage() time.Duration { return e.settings.Load().outage }
 
 // DeclaredBy returns the glob that declares a key as cache, or nothing.
 func (e *Engine) DeclaredBy(name []byte) string {
-	if rule := e.settings.Load().match(keyname.Decode(name, nil)); rule != nil && rule.Cache {
-		return rule.Match.String()
-	}
-	return ""
+	return (&Key{matched: e.settings.Load().match(keyname.Decode(name, nil))}).glob()
 }
 
 // Rules lists the rules in matching order.

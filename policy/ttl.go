@@ -2,22 +2,23 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"math/rand/v2"
 	"time"
 
 	"seawall/conf"
-	"seawall/internal/clock"
 	"seawall/internal/command"
 	"seawall/internal/resp"
 	"seawall/internal/status"
+	"seawall/policy/family"
 )
 
 // Store is what a write says of its key's value and TTL.
 type Store struct {
-	TTL      time.Duration // 0 if it sets no relative TTL
-	TTLArg   int           // the position of the TTL's number
-	ValueArg int           // the position of the value, or 0
-	NX       bool
+	TTL         time.Duration // 0 if it sets no relative TTL
+	TTLArg      int           // the position of the TTL's number
+	ValueArg    int           // the position of the value, or 0
+	NX, XX, Get bool
 	// Open is set if Seawall may change or add the TTL: every option is known, and none is absolute or conditional.
 	Open bool
 }
@@ -39,12 +40,23 @@ func ReadStore(spec *command.Spec, req *resp.Request) (s Store) {
 		s.Open = s.readTTL(req, 2, spec == command.SetEx)
 	case command.Expire, command.PExpire:
 		s.Open = s.readTTL(req, 2, spec == command.Expire) && (req.Len() == 3 || req.Len() == 4 && req.Is(3, "xx"))
+	case command.GetEx:
+		if seconds := req.Is(2, "ex"); req.Len() == 4 && (seconds || req.Is(2, "px")) {
+			s.Open = s.readTTL(req, 3, seconds)
+		}
 	case command.SetNX, command.MSetNX:
 		s.ValueArg, s.NX, s.Open = 2, true, spec == command.SetNX
 	case command.MSet, command.GetSet:
 		s.ValueArg, s.Open = 2, true
+	default:
+		s.Open = spec.Has(command.Adds)
 	}
 	return s
+}
+
+// StoresString reports whether the command's one value is a string.
+func StoresString(spec *command.Spec) bool {
+	return spec == command.Set || spec == command.SetEx || spec == command.PSetEx || spec == command.GetSet
 }
 
 func readSet(req *resp.Request) Store {
@@ -56,7 +68,11 @@ func readSet(req *resp.Request) Store {
 			s.Open = s.readTTL(req, i, seconds) && s.Open
 		case req.Is(i, "nx"):
 			s.NX = true
-		case !req.Is(i, "xx") && !req.Is(i, "get"):
+		case req.Is(i, "xx"):
+			s.XX = true
+		case req.Is(i, "get"):
+			s.Get = true
+		default:
 			s.Open = false
 		}
 	}
@@ -78,33 +94,40 @@ func (s *Store) readTTL(req *resp.Request, position int, seconds bool) bool {
 	return true
 }
 
-// TTLFor returns the TTL that a write to a declared key should carry in place of its own, or 0 to leave it alone.
-func (e *Engine) TTLFor(key *Key, s *Store, value []byte, now clock.Time) time.Duration {
-	rule, settings := key.Rule, e.settings.Load()
-	if s.NX {
-		e.locks.add(key.Hash) // by key and not by connection: the EXPIRE may come on another one of the pool
+// ttlFor returns the TTL that a write to a declared key should carry in place of its own, or 0 to leave it alone.
+func (e *Engine) ttlFor(key *Key, f *family.Family, w *Write) time.Duration {
+	rule, on, s, value := key.Rule, e.settings.Load().Defences, &w.Store, w.Value()
+	isLock := s.NX && !e.AwaitsRefill(key, w)
+	if isLock {
+		e.seen.lock.Add(key.Hash) // by key and not by connection: the EXPIRE may come on another one of the pool
 	} else if s.ValueArg != 0 {
-		e.locks.remove(key.Hash)
+		e.seen.lock.Remove(key.Hash)
 	}
-	isCapped := rule.AbsentTTL > 0 && settings.Defences.Gate && e.timesPlaceholder(key, s, value, now)
+	isCapped := rule.AbsentTTL > 0 && on.Gate && e.timesPlaceholder(key, w)
 	if !s.Open {
 		return 0
 	}
 	ttl := s.TTL
-	if ttl == 0 && rule.DefaultTTL > 0 && e.awaitsRefill(key, now) {
+	if ttl == 0 && rule.DefaultTTL > 0 && e.AwaitsRefill(key, w) {
 		ttl = rule.DefaultTTL
 		e.count(key, status.DefaultTTLSet)
 	}
-	isLock := s.NX || s.ValueArg == 0 && (ttl < shortestJitteredExpire || e.locks.has(key.Hash))
-	if ttl > 0 && !isLock && settings.Defences.Jitter && rule.Jitter != (conf.Jitter{}) {
-		ttl = jitter(ttl, rule.Jitter)
+	if s.TTLArg != 0 && s.ValueArg == 0 {
+		isLock = e.seen.lock.Has(key.Hash) || ttl < shortestJitteredExpire && !e.JustRefilled(key, w.Now)
+	}
+	if ttl > 0 && !isLock && on.Jitter && rule.Jitter != (conf.Jitter{}) {
+		spread := jitter(ttl, rule.Jitter)
+		if p := cmp.Or(framework(key, value), f.Framework()); p != nil && p.MaxJitter > 0 && ttl-spread > p.MaxJitter {
+			spread = jitter(ttl, conf.Jitter{Span: -p.MaxJitter})
+		}
+		ttl = spread
 		e.count(key, status.Jittered)
 	}
 	if isCapped && (ttl == 0 || ttl > rule.AbsentTTL) {
 		ttl = rule.AbsentTTL
 		e.count(key, status.PlaceholderCapped)
 	}
-	if settings.Shadow || ttl == s.TTL {
+	if ttl == s.TTL {
 		return 0
 	}
 	return max(ttl, time.Millisecond)
@@ -120,34 +143,17 @@ func jitter(ttl time.Duration, j conf.Jitter) time.Duration {
 	return ttl + offset
 }
 
-func (e *Engine) awaitsRefill(key *Key, now clock.Time) bool {
-	shard, l := e.leases.lockExisting(key.Hash)
-	if l == nil {
-		return false
-	}
-	defer shard.mu.Unlock()
-	return l.unanswered > 0 && now.Sub(l.lastNil) <= refillWithin
-}
-
 // timesPlaceholder reports whether the write stores the placeholder, or is an EXPIRE of one that was just stored.
-func (e *Engine) timesPlaceholder(key *Key, s *Store, value []byte, now clock.Time) bool {
-	if isPlaceholder(key.Rule, value) {
-		shard := e.leases.lock(key.Hash)
-		defer shard.mu.Unlock()
-		if l := shard.ensure(key.Hash, now); l != nil {
-			l.placeholderUntil = now.Add(key.Rule.AbsentTTL)
-		}
+func (e *Engine) timesPlaceholder(key *Key, w *Write) bool {
+	switch {
+	case isPlaceholder(key.Rule, w.Value()):
+		e.seen.placeholder.Add(key.Hash, w.Now)
 		return true
+	case w.Spec.Has(command.Expiry):
+		return e.seen.placeholder.Has(key.Hash, w.Now, key.Rule.AbsentTTL)
 	}
-	shard, l := e.leases.lockExisting(key.Hash)
-	if l == nil {
-		return false
-	}
-	defer shard.mu.Unlock()
-	if s.ValueArg != 0 {
-		l.placeholderUntil = 0
-	}
-	return now < l.placeholderUntil
+	e.seen.placeholder.Remove(key.Hash)
+	return false
 }
 
 func isPlaceholder(rule *Rule, value []byte) bool {

@@ -1,129 +1,255 @@
 package policy
 
 import (
+	"iter"
 	"time"
 
 	"seawall/internal/clock"
 	"seawall/internal/command"
+	"seawall/internal/keyhash"
+	"seawall/internal/resp"
 	"seawall/internal/status"
+	"seawall/policy/expiry"
+	"seawall/policy/family"
+	"seawall/policy/lease"
+	"seawall/policy/preset"
+	"seawall/policy/redelete"
 )
 
-// slowestFill: a write that takes longer than this says nothing of how long a fill takes.
-const slowestFill = 10 * time.Second
-
-// Write is a command that Redis accepted, or that may have run.
+// Write is a command that may change its keys. One value serves BeforeWrite and Wrote, for each of them in turn.
 type Write struct {
-	Spec    *command.Spec
-	Store   Store
-	Value   []byte // of a string write
-	Changed bool   // false when the reply says that nothing was written
-	Conn    uint64
-	Now     clock.Time
-	Owner   Owner // who a second delete is sent as
+	Spec     *command.Spec
+	Request  *resp.Request // of a very large one, only the first arguments
+	Position int           // of the key at hand
+	Store    Store
+	Script   *preset.Script // what it does, if it is a framework's script
+	Conn     *lease.Conn
+	Owner    redelete.Owner // who a second delete is sent as
+	Now      clock.Time
+
+	InTransaction, Watched bool
+	// Changed is for Wrote. It is false when the reply says that nothing was written, or there was none.
+	Changed bool
+
+	givenTTL time.Duration
 }
 
-// Wrote records a write to the key.
-func (e *Engine) Wrote(key *Key, w *Write) {
-	rule := key.Rule
-	if rule != nil && rule.filter != nil {
-		rule.filter.Add(key.Text)
+// Rewrite is how a write is to be changed for one of its keys.
+type Rewrite struct {
+	TTL         time.Duration // in place of its own; 0 to leave it alone
+	UnlessTimed bool          // a TTL that the key already has is to stay
+	DeleteFirst bool          // it refills a collection early, and would add to the old value
+}
+
+func (key *Key) forecast() expiry.Key { return expiry.Key{DB: key.DB, Hash: key.Hash} }
+
+// Value returns what a string write stores under the key at hand, or nil.
+func (w *Write) Value() []byte {
+	if at := w.Store.ValueArg + w.Position - 1; w.Store.ValueArg != 0 && at < w.Request.Len() {
+		return w.Request.Arg(at)
 	}
-	if w.Store.NX || w.Spec.Has(command.Script) {
+	return nil
+}
+
+// ScriptArgument returns the position of ARGV[n] in a request that runs a script, or 0 if there is none.
+func ScriptArgument(req *resp.Request, n int) int {
+	keys, _ := resp.ParseInt(req.Arg(2))
+	if n == 0 || keys < 1 || keys > int64(req.Len()-3-n) {
+		return 0
+	}
+	return 2 + int(keys) + n
+}
+
+func (w *Write) effect() lease.Effect {
+	switch spec := w.Spec; {
+	case spec.Has(command.Remove) || w.Script != nil && w.Script.Does == preset.Removes:
+		return lease.Removes
+	case spec.Has(command.Expiry):
+		return lease.Expires
+	case spec.Has(command.Adds):
+		return lease.Adds
+	case w.Store.NX && !w.Changed:
+		return lease.Declines
+	}
+	return lease.Fills
+}
+
+// fields lists the units of the fields that the write sets or removes.
+func (w *Write) fields(key *Key) iter.Seq[uint64] {
+	return func(yield func(uint64) bool) {
+		at, step := 0, 1
+		switch {
+		case w.Spec.Has(command.Pairs):
+			at, step = 2, 2
+		case w.Script != nil && w.Script.Does == preset.Fills:
+			at, step = ScriptArgument(w.Request, w.Script.Field), w.Request.Len()
+		case w.Script != nil:
+			at = ScriptArgument(w.Request, w.Script.Field)
+		}
+		for ; at > 0 && at < w.Request.Len() && yield(keyhash.Field(key.Hash, w.Request.Arg(at))); at += step {
+		}
+	}
+}
+
+// onlyReads reports whether the write is a read that changes no value of the key at hand.
+func (w *Write) onlyReads() bool {
+	return w.Script != nil && (w.Script.Does == preset.Reads || w.Position != 3) || w.Spec.Miss != command.NoMiss
+}
+
+// AwaitsRefill reports whether a miss has been handed out that the write could answer.
+func (e *Engine) AwaitsRefill(key *Key, w *Write) bool {
+	if effect := w.effect(); effect == lease.Removes || effect == lease.Expires || w.Spec.Has(command.Counter) || w.Store.XX {
+		return false
+	}
+	if e.Leases.Outstanding(key.Hash, w.Now).Nils > 0 || w.Spec.Has(command.Adds) && e.Leases.Held(key.Hash, w.Now) {
+		return true
+	}
+	for unit := range w.fields(key) {
+		if e.Leases.Outstanding(unit, w.Now).Nils > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// JustRefilled reports whether a write of the key now is likely to be a further part of its refill.
+func (e *Engine) JustRefilled(key *Key, now clock.Time) bool {
+	return e.seen.refilled.Has(key.Hash, now, time.Second)
+}
+
+// BeforeWrite takes a write that is about to be sent.
+func (e *Engine) BeforeWrite(key *Key, w *Write) (rewrite Rewrite) {
+	e.countCommand(key)
+	f := e.vetoWrite(key, w)
+	if w.Spec.Has(command.Adds) {
+		if rewrite.DeleteFirst = e.Leases.Outstanding(key.Hash, w.Now).Early; e.AwaitsRefill(key, w) {
+			e.seen.refilled.Add(key.Hash, w.Now) // its EXPIRE may be pipelined behind it
+		}
+		e.Leases.Adding(key.Hash, w.Now)
+	}
+	if rule := key.Rule; rule != nil {
+		if rule.DeleteAgain > 0 && w.isDelete() {
+			e.RowChanged(key, w.Owner, w.Now)
+		}
+		rewrite.TTL, rewrite.UnlessTimed = e.ttlFor(key, f, w), w.Spec.Has(command.Adds) && !e.Leases.Held(key.Hash, w.Now)
+		w.givenTTL = rewrite.TTL
+	}
+	return w.unlessShadow(e, key, rewrite)
+}
+
+func (w *Write) isDelete() bool { return w.Spec == command.Del || w.Spec == command.Unlink }
+
+// RowChanged makes the refills of every miss so far suspect. It is called before the delete is sent.
+func (e *Engine) RowChanged(key *Key, owner redelete.Owner, now clock.Time) {
+	e.suspects.RowChanged(key.Hash, e.Leases.Outstanding(key.Hash, now), owner, now)
+}
+
+// Wrote takes a write that Redis has accepted, or that may have run.
+func (e *Engine) Wrote(key *Key, w *Write) {
+	if w.onlyReads() {
+		return
+	}
+	effect, rule, value := w.effect(), key.Rule, w.Value()
+	if w.Store.NX || w.Spec.Has(command.Script) && w.Script == nil {
 		e.noteLock(key, w.Now)
 	}
-	removes := w.Spec.Has(command.Remove)
-	fills := !removes && !w.Spec.Has(command.Expiry)
-	var refilled *family
-	if shard, l := e.leases.lockExisting(key.Hash); l != nil {
-		if w.Changed && isPlaceholder(rule, w.Value) {
-			l.placeholderUntil = w.Now.Add(rule.AbsentTTL)
-		} else if removes || fills {
-			l.placeholderUntil = 0
-		}
-		switch l.clearAbsence(); {
-		case removes:
-			e.endLease(key, l) // its holder may be loading the row as it was before
-		case fills:
-			refilled = e.filled(key, l, w)
-		}
-		shard.mu.Unlock()
+	isRow := effect != lease.Expires && !isPlaceholder(key.matched, value)
+	if isRow && key.covered() && key.matched.filter != nil {
+		key.matched.filter.Add(key.Text)
 	}
-	if fills && w.Changed && !isPlaceholder(rule, w.Value) {
-		e.known.add(key.Hash)
+	var refill lease.Refill
+	if w.Script == nil {
+		refill = e.wroteUnit(key, key.Hash, w, effect, isRow)
 	}
-	if (w.Spec == command.Del || w.Spec == command.Unlink) && rule != nil && rule.DeleteAgain > 0 {
+	if effect == lease.Adds {
+		effect = lease.Fills
+	}
+	for unit := range w.fields(key) {
+		if ofField := e.wroteUnit(key, unit, w, effect, isRow); ofField.Answers && !refill.Answers {
+			refill = ofField
+		}
+		if w.Script != nil && rule != nil {
+			e.storeEntry(unit, w.EntryLifetime(), w.Now)
+		}
+	}
+	if rule != nil && rule.DeleteAgain > 0 && w.isDelete() {
 		e.queueDelete(key, w.Owner, w.Now.Add(rule.DeleteAgain), status.DeleteQueued)
 	}
-	e.expiries.record(key.Hash, w)
-	if refilled != nil {
-		refilled.sawRefill(key.Hash, w)
-		rule.countCommands(1)
-	} else if weight := e.sample(); weight > 0 {
-		e.families.of(key).sawWrite(w, weight)
-		rule.countCommands(weight)
-	}
+	e.shadowWrote(key, w, refill)
+	e.learnFromWrite(key, w, refill)
 }
 
-// filled returns the key's family if the write answers a nil.
-func (e *Engine) filled(key *Key, l *lease, w *Write) (refilled *family) {
-	if l.unanswered > 0 && w.Now.Sub(l.lastNil) <= refillWithin {
-		refilled = l.family
-		l.unanswered--
-		l.judgeSecondRefill(e.settings.Load().wait(key.Rule), w.Now)
+func (e *Engine) wroteUnit(key *Key, unit uint64, w *Write, effect lease.Effect, isRow bool) lease.Refill {
+	refill := e.Leases.Wrote(unit, lease.Write{Effect: effect, InTransaction: w.InTransaction, Now: w.Now})
+	if key.Rule != nil && key.Rule.AbsentTTL > 0 {
+		e.clearAbsence(unit)
 	}
-	e.removeIfSuspect(key, l, w)
-	if !w.Changed && l.has(early) {
-		return nil
+	if effect == lease.Removes || effect == lease.Expires {
+		return refill
 	}
-	l.judgeEarlyRefill(w.Now)
-	e.learnFill(key, l, w.Conn, w.Now)
-	l.writtenAt = w.Now
-	e.endLease(key, l)
-	return refilled
+	if w.Changed && isRow && (refill.Answers || e.sampler.oneIn(8)) {
+		e.seen.value.Add(unit)
+	}
+	if refill.Answers {
+		if owner := e.suspects.Refilled(unit, w.Conn, refill.Outstanding, w.Now); owner != nil {
+			e.queueDelete(key, owner, w.Now, status.DeleteSuspect)
+		}
+	} else if key.Rule != nil {
+		refill.Answers = e.refilledAfterRefusal(unit)
+	}
+	return refill
 }
 
-// filledElsewhere records a value that came by another route. A read sent before the lease began may have seen the
-// value from before the miss.
-func (e *Engine) filledElsewhere(key *Key, sentAt, now clock.Time) {
-	shard, l := e.leases.lockExisting(key.Hash)
-	if l == nil {
+// EntryLifetime reads the TTL in a framework's script, by the client's own clock.
+func (w *Write) EntryLifetime() time.Duration {
+	now, until := ScriptArgument(w.Request, w.Script.Now), ScriptArgument(w.Request, w.Script.ExpiresAt)
+	if now == 0 || until == 0 {
+		return 0
+	}
+	from, _ := resp.ParseInt(w.Request.Arg(now))
+	to, _ := resp.ParseInt(w.Request.Arg(until))
+	return time.Duration(min(max(to-from, 0), longestTTL.Milliseconds())) * time.Millisecond
+}
+
+func (e *Engine) learnFromWrite(key *Key, w *Write, refill lease.Refill) {
+	if refill.Answers {
+		f, sign := e.familyOf(key), family.NoSign
+		if w.Spec.Has(command.Counter) {
+			sign = family.Counted
+		}
+		f.SawWrite(sign, 1)
+		f.SawRefill(key.Hash, w.Value(), w.Store.TTL)
+		if f.Recognise(preset.ForValue(w.Value())); refill.MissedAt != 0 {
+			key.Rule.sawRefill(f, refill.MissedAt)
+		}
 		return
 	}
-	defer shard.mu.Unlock()
-	if l.clearAbsence(); l.started != 0 && sentAt >= l.started && !l.has(early) {
-		e.learnFill(key, l, 0, now)
-		l.writtenAt = now
-		e.endLease(key, l)
+	afterHit := e.seen.read.Has(key.Hash, w.Now, writeBackWithin)
+	if afterHit && e.reloaded(key, w) {
+		e.Loads.Add(key.Hash, 1)
+	} else if afterHit {
+		e.seen.read.Remove(key.Hash)
+	}
+	if weight := e.sampler.weight(); weight > 0 {
+		e.familyOf(key).SawWrite(w.sign(afterHit), weight)
 	}
 }
 
-// learnFill takes the connection that the refill came on, or 0 for another route.
-func (e *Engine) learnFill(key *Key, l *lease, conn uint64, now clock.Time) {
-	e.Outcomes.Add(key.Hash, status.LeaseRefilled, uint64(l.shadowed))
-	since := l.firstNil
-	if since == 0 && l.has(claimed) {
-		since = l.started
+// framework returns the preset of the key's rule, or else of the value.
+func framework(key *Key, value []byte) *preset.Preset {
+	if key.covered() && key.matched.Preset != nil {
+		return key.matched.Preset
 	}
-	fill := now.Sub(since)
-	if since == 0 || fill > slowestFill {
-		return
-	}
-	e.fillTime.Observe(fill, 1)
-	if key.Rule != nil {
-		key.Rule.health.add(since)
-	}
-	wait := e.settings.Load().wait(key.Rule)
-	if l.has(holderParked) && conn != 0 && conn == l.holder && l.queue != nil && !l.has(secondReader|timedOut|ownLock) {
-		l.family.sharesConnections.Store(true)
-	}
-	l.family.refills.Add(1)
-	if stuck := l.judgeWaiting(key.Rule != nil, fill < wait, now); !stuck { // or the time would be Seawall's own doing
-		l.family.filled(fill, wait)
-	}
+	return preset.ForValue(value)
 }
 
-func (e *Engine) endLease(key *Key, l *lease) {
-	e.releaseFleet(key, l)
-	l.started, l.firstNil, l.quietUntil, l.shadowed, l.marks = 0, 0, 0, 0, l.marks&(earlyUnanswered|alone)
-	l.queue.wakeAll()
+// reloaded reports whether a write after a hit shows a load: the framework found the value out of date. One with a
+// much shorter TTL only keeps the old value alive meanwhile.
+func (e *Engine) reloaded(key *Key, w *Write) bool {
+	value := w.Value()
+	if p := framework(key, value); p == nil || !p.Overwrites || value == nil {
+		return false
+	}
+	f := e.familyOf(key)
+	return !e.isState(key, f) && (w.Store.TTL == 0 || w.Store.TTL >= f.TTL()/2)
 }

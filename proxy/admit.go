@@ -1,11 +1,19 @@
 package proxy
 
 import (
+	"cmp"
+	"context"
 	"crypto/tls"
+	"errors"
+	"maps"
 	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"seawall/internal/backend"
+	"seawall/internal/backend/auth"
+	"seawall/internal/netio"
 	"seawall/internal/resp"
 )
 
@@ -13,57 +21,168 @@ const protectedMode = "DENIED Seawall is running in protected mode: Redis has no
 	"accepted only from the loopback interface. Set a password in Redis, require client certificates, or, if the " +
 	"network is trusted, set protected_mode: false in Seawall's configuration."
 
-// handshakeTimeout bounds a TLS handshake, and the writing of a refusal.
-const handshakeTimeout = 10 * time.Second
+const (
+	handshakeTimeout = 10 * time.Second
+	// acceptPause gives descriptors time to be freed.
+	acceptPause = 50 * time.Millisecond
+	// Closing on unread input would reset a connection, refusal and all. So maxLingering of them wait for that input.
+	maxLingering = 16
+	lingerFor    = 100 * time.Millisecond
+	// ownDescriptors are for listeners, logs, files and lingering refusals. A quarter of the rest, up to
+	// backendDescriptors, is kept for connections to Redis.
+	ownDescriptors     = 16 + maxLingering
+	backendDescriptors = 2048
+)
+
+// clients is who is connected.
+type clients struct {
+	descriptors int64        // that clients and Redis may have between them
+	open        atomic.Int64 // connections, admitted or not yet
+	lingering   chan struct{}
+	running     sync.WaitGroup
+	admitting   context.Context // ends when a shutdown no longer waits for handshakes
+	turnAway    context.CancelFunc
+
+	mu        sync.Mutex
+	draining  bool
+	listeners []net.Listener
+	sessions  map[uint64]*session
+	lastID    uint64
+}
+
+func (c *clients) init(ctx context.Context, reserved int) {
+	c.descriptors = max(netio.DescriptorLimit()-int64(reserved)-ownDescriptors, 8)
+	c.lingering, c.sessions = make(chan struct{}, maxLingering), map[uint64]*session{}
+	c.admitting, c.turnAway = context.WithCancel(ctx)
+}
+
+func (c *clients) descriptorsLeft() int64 { return c.descriptors - c.open.Load() }
+
+// hasPlace reports whether a connection that has just been counted can stay.
+func (srv *Server) hasPlace() (bool, refusal) {
+	c := &srv.clients
+	if open := c.open.Load(); open > int64(srv.acting.Load().Limits.Clients) {
+		return false, refusedClients
+	} else if open > c.descriptors-max(min(c.descriptors/4, backendDescriptors), srv.pool.Connections()) {
+		return false, refusedDescriptors
+	}
+	return true, 0
+}
+
+// Serve accepts clients until the listener is closed, which Shutdown does.
+func (srv *Server) Serve(listener net.Listener) error {
+	c := &srv.clients
+	c.mu.Lock()
+	if c.draining {
+		c.mu.Unlock()
+		return listener.Close()
+	}
+	c.listeners = append(c.listeners, listener)
+	c.running.Add(1)
+	c.mu.Unlock()
+	defer c.running.Done()
+	for {
+		conn, err := listener.Accept()
+		switch {
+		case err == nil:
+			srv.accept(conn)
+		case errors.Is(err, net.ErrClosed):
+			return nil
+		default:
+			srv.refused(refusedDescriptors, "", err.Error())
+			time.Sleep(acceptPause)
+		}
+	}
+}
+
+var tooManyClients = resp.Error("ERR max number of clients reached")
+
+func (srv *Server) accept(conn net.Conn) {
+	c := &srv.clients
+	srv.stats.accepted.Add(1)
+	c.open.Add(1)
+	ok, reason := srv.hasPlace()
+	if ok {
+		c.running.Go(func() {
+			defer c.open.Add(-1)
+			defer func() { _ = conn.Close() }()
+			srv.serveClient(conn)
+		})
+		return
+	}
+	c.open.Add(-1)
+	srv.refused(reason, conn.RemoteAddr().String(), "max number of clients reached; see limits.clients, and ulimit -n")
+	select {
+	case c.lingering <- struct{}{}:
+		c.running.Go(func() {
+			turnAway(conn, tooManyClients)
+			_ = conn.Close()
+			<-c.lingering
+		})
+	default:
+		if _, secure := conn.(*tls.Conn); !secure {
+			_, _ = conn.Write(tooManyClients)
+		}
+		_ = conn.Close()
+	}
+}
+
+func turnAway(conn net.Conn, reply []byte) {
+	_ = conn.SetDeadline(time.Now().Add(time.Second))
+	_, _ = conn.Write(reply)
+	_ = conn.SetDeadline(time.Now().Add(lingerFor))
+	_, _ = conn.Read(make([]byte, 4<<10))
+}
+
+func (srv *Server) serveClient(conn net.Conn) {
+	c := &srv.clients
+	admitted := context.AfterFunc(c.admitting, func() { _ = conn.Close() })
+	s := srv.admit(conn)
+	if admitted(); s == nil {
+		return
+	}
+	s.run()
+	c.mu.Lock()
+	delete(c.sessions, s.id)
+	c.mu.Unlock()
+}
 
 // admit makes the session for a new connection, or tells the client why not.
 func (srv *Server) admit(conn net.Conn) *session {
-	srv.stats.accepted.Add(1)
-	certified, err := srv.handshake(conn)
+	refuse := func(reason refusal, reply []byte) *session {
+		srv.refused(reason, conn.RemoteAddr().String(), string(resp.Text(reply)))
+		turnAway(conn, reply)
+		return nil
+	}
+	certified, err := handshake(conn)
 	if err != nil {
 		srv.refused(refusedTLS, conn.RemoteAddr().String(), err.Error())
 		return nil
 	}
 	<-srv.pool.Settled() // until then not even the topology is known
-	cfg := srv.config.Load()
-	if remote, ok := conn.RemoteAddr().(*net.TCPAddr); ok && cfg.ProtectedMode && !remote.IP.IsLoopback() && !certified {
-		switch locked, node, err := srv.needsPassword(); {
+	if remote, ok := conn.RemoteAddr().(*net.TCPAddr); ok && srv.acting.Load().ProtectedMode && !remote.IP.IsLoopback() && !certified {
+		node := srv.pool.Routes().Any()
+		switch needsPassword, err := node.NeedsPassword(); {
 		case err != nil:
-			srv.refuseClient(conn, refusedProtected, errorReply(node, err, false))
-			return nil
-		case !locked:
-			srv.refuseClient(conn, refusedProtected, resp.Error(protectedMode))
-			return nil
+			return refuse(refusedProtected, errorReply(node, err, false))
+		case !needsPassword:
+			return refuse(refusedProtected, resp.Error(protectedMode))
 		}
 	}
-	group, err := srv.pool.Join(backend.Identity{})
+	group, err := srv.pool.Join(auth.Identity{})
 	if err != nil {
-		srv.refuseClient(conn, refusedClients, ownError(err.Error()))
-		return nil
+		return refuse(refusedClients, ownError(err.Error()))
 	}
-	srv.mu.Lock()
-	if len(srv.sessions) >= cfg.Limits.Clients {
-		srv.mu.Unlock()
-		group.Leave()
-		srv.refuseClient(conn, refusedClients, resp.Error("ERR max number of clients reached"))
-		return nil
-	}
-	defer srv.mu.Unlock()
-	srv.lastID++
-	s := newSession(srv, srv.lastID, conn, group)
-	srv.sessions[s.id] = s
-	return s
-}
-
-func (srv *Server) refuseClient(conn net.Conn, reason refusal, reply []byte) {
-	srv.refused(reason, conn.RemoteAddr().String(), string(resp.Text(reply)))
-	_ = conn.SetDeadline(time.Now().Add(time.Second))
-	_, _ = conn.Write(reply)
-	_, _ = conn.Read(make([]byte, 4<<10)) // closing on unread input would reset the connection, reply and all
+	c := &srv.clients
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lastID++
+	c.sessions[c.lastID] = newSession(srv, c.lastID, conn, group)
+	return c.sessions[c.lastID]
 }
 
 // handshake reports whether the client showed a certificate that the client CA signed.
-func (srv *Server) handshake(conn net.Conn) (certified bool, err error) {
+func handshake(conn net.Conn) (certified bool, err error) {
 	secure, ok := conn.(*tls.Conn)
 	if !ok {
 		return false, nil
@@ -75,9 +194,18 @@ func (srv *Server) handshake(conn net.Conn) (certified bool, err error) {
 	return len(secure.ConnectionState().VerifiedChains) > 0, conn.SetDeadline(time.Time{})
 }
 
-// needsPassword asks Redis whether a client that has not authenticated may do anything.
-func (srv *Server) needsPassword() (bool, *backend.Node, error) {
-	node := srv.pool.Routes().Any()
-	locked, err := node.NeedsPassword(srv.ctx)
-	return locked, node, err
+// allSessions lists the clients, oldest first.
+func (srv *Server) allSessions() []*session {
+	c := &srv.clients
+	c.mu.Lock()
+	sessions := slices.Collect(maps.Values(c.sessions))
+	c.mu.Unlock()
+	slices.SortFunc(sessions, func(a, b *session) int { return cmp.Compare(a.id, b.id) })
+	return sessions
+}
+
+func (srv *Server) session(id uint64) *session {
+	srv.clients.mu.Lock()
+	defer srv.clients.mu.Unlock()
+	return srv.clients.sessions[id]
 }

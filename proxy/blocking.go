@@ -3,19 +3,23 @@ package proxy
 import (
 	"time"
 
-	"seawall/internal/backend"
 	"seawall/internal/command"
 )
 
-// beginOpenEnded notes a command that may wait for ever: one that blocks, or one that Seawall does not know.
-func (s *session) beginOpenEnded(c *call, node *backend.Node) {
-	if c.blocks {
-		s.barrier = c
-	} else if c.unknown = !node.IsDataCommand(c.req.Arg(0)); c.unknown {
-		s.unsettled++
+// blocking is a session's commands that may wait for ever: those that block, and those that Seawall does not know.
+type blocking struct {
+	calls         int
+	stopped       bool // Redis has been told that the client has left
+	stopScheduled bool
+}
+
+func (s *session) beginOpenEnded(c *call) {
+	if !c.blocks && !c.trip.node.IsDataCommand(c.req.Arg(0)) && s.scratch.plan.step != stepEnqueue {
+		c.unknown = true
+		s.private.Unknown++
 	}
 	c.openEnded = true
-	s.mayBlock++
+	s.blocking.calls++
 }
 
 // endOpenEnded takes the reply, or nil for a command that was only queued.
@@ -24,28 +28,27 @@ func (s *session) endOpenEnded(c *call, frame []byte) {
 		return
 	}
 	c.openEnded = false
-	s.mayBlock--
+	s.blocking.calls--
 	if c.unknown && frame != nil && neverRan(frame) {
-		s.unsettled--
+		s.private.Unknown--
 	}
 }
 
 // stopGrace is how long a command that may not be blocking at all goes on after its client has left.
 const stopGrace = time.Second
 
-// stopBlockingAfterEnd ends the input at once only if that can cost nothing which Redis would have run. It could
-// cost the commands behind an unknown one, or a WAIT whose markers are still on their way.
-func (s *session) stopBlockingAfterEnd(exhausted bool) {
-	if c := s.barrier; c == nil && exhausted || c != nil && c.blocks && !c.spec.Has(command.Conn) {
+// stopBlockingAfterEnd ends the input at once only if that can cost nothing which Redis would have run. It could cost
+// the commands behind an unknown one, or a WAIT whose markers are still on their way.
+func (s *session) stopBlockingAfterEnd() {
+	if c := s.flow.barrier; c == nil && s.in.exhausted() || c != nil && c.blocks && !c.spec.Has(command.Conn) {
 		s.stopBlocking()
 		return
 	}
-	if !s.stopScheduled {
-		s.stopScheduled = true
-		serial := s.serial
+	if b, serial := &s.blocking, s.replies.Serial(); !b.stopScheduled {
+		b.stopScheduled = true
 		time.AfterFunc(stopGrace, func() {
 			s.locked(func() {
-				if s.stopScheduled = false; s.serial == serial && s.mayBlock > 0 && s.unsent() == 0 {
+				if b.stopScheduled = false; s.replies.Serial() == serial && b.calls > 0 && s.replies.Idle() {
 					s.stopBlocking()
 				}
 			})
@@ -56,8 +59,9 @@ func (s *session) stopBlockingAfterEnd(exhausted bool) {
 // stopBlocking ends the wait of a client that has left. Redis sees the end of input just as it would have without
 // Seawall, so an element is either in a reply or still in its list.
 func (s *session) stopBlocking() {
-	for _, p := range s.privates {
-		s.blockingStopped = true
-		p.link.HalfClose()
+	for _, l := range s.private.Links {
+		s.blocking.stopped = true
+		l.Spoil()
+		l.HalfClose()
 	}
 }

@@ -1,70 +1,62 @@
 package proxy
 
 import (
+	"bytes"
 	"sync"
 
-	"seawall/hotkey"
 	"seawall/internal/backend"
-	"seawall/internal/clock"
+	"seawall/internal/backend/link"
 	"seawall/internal/command"
 	"seawall/internal/resp"
 	"seawall/policy"
+	"seawall/proxy/internal/replies"
+	"seawall/proxy/internal/txn"
 )
 
-// call is one command, from its dispatch until its reply is in the output. Its session's lock guards it.
+// call is one command, from its dispatch until its reply is in the output. Its session's lock guards it. Only finish
+// ends it, and after that it must not be touched.
 type call struct {
+	slot replies.Slot[*call]
 	callState
 	callBuffers
 }
 
 type callState struct {
-	s      *session
-	next   *call
-	serial uint64
-	refs   int // the reply queue, and a transaction
-	spec   *command.Spec
-	key    policy.Key // the first; Name is nil without one
-	heat   *hotkey.Heat
-	group  *backend.Group
-	node   *backend.Node
-	reader policy.Reader
-	store  policy.Store
-
+	s     *session
+	refs  int // the reply queue, a transaction, and a link that is no longer waited for
+	spec  *command.Spec
+	mode  mode // of the connection when it came
+	group *backend.Group
+	key   policy.Key // the first
+	keyAt int        // its position; 0 without one
 	// then sees the reply, and returns the one to give. It runs on a goroutine of its own, without the lock.
 	then func(reply []byte) []byte
-	// extra is the number of requests that rewritten holds before the one whose reply counts; skip, of their replies to come.
-	extra, skip int
-	whole       *call // set on a part of a split command
-	partsLeft   int
-	sum         int64  // of its parts' replies
-	failure     []byte // the first error of a part
-	doubted     []byte // a script's reply that may or may not be a redirection
-	exec        *execution
-	script      *sentScript
-	life        uint64 // of the node that the script goes to
-	pushes      []byte // that came after its reply
-	hops        int
 
-	done, silent, private, blocks, shared, asking, deferred bool
-	isRewritten                                             bool
-	isWrite                                                 bool // counted in the session's writes
-	exact                                                   bool // no copy may answer it
-	countsAsRun                                             bool // though its reply is an error: it may have run, or was meant to
-	inMulti, queued                                         bool
-	unsettles                                               bool // changes its private link for good
-	openEnded, unknown, pauses                              bool
-	confirmed                                               int // channels of a (un)subscription so far
+	trip   trip
+	read   readState
+	write  writeState
+	split  splitState
+	script scriptState
+	exec   *execution // set on an EXEC that ends a transaction
+
+	alone, blocks   bool // see plan
+	verbatim        bool // it is irregular or streamed, and cannot be rewritten
+	spoils          bool // it changes its private link for good
+	inMulti, queued bool
+	openEnded       bool // counted in the session's blocking
+	unknown         bool // counted in its private set's Unknown
 }
 
 // callBuffers survive reuse.
 type callBuffers struct {
-	req       resp.Request
-	rewritten resp.Request
-	text      []byte
-	reply     []byte      // while it cannot go out yet
-	pieces    []resp.Span // of a split MGET: where each key's value is in values
-	values    []byte
-	indexes   []int // of keys: those of the whole that a part has, or those of an MGET that got nil
+	req        resp.Request
+	rewritten  resp.Request // what Redis gets in place of req, unless it is empty
+	preceding  []byte       // requests that go just before it, whose replies are dropped
+	text       []byte       // of key
+	firstReply []byte       // of a read that was put off; or the start of a reply that is streamed
+	pieces     []piece      // of a split MGET, one for each key
+	values     []byte       // of the pieces
+	indexes    []int        // of a part: which of the whole's keys it has
 }
 
 var calls = sync.Pool{New: func() any { return new(call) }}
@@ -72,31 +64,43 @@ var calls = sync.Pool{New: func() any { return new(call) }}
 // keptBytes bounds what a pooled call holds on to.
 const keptBytes = 128 << 10
 
-func (s *session) blankCall(spec *command.Spec) *call {
+func (s *session) blankCall(spec *command.Spec, m mode) *call {
 	c := calls.Get().(*call)
-	s.serial++
-	c.s, c.serial, c.refs, c.spec, c.group = s, s.serial, 1, spec, s.group
-	c.reader.Conn, c.reader.ArrivedAt = s.id, s.now
+	c.s, c.refs, c.spec, c.mode, c.group = s, 1, spec, m, s.who.group
+	c.read.reader.Conn, c.read.reader.ArrivedAt = &s.parking.conn, s.in.at
 	return c
 }
 
-// newCall takes the request on, and gives it its place in the order of replies.
-func (s *session) newCall(spec *command.Spec, req *resp.Request) *call {
-	c := s.blankCall(spec)
+// newCall takes on the command being dispatched, as planned, and gives it its place in the order of replies.
+func (s *session) newCall(req *resp.Request) *call {
+	x, p := &s.scratch, &s.scratch.plan
+	c := s.blankCall(p.spec, x.situation.mode)
 	c.req.CopyFrom(req)
-	c.private, c.exact = len(s.privates) > 0 || s.pinned() || mayEndLink(req), s.restricted()
-	if s.enqueue(c); req.Irregular { // it may be the last that Redis reads
-		s.barrier = c
+	s.replies.Add(&c.slot, c, len(req.Raw))
+	if x.keyAt != 0 && p.spec != command.Unlisted {
+		c.takeKey(&x.key, x.keyAt)
 	}
-	if s.inMulti {
-		s.joinTransaction(c)
+	c.trip.route, c.trip.node = p.route, s.nodeFor(c.mode, c.spec, req, c.key.Name)
+	c.alone, c.blocks, c.trip.streamed = p.alone, p.blocks, x.situation.streamed
+	if c.verbatim = req.Irregular || c.trip.streamed; c.alone {
+		s.flow.barrier = c
+	}
+	if !c.spec.Repeatable() {
+		s.flow.lastOnce = c.slot.Serial
+	}
+	if c.inMulti = s.txn.Open; c.inMulti && txn.IsMember(c.spec) {
+		c.refs++
+		s.txn.Add(c, len(req.Raw))
+	}
+	if c.blocks || c.spec.Has(command.Unknown) {
+		s.beginOpenEnded(c)
 	}
 	return c
 }
 
-// takeKey gives the call the session's scratch key, which was resolved from the same argument of the request.
+// takeKey gives the call a key that was resolved from the same argument of its request.
 func (c *call) takeKey(key *policy.Key, position int) {
-	c.key = *key
+	c.key, c.keyAt = *key, position
 	c.key.Name = c.req.Arg(position)
 	if c.key.Text = c.key.Name; len(key.Text) != len(key.Name) {
 		c.text = append(c.text[:0], key.Text...)
@@ -104,91 +108,147 @@ func (c *call) takeKey(key *policy.Key, position int) {
 	}
 }
 
-func (c *call) release() {
+// Release implements replies.Call and txn.Member.
+func (c *call) Release() {
 	if c.refs--; c.refs > 0 {
 		return
 	}
 	c.callState = callState{}
-	if cap(c.req.Raw)+cap(c.rewritten.Raw)+cap(c.reply)+cap(c.values) > keptBytes {
+	if cap(c.req.Raw)+cap(c.rewritten.Raw)+cap(c.preceding)+cap(c.firstReply)+cap(c.values) > keptBytes {
 		c.callBuffers = callBuffers{}
 	}
-	c.reply = c.reply[:0]
+	c.rewritten.Raw, c.preceding, c.firstReply, c.pieces, c.values = c.rewritten.Raw[:0], c.preceding[:0], c.firstReply[:0], c.pieces[:0], c.values[:0]
 	calls.Put(c)
 }
 
+// whole returns the call that the client knows: this one, unless it is a part.
+func (c *call) whole() *call {
+	if c.split.whole != nil {
+		return c.split.whole
+	}
+	return c
+}
+
+func (c *call) isRewritten() bool { return len(c.rewritten.Raw) > 0 }
+
 // outgoing returns the request as Redis is to get it.
 func (c *call) outgoing() *resp.Request {
-	if c.isRewritten {
+	if c.isRewritten() {
 		return &c.rewritten
 	}
 	return &c.req
 }
 
-// replace has Redis get other bytes: extra requests whose replies are dropped, and then the one whose reply counts.
-func (c *call) replace(raw []byte, extra int) {
+// rewrite builds the outgoing request from the client's. The caller adds the further arguments.
+func (c *call) rewrite(further int, change func(i int, arg []byte) []byte) {
+	c.rewritten.Begin(c.req.Len() + further)
+	for i := range c.req.Len() {
+		c.rewritten.Add(change(i, c.req.Arg(i)))
+	}
+}
+
+// replace has Redis get another request altogether.
+func (c *call) replace(raw []byte) {
 	c.rewritten.Raw, c.rewritten.Args = append(c.rewritten.Raw[:0], raw...), c.rewritten.Args[:0]
-	c.isRewritten, c.extra = true, extra
 }
 
-func (c *call) patience() backend.Patience {
-	switch {
-	case c.blocks:
-		return backend.Forever
-	case c.spec.Has(command.Slow) && (c.spec.Has(command.All|command.Flush|command.Unknown) || len(c.req.Raw) >= largeRequest):
-		return backend.VerySlow
-	case c.spec.Has(command.Slow) && (c.spec != command.Del || !c.isRewritten) || len(c.req.Raw) >= largeRequest:
-		return backend.Slow
-	}
-	return backend.Quick
+// precede adds a request that goes just before the call's own.
+func (c *call) precede(raw []byte) {
+	c.preceding, c.trip.preceding = append(c.preceding, raw...), c.trip.preceding+1
 }
 
-// Reply implements backend.Receiver.
-func (c *call) Reply(frame []byte, batch *backend.Batch) {
-	s := c.s
-	s.mu.Lock()
-	if c.skip > 0 {
-		c.skip--
-		c.exec.sawQueued(frame)
-	} else {
-		s.returned(c, batch)
-		s.fitWindow(len(frame))
-		s.answer(c, frame)
+func (c *call) patience() link.Patience {
+	switch large := len(c.req.Raw) >= largeRequest; {
+	case c.blocks || c.trip.streamed: // the second waits for its own client
+		return link.Forever
+	case c.spec.Has(command.Slow) && (c.spec.Has(command.All|command.Flush|command.Unknown) || large):
+		return link.VerySlow
+	case c.spec.Has(command.Slow) && (c.spec != command.Del || !c.isRewritten()) || large:
+		return link.Slow
 	}
-	s.mu.Unlock()
+	return link.Quick
 }
 
-// Fail implements backend.Receiver.
-func (c *call) Fail(err error, sent bool, batch *backend.Batch) {
-	s := c.s
-	s.mu.Lock()
-	if c.skip > 0 {
-		c.skip--
-	} else {
-		s.returned(c, batch)
-		s.failed(c, err, sent)
-	}
-	s.mu.Unlock()
+// repeatable reports whether running the call twice does no harm.
+func (c *call) repeatable() bool {
+	return (c.spec.Repeatable() || c.read.preset != nil) && !c.inMulti && !c.blocks && !c.verbatim
 }
 
-func (s *session) returned(c *call, batch *backend.Batch) {
-	s.inFlight--
-	if c.shared {
-		c.shared = false
-		s.sharing--
-	}
-	s.touch(batch)
-	if c.reader.SentAt = batch.SentAt; !c.blocks && !c.reader.Waited() && !c.deferred && batch.SentAt != 0 {
-		s.time(timing{c.reader.ArrivedAt, batch.SentAt, batch.Now})
+// prepare holds the call, and all behind it, while work runs without the lock. next then takes it on.
+func (s *session) prepare(c *call, work func(), next func(*session, *call)) {
+	s.flow.barrier = c
+	s.offload(work, func() {
+		if !c.alone {
+			s.flow.barrier = nil
+		}
+		next(s, c)
+	})
+}
+
+// unlessError makes a then that replaces the reply of a command that has worked. One that was queued by a
+// transaction unknown to Seawall has not.
+func unlessError(replace func(reply []byte) []byte) func([]byte) []byte {
+	return func(reply []byte) []byte {
+		if resp.IsError(reply) || bytes.Equal(reply, resp.Queued) {
+			return reply
+		}
+		return replace(reply)
 	}
 }
 
-// touch has the session flushed at the end of the batch.
-func (s *session) touch(batch *backend.Batch) {
-	if s.now = max(s.now, batch.Now); !s.dirty {
-		s.dirty = true
-		batch.Later(s)
+// onSuccess makes a then that changes the session, under its lock, if the command has worked.
+func (s *session) onSuccess(change func(reply []byte) []byte) func([]byte) []byte {
+	return unlessError(func(reply []byte) []byte {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return change(reply)
+	})
+}
+
+// complete gives the call its reply, by way of its then.
+func (s *session) complete(c *call, frame []byte) {
+	then := c.then
+	if then == nil {
+		s.finish(c, frame)
+		return
+	}
+	c.then = nil
+	reply := bytes.Clone(frame)
+	s.offload(func() { reply = then(reply) }, func() { s.finish(c, reply) })
+}
+
+// finish puts the reply, or the last piece of one, in its place. It is nil for none.
+func (s *session) finish(c *call, frame []byte) {
+	if c.write.Spec != nil {
+		s.flow.writes--
+	}
+	if c == s.flow.barrier {
+		s.flow.barrier = nil
+	}
+	if c == s.in.stream.call {
+		s.in.stream.call = nil
+	}
+	if c.trip.received == 0 && resp.HasPrefix(frame, "-") {
+		s.stats.errors.Add(1)
+	}
+	if c.trip.isPrivate() && &c.slot != s.replies.Head() {
+		s.replies.Answered(&c.slot)
+	}
+	s.flow.assembling -= len(c.values) + len(c.firstReply)
+	wasParked := s.parking.finished(c)
+	if s.replies.Finish(&c.slot, frame); len(frame) >= smallShare/4 {
+		s.account()
+	}
+	if wasParked {
+		s.unpark()
 	}
 }
 
-// timing is when a request arrived, when it went to Redis and when Redis answered.
-type timing struct{ arrived, sent, answered clock.Time }
+// finishSilently ends a call to which Redis would give no reply.
+func (s *session) finishSilently(c *call) { s.finish(c, nil) }
+
+// keepFirstReply is counted as held until the call finishes.
+func (s *session) keepFirstReply(c *call, frame []byte) {
+	s.flow.assembling += len(frame) - len(c.firstReply)
+	c.firstReply = append(c.firstReply[:0], frame...)
+}

@@ -1,202 +1,322 @@
 package proxy
 
-// The CLIENT commands speak of Seawall's clients, not of the connections that it holds to Redis: killing one of
-// those would hit every client that shares it. Redis still gets each command, or a harmless form of it, to check
-// its syntax and the user's right to it.
+// The CLIENT commands speak of Seawall's clients. Redis still gets each command, or a harmless form of it, to check its
+// syntax and the user's right to it.
 
 import (
 	"bytes"
-	"math"
+	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"seawall/internal/backend"
+	"seawall/internal/backend/link"
+	"seawall/internal/clock"
 	"seawall/internal/command"
 	"seawall/internal/resp"
+	"seawall/proxy/internal/clientcmd"
+	"seawall/proxy/internal/private"
 )
 
-// nobody is an id that Redis has given to no connection.
-var nobody = strconv.FormatInt(math.MaxInt64, 10)
-
-func (s *session) dispatchClient(spec *command.Spec, req *resp.Request) bool {
-	switch spec.Name {
+func (s *session) client(c *call) {
+	last := string(c.req.Arg(c.req.Len() - 1))
+	switch c.spec.Name {
 	case "client|reply":
-		return s.clientReply(spec, req)
+		s.clientReply(c)
+		return
 	case "client|unblock", "client|tracking":
-		return s.clientWithPeer(spec, req)
+		s.clientWithPeer(c)
+		return
+	case "client|getredir", "client|trackinginfo":
+		c.then = s.onSuccess(s.withOwnRedirectID)
+		fallthrough
 	case "client|caching":
-		if s.routes.Cluster && s.tracking && !s.refusedByRedis() { // it is for the next command, whose node is not known yet
-			s.caching = bytes.Clone(req.Raw)
-			s.reply(resp.OK)
-			return true
-		}
-	}
-	c, via := s.alone(spec, req), s.group.Scratch()
-	last := string(req.Arg(req.Len() - 1))
-	var then func([]byte) []byte
-	switch spec.Name {
+		s.forward(c)
+		return
 	case "client|id":
-		then = unlessError(func([]byte) []byte { return resp.Int(int64(s.id)) })
+		c.then = unlessError(func([]byte) []byte { return resp.Int(int64(s.id)) })
 	case "client|getname":
-		then = s.onSuccess(func([]byte) []byte {
-			if s.client.Name == "" {
-				return resp.Nil(s.group.Identity.RESP3)
+		c.then = s.onSuccess(func([]byte) []byte {
+			if s.who.client.Name == "" {
+				return resp.Nil(s.who.group.Identity.RESP3)
 			}
-			return resp.Bulk(s.client.Name)
+			return resp.Bulk(s.who.client.Name)
 		})
 	case "client|setname":
-		then = s.onSuccess(func(reply []byte) []byte { s.setName(last); return reply })
+		c.then = s.onSuccess(func(reply []byte) []byte { s.setName(last); return reply })
 	case "client|setinfo":
-		field := &s.libVersion
-		if req.Is(2, "lib-name") {
-			field = &s.libName
+		field := &s.who.libVersion
+		if c.req.Is(2, "lib-name") {
+			field = &s.who.libName
 		}
-		then = s.onSuccess(func(reply []byte) []byte { *field = last; return reply })
+		c.then = s.onSuccess(func(reply []byte) []byte { *field = last; return reply })
 	case "client|info":
-		then = unlessError(func([]byte) []byte { return s.report(s.describe().line) })
-	case "client|getredir", "client|trackinginfo":
-		via, then = s.group, s.onSuccess(s.withOwnRedirectID)
+		c.then = unlessError(func([]byte) []byte { return s.report(s.describe().Line()) })
 	case "client|list":
-		then = s.listClients(req)
+		s.listClients(c)
 	case "client|kill":
-		then = s.killClients(c)
+		s.killClients(c)
 	case "client|no-evict", "client|no-touch":
-		c.private, then = true, s.rememberSetup(req.Raw, nil)
-	case "client|caching":
-		via = s.group
-	case "client|pause", "client|unpause":
-		if s.routes.Cluster && !s.refusedByRedis() {
-			c.group = via
-			s.fanOut(c)
-			return true
-		}
+		c.then = s.configure(c, func() {})
 	}
-	s.ask(c, via, then)
-	return true
+	s.ask(c)
 }
 
 // clientReply drops replies in Seawall: Redis's own silence would leave writes unconfirmed to the policy.
-func (s *session) clientReply(spec *command.Spec, req *resp.Request) bool {
-	if s.inMulti { // it would cut EXEC's reply short
-		return s.unframe(req)
-	}
-	on, off, skip := req.Is(2, "on"), req.Is(2, "off"), req.Is(2, "skip")
-	c := s.alone(spec, req)
+func (s *session) clientReply(c *call) {
+	on, off, skip := c.req.Is(2, "on"), c.req.Is(2, "off"), c.req.Is(2, "skip")
 	if on || off || skip {
-		c.replace(resp.Command("CLIENT", "REPLY", "ON"), 0)
+		c.replace(resp.Command("CLIENT", "REPLY", "ON"))
 	}
-	s.ask(c, s.group, s.onSuccess(func(reply []byte) []byte {
-		c.silent, s.skipReply = !on, skip && !s.replyOff
-		s.replyOff = off || skip && s.replyOff
+	c.then = s.onSuccess(func(reply []byte) []byte {
+		wasOff, _ := s.replies.Silenced()
+		c.slot.Silent = !on
+		s.replies.Silence(off || skip && wasOff, skip && !wasOff)
 		return reply
-	}))
-	return true
+	})
+	s.forward(c)
 }
 
-// maxSetup bounds the settings that are replayed on a new link. Clients send one or two.
-const maxSetup = 32
-
-// rememberSetup makes a then that keeps the client on private links, each of which gets the request.
-func (s *session) rememberSetup(raw []byte, change func()) func([]byte) []byte {
-	request := bytes.Clone(raw)
+// configure makes a then that keeps the client on private links, each of which gets the request.
+func (s *session) configure(c *call, change func()) func([]byte) []byte {
+	request, node := bytes.Clone(c.outgoing().Raw), c.trip.node
 	return s.onSuccess(func(reply []byte) []byte {
-		s.setup = append(s.setup[max(len(s.setup)-maxSetup, 0):], request)
-		s.repeatOnOtherPrivates(request)
-		if change != nil {
-			change()
-		}
+		s.private.Configure(request)
+		s.private.Repeat(request, s.private.To(node, s.routes))
+		change()
 		return reply
 	})
 }
 
-// peer is another client's private link, as Redis knows it.
-type peer struct {
-	id   string
-	node *backend.Node
+// redirectPosition returns that of the id in a CLIENT TRACKING, or one past the end.
+func redirectPosition(req *resp.Request) (position int) {
+	for position = 4; position < req.Len() && !req.Is(position-1, "redirect"); position++ {
+		if req.Is(position-1, "prefix") {
+			position++
+		}
+	}
+	return position
 }
 
 // clientWithPeer takes on CLIENT UNBLOCK or TRACKING, whose ids must be turned into Redis's.
-func (s *session) clientWithPeer(spec *command.Spec, req *resp.Request) bool {
-	tracking, position := spec.Name == "client|tracking", 2
+func (s *session) clientWithPeer(c *call) {
+	tracking, position := c.spec.Name == "client|tracking", 2
 	if tracking {
-		for position = 4; position < req.Len() && !req.Is(position-1, "redirect"); position++ {
-			if req.Is(position-1, "prefix") {
-				position++
-			}
-		}
+		position = redirectPosition(&c.req)
 	}
 	var id int64
-	if position < req.Len() {
-		id, _ = resp.ParseInt(req.Arg(position))
+	if position < c.req.Len() {
+		id, _ = resp.ParseInt(c.req.Arg(position))
 	}
-	if id > 0 && tracking && s.routes.Cluster {
-		s.reply(ownError("CLIENT TRACKING with REDIRECT does not work on a cluster; use RESP3"))
-		return true
-	}
-	if s.needsAuth { // a stranger must have no effect on another client
-		s.peer = &peer{id: nobody}
-	} else if id > 0 && s.peer == nil {
-		return s.await(func() {
-			found := s.srv.findPeer(id, tracking)
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.peer = &found
-		})
-	}
-	c, node := s.alone(spec, req), s.home()
-	if found := s.peer; found != nil {
-		if s.peer = nil; found.node != nil {
-			node = found.node
+	var peer *backend.Link
+	s.prepare(c, func() {
+		if id > 0 && c.mode < stranger { // a stranger must have no effect on another client
+			peer = s.srv.findPeer(id, tracking)
 		}
-		c.rewrite(0, func(i int, arg []byte) []byte {
-			if i == position {
-				return []byte(found.id)
+	}, func(s *session, c *call) {
+		if theirs := clientcmd.Nobody; id > 0 {
+			if peer != nil {
+				theirs, c.trip.node = strconv.FormatInt(peer.ClientID(), 10), peer.Node()
 			}
-			return arg
-		})
-	}
-	if tracking {
-		s.track(c, id)
-	}
-	s.send(c, node)
-	return true
+			c.rewrite(0, func(i int, arg []byte) []byte {
+				if i == position {
+					return []byte(theirs)
+				}
+				return arg
+			})
+		}
+		if tracking {
+			s.track(c, id)
+		}
+		s.send(c)
+	})
 }
 
-// findPeer returns Redis's id for a client's private link. To receive invalidations, the client is given one.
-func (srv *Server) findPeer(id int64, asTarget bool) peer {
-	other := srv.session(id)
+// findPeer returns a client's private link, once Redis's id for it is known. To receive invalidations, the client is
+// given one.
+func (srv *Server) findPeer(id int64, asTarget bool) *backend.Link {
+	other := srv.session(uint64(id))
 	if other == nil {
-		return peer{id: nobody}
+		return nil
 	}
-	link := other.linkForPeer(asTarget)
-	if link == nil {
-		return peer{id: nobody}
+	l := other.linkForPeer(asTarget)
+	for deadline := clock.Now().Add(srv.acting.Load().Backend.Timeout); l != nil && l.ClientID() == 0; time.Sleep(time.Millisecond) {
+		if !asTarget || l.Dead() || clock.Now() > deadline {
+			return nil
+		}
 	}
-	if link.ClientID() == 0 && asTarget { // it is still connecting
-		_, _ = link.Do(srv.ctx, backend.Quick, resp.Command("PING"))
-	}
-	if link.ClientID() == 0 {
-		return peer{id: nobody}
-	}
-	return peer{strconv.FormatInt(link.ClientID(), 10), link.Node()}
+	return l
 }
 
 func (s *session) linkForPeer(asTarget bool) *backend.Link {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var p *private
-	switch {
-	case s.closed:
+	var l *private.Link
+	switch blocked := s.flow.barrier; {
+	case s.phase == closed:
 	case asTarget:
-		s.switching = len(s.privates) == 0
-		if p, _ = s.acquire(s.home()); p != nil {
-			s.keepsLinks, s.redirectTarget = true, true
+		if l, _ = s.privateTo(s.home(), s.mode()); l != nil {
+			s.private.Target = true
 		}
-	case s.barrier != nil && s.barrier.blocks:
-		p = s.privateTo(s.barrier.node)
+	case blocked != nil && blocked.blocks:
+		l = s.private.To(blocked.trip.node, s.routes)
 	}
-	if p == nil {
+	if l == nil {
 		return nil
 	}
-	p.link.Spoil() // its id must never come to mean another client
-	return p.link
+	l.Spoil() // its id must never come to mean another client
+	return l.Link
+}
+
+// track prepares a CLIENT TRACKING, whose invalidations go to the client redirectID if that is not 0. It is Redis's own,
+// on the client's private links. On a cluster they have to act as one.
+func (s *session) track(c *call, redirectID int64) {
+	var next private.Tracking
+	if c.req.Is(2, "on") {
+		next = private.Tracking{On: true, RedirectID: redirectID}
+		for i := 3; i < c.req.Len(); i++ {
+			next.Broadcast = next.Broadcast || c.req.Is(i, "bcast") && !c.req.Is(i-1, "prefix")
+		}
+	}
+	var links []*private.Link
+	configure := s.configure(c, func() {
+		s.private.Tracking = next
+		if s.hearEveryNode(); next.Broadcast && len(s.private.Links) > 1 {
+			links = slices.Clone(s.private.Links)
+		}
+	})
+	c.spoils, c.then = true, func(reply []byte) []byte {
+		reply = configure(reply)
+		for _, l := range links { // every node tracks before the client is told so; losing one closes the client
+			_, _ = l.Do(s.srv.ctx, link.Quick, resp.Command("PING"))
+		}
+		return reply
+	}
+}
+
+// hearEveryNode links a client in BCAST mode to each primary. It must not miss any of them unawares.
+func (s *session) hearEveryNode() {
+	for _, node := range s.routes.Nodes {
+		if !s.private.Tracking.Broadcast {
+			return
+		}
+		if _, err := s.privateTo(node, exact); err != nil {
+			s.enter(closing)
+		}
+	}
+}
+
+// caching keeps a CLIENT CACHING on a cluster for the next command, whose node is not known yet.
+func (s *session) caching(c *call) {
+	if !s.private.Tracking.On {
+		s.forward(c)
+		return
+	}
+	s.private.Precede(c.req.Raw)
+	s.finish(c, resp.OK)
+}
+
+// withOwnRedirectID puts Seawall's id for the target of invalidations in the place of Redis's.
+func (s *session) withOwnRedirectID(reply []byte) []byte {
+	switch id := s.private.Tracking.RedirectID; {
+	case id == 0:
+		return reply
+	case reply[0] == ':':
+		return resp.Int(id)
+	default:
+		return clientcmd.Replace(reply, "redirect", func([]byte) []byte { return resp.Int(id) })
+	}
+}
+
+// forgetInClient tells a client that caches to drop what a redirected call reads: its CLIENT CACHING stayed behind.
+func (s *session) forgetInClient(c *call) {
+	if off, skip := s.replies.Silenced(); !s.private.Tracking.On || !c.group.Identity.RESP3 || off || skip {
+		return
+	}
+	reads := []*call{c}
+	if c.exec != nil {
+		reads = c.exec.members
+	}
+	var keys [][]byte
+	for _, read := range reads {
+		for _, position := range read.spec.AppendKeys(nil, &read.req) {
+			if !read.spec.Has(command.Write | command.Conn) {
+				keys = append(keys, resp.AppendBulk(nil, read.req.Arg(position)))
+			}
+		}
+	}
+	if len(keys) > 0 {
+		push := resp.Array(resp.Bulk("invalidate"), resp.Array(keys...))
+		push[0] = '>'
+		s.reply(push)
+	}
+}
+
+func (s *session) describe() *clientcmd.Description {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now, who, subscriptions, listener := clock.Now(), &s.who, s.private.Subscriptions(), s.private.Listener()
+	in, out := s.held()
+	d := &clientcmd.Description{
+		ID: s.id, Addr: s.conn.RemoteAddr().String(), LocalAddr: s.conn.LocalAddr().String(),
+		Name: who.client.Name, User: who.group.Identity.User, LibName: who.libName, LibVersion: who.libVersion,
+		Age: now.Sub(who.connectedAt), Idle: now.Sub(s.now), DB: who.group.Identity.DB, RESP3: who.group.Identity.RESP3,
+		Channels: subscriptions.Channels, Patterns: subscriptions.Patterns, ShardChannels: subscriptions.ShardChannels,
+		Monitoring: listener != nil && listener.Monitoring, Blocked: s.flow.barrier != nil && s.flow.barrier.blocks,
+		Tracking: s.private.Tracking.On, RedirectID: s.private.Tracking.RedirectID, InMulti: s.txn.Open, Queued: s.txn.Len(),
+		Input: s.in.backlog.Len(), Output: s.replies.Unsent(), Memory: in + out,
+	}
+	if who.lastCommand != nil {
+		d.LastCommand = who.lastCommand.Name
+	}
+	return d
+}
+
+// report encodes text in the client's present protocol, which a HELLO in the same transaction may have changed.
+func (s *session) report(text string) []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return resp.Verbatim(s.who.group.Identity.RESP3, text)
+}
+
+func (s *session) listClients(c *call) {
+	filter := clientcmd.ReadFilter(&c.req)
+	c.then = unlessError(func(reply []byte) []byte {
+		if filter.AboutServers() {
+			return s.report(string(resp.Text(reply)))
+		}
+		var text strings.Builder
+		for _, other := range s.srv.allSessions() {
+			if d := other.describe(); filter.Matches(d, other == s) {
+				text.WriteString(d.Line())
+			}
+		}
+		return s.report(text.String())
+	})
+}
+
+func (s *session) killClients(c *call) {
+	kill := clientcmd.ReadKill(&c.req)
+	if kill.AboutServers() {
+		return
+	}
+	c.replace(kill.Harmless)
+	c.then = unlessError(func([]byte) []byte {
+		var killed int64
+		for _, other := range s.srv.allSessions() {
+			if !kill.Matches(other.describe(), other == s) {
+				continue
+			}
+			other.locked(func() {
+				if other.phase != closed {
+					killed++
+				}
+				if other.enter(closing); other != s {
+					other.close()
+				}
+			})
+		}
+		return kill.Reply(killed)
+	})
 }

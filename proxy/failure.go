@@ -1,102 +1,221 @@
 package proxy
 
+// What becomes of a command that Redis does not answer.
+//
+//	Sent, and its connection lives   it waits, as it would directly
+//	Sent, and its connection is lost a read is asked again; for a write the client is closed, as it would be directly
+//	Not yet sent                     it is answered without Redis (outage.go), or held until hold after the outage
+//	                                 began. It is dropped if its client leaves. After that it fails at once
+
 import (
 	"bytes"
 	"errors"
 	"fmt"
+	"time"
 
-	"seawall/hotkey"
 	"seawall/internal/backend"
+	"seawall/internal/backend/breaker"
+	"seawall/internal/backend/link"
 	"seawall/internal/clock"
 	"seawall/internal/command"
 	"seawall/internal/resp"
 	"seawall/internal/status"
-	"seawall/policy"
+	"seawall/proxy/internal/clientcmd"
+	"seawall/proxy/internal/flight"
 )
 
-// errorReply says why Redis did not answer, and whether the command may have run.
-func errorReply(node *backend.Node, err error, sent bool) []byte {
-	var refusal *backend.Refusal
-	var limit *backend.LimitError
-	switch {
-	case errors.As(err, &refusal) && !sent:
-		return refusal.Reply
-	case errors.As(err, &limit):
-		return ownError(limit.Error())
-	case errors.Is(err, backend.ErrLoading) && !sent && !node.Capabilities().Cluster: // see invitesRetry
-		return resp.Error("LOADING Redis is loading the dataset in memory")
-	case sent:
-		return ownError(fmt.Sprintf("the connection to Redis at %s was lost, and the command may have run: %v", node.Addr, err))
+const (
+	// maxLosses keeps a read that Redis hangs up on from taking connection after connection down.
+	maxLosses = 2
+	// grace is how long a command waits, whatever hold is, for a failure to show itself as an outage or to pass.
+	grace = 250 * time.Millisecond
+)
+
+var (
+	errClientGone       = errors.New("the client has gone")
+	errOverOutageBudget = errors.New("the database has all the misses that it may take")
+)
+
+// interrupted takes a call whose link has failed.
+func (s *session) interrupted(c *call, err error, sent bool) {
+	switch t := &c.trip; {
+	case errors.Is(err, flight.ErrTooLarge):
+		s.noteSize(c, bulkyReply)
+		s.askAgain(c)
+	case !sent && t.passedOn == 0:
+		s.failed(c, err)
+	case c.repeatable() && t.received == 0 && t.losses < maxLosses:
+		t.losses, t.discarding = t.losses+1, false
+		s.failed(c, err)
+	default:
+		s.lost(c, err)
 	}
-	return ownError(fmt.Sprintf("Redis at %s is unavailable, and the command was not sent: %v", node.Addr, err))
 }
 
-// failed answers a call that Redis will not. If it may have run, it is never sent again.
-func (s *session) failed(c *call, err error, sent bool) {
-	var refusal *backend.Refusal
-	var limit *backend.LimitError
-	isRefusal := errors.As(err, &refusal)
-	if errors.As(err, &limit) {
-		s.srv.refused(refusedPrivate, s.conn.RemoteAddr().String(), limit.Error())
-		isRefusal = true
+// failed takes a call that has not run, or may run again.
+func (s *session) failed(c *call, err error) {
+	c.trip.fail(err, s.resends.sent, s.now)
+	s.resends.add(c)
+}
+
+// lost ends the client at a call that may have run. A cluster's client is told, as its other commands have their replies.
+func (s *session) lost(c *call, err error) {
+	c.write.mayHaveRun = true
+	if c.trip.received > 0 { // the policy has seen it
+		s.hangUpAt(c, true)
+		s.finish(c, nil)
+		return
 	}
+	s.hangUpAt(c, s.topology.isOneServer() || c.blocks || c.spec.IsSubscription())
+	s.conclude(c, errorReply(c.trip.node, err, true))
+}
+
+// drop ends a call that nobody is left for, or that must not follow what was lost.
+func (s *session) drop(c *call) {
+	c.write.mayHaveRun = c.showsChangedRow()
+	s.hangUpAt(c, true)
+	s.conclude(c, errorReply(c.trip.node, errClientGone, false))
+}
+
+// showsChangedRow: a write that was only attempted still says that the row has changed.
+func (c *call) showsChangedRow() bool {
+	return !c.spec.Has(command.Opaque|command.Flush) && c.spec != command.Exec
+}
+
+// hangUpAt makes the call's reply, or the one before it, the last that the client gets.
+func (s *session) hangUpAt(c *call, silently bool) {
+	slot := &c.whole().slot
+	slot.Last, slot.Silent = true, slot.Silent || silently
+	s.enter(broken)
+}
+
+// retry takes the first of the resends, which has failed.
+func (s *session) retry(c *call) {
+	t, before := &c.trip, c.trip.node
+	s.useRoutes(s.srv.pool.Routes())
+	if t.route != viaEveryNode && (c.exec == nil || !c.exec.watched) && (t.hops == 0 || before.Refusal() != nil) {
+		t.node, t.asking = s.nodeFor(c.mode, c.spec, &c.req, c.routingKey()), false
+	}
+	var refusal *link.Refusal
+	isRefusal, atLimit := errors.As(t.failure, &refusal), errors.As(t.failure, new(*backend.LimitError))
 	switch {
-	case refusal != nil && refusal.Credentials: // the client's login is lost with the connection that had it
-		s.closing = true
-	case c.private && s.blockingStopped:
-		s.closing, c.silent = true, true
+	case t.route == viaOptional && t.node.Outage() == nil && (atLimit || isRefusal && link.IsFull(refusal.Reply)) && s.state() == plain:
+		t.route, s.flow.sharedUntil = viaShared, s.now.Add(sharedSpell)
+	case isRefusal && backend.IsOutOfService(refusal.Reply) && s.isOvertaken(c, true):
+		s.fail(c)
+		return
+	case t.node != before || t.after != s.resends.sent && t.node.Outage() == nil: // another has had its turn since
+	case s.answerWithoutRedis(c):
+		return
+	case s.now >= s.holdEnd(c) || s.blocking.stopped:
+		s.fail(c)
+		return
+	default:
+		s.hold(c)
+		return
+	}
+	t.failure = nil
+	s.resend(c)
+}
+
+// routingKey returns the key that decides on the call's node, or nil.
+func (c *call) routingKey() []byte {
+	if c.exec != nil {
+		for _, member := range c.exec.members {
+			if member.keyAt != 0 {
+				return member.key.Name
+			}
+		}
+	}
+	return c.key.Name
+}
+
+// holdEnd returns until when a call that has failed may wait.
+func (s *session) holdEnd(c *call) clock.Time {
+	t := &c.trip
+	var refusal *link.Refusal
+	isRefusal := errors.As(t.failure, &refusal)
+	switch outage := t.node.Outage(); {
+	case isRefusal && !resp.HasPrefix(refusal.Reply, "-LOADING") && !link.IsFull(refusal.Reply), s.srv.ctx.Err() != nil:
+		return 0
+	case errors.As(t.failure, new(*backend.LimitError)):
+		return t.failedAt.Add(grace)
+	case outage != nil:
+		return outage.Began.Add(s.config.Hold)
+	}
+	return t.failedAt.Add(max(s.config.Hold, grace))
+}
+
+// hold waits until something may have changed.
+func (s *session) hold(c *call) {
+	t, changed := &c.trip, s.srv.pool.Changed()
+	pause := min(max(s.now.Sub(t.failedAt), time.Millisecond), 50*time.Millisecond)
+	if t.node.Refusal() != nil && !t.overBudget {
+		pause = grace
+	}
+	if !t.held && t.node.Outage() != nil {
+		t.held = true
+		s.count(status.OutageHeld)
+	}
+	pause = min(pause, s.holdEnd(c).Sub(s.now))
+	s.resends.sent++ // which has it tried again
+	s.resendAfter(c, func() {
+		timer := time.NewTimer(pause)
+		defer timer.Stop()
+		select {
+		case <-changed:
+		case <-timer.C:
+		}
+	})
+}
+
+// fail answers a call that has not run with the reason.
+func (s *session) fail(c *call) {
+	err := c.trip.failure
+	var refusal *link.Refusal
+	isRefusal, atLimit := errors.As(err, &refusal), errors.As(err, new(*backend.LimitError))
+	reply := errorReply(c.trip.node, err, false)
+	switch {
+	case atLimit:
+		s.refused(refusedPrivate, err.Error())
+	case !isRefusal:
+		s.count(status.OutageFailed)
+		if s.invitesRetry(c) {
+			reply = asLoading(reply)
+		}
+	}
+	c.write.mayHaveRun = !atLimit && (!isRefusal || link.IsPassing(refusal.Reply)) && c.showsChangedRow()
+	switch {
+	case isRefusal && refusal.Credentials: // the client's login is lost with the connection that had it
+		s.srv.pool.Rejected(c.group.Identity.Credentials)
+		s.hangUpAt(c, false)
 	case s.losesState(c):
 		// After a lost connection libraries subscribe again, and some send again what had no reply. An error would
 		// end the first, and have the second replay a transaction without its MULTI.
-		s.closing = true
-		c.silent = c.silent || !isRefusal && c == s.tail && (isSubscription(c.spec) || s.hasMoreInput())
-	case isRefusal:
-	case s.serveOutage(c, sent):
-		return
-	case !sent && s.retryIfWaking(c):
-		return
-	default:
-		s.count(status.OutageFailed)
+		s.hangUpAt(c, !isRefusal && !atLimit && (c.spec.IsSubscription() || s.hasMoreInput(c)))
 	}
-	// A write that was only attempted still says that the row has changed.
-	c.countsAsRun = sent || !isRefusal && !c.spec.Has(command.Opaque|command.Flush) && c.spec != command.Exec
-	reply := errorReply(c.node, err, sent)
-	if !isRefusal && s.invitesRetry(c, sent) {
-		reply = asLoading(reply)
-	}
-	s.giveUp(c, reply)
+	s.conclude(c, reply)
 }
 
 // losesState reports whether a client cannot go on after this call has failed: it might not look at the reply, and
-// take itself to be subscribed, in a transaction or in another database.
+// take itself to be subscribed, in a transaction, in another database or another user.
 func (s *session) losesState(c *call) bool {
-	switch c.spec.Name {
-	case "multi", "watch":
-		return c.private
-	case "monitor", "reset", "auth", "client|tracking", "client|caching", "client|reply", "client|setname", "client|no-evict", "client|no-touch":
+	switch {
+	case c.inMulti || c.exec != nil && c.exec.watched || c.spec.Has(command.Conn) && !c.spec.Has(command.State) && s.txn.Watching:
 		return true
-	case "hello":
-		return c.req.Len() > 1
-	case "select":
-		db, _ := resp.ParseInt(c.req.Arg(1))
-		return c.inMulti || int(db) != s.group.Identity.DB
+	case c.mode >= stranger && s.who.access == locked: // Redis will refuse whatever it sends
+		return false
+	case c.spec.Name == "select":
+		return *clientcmd.ReadChange(c.spec, &c.req).DB != c.group.Identity.DB
 	}
-	return c.private && c.inMulti || isSubscription(c.spec)
+	return c.spec.Has(command.State) || c.spec == command.Exec || c.spec == command.Discard
 }
 
 // invitesRetry reports whether the error should be LOADING, the one that libraries take for a passing outage. Queue
 // workers exit on any other. But some libraries then drop the connection, which copies could still have served, or
 // repeat the whole pipeline, part of which has run on a cluster's other nodes.
-func (s *session) invitesRetry(c *call, sent bool) bool {
-	return (!sent || c.blocks && c.spec.Has(command.Block)) && c == s.tail && !s.hasMoreInput() && !s.readsCache && !s.routes.Cluster
-}
-
-// hasMoreInput reports whether the client has sent anything beyond the last call.
-func (s *session) hasMoreInput() bool {
-	if s.rest != nil { // that call is being dispatched, perhaps from the backlog
-		return len(s.rest) > 0
-	}
-	return s.backlog.Len() > 0
+func (s *session) invitesRetry(c *call) bool {
+	return !s.hasMoreInput(c) && !s.who.readsCache && s.topology.isOneServer()
 }
 
 func asLoading(reply []byte) []byte {
@@ -106,96 +225,28 @@ func asLoading(reply []byte) []byte {
 	return reply
 }
 
-// retryIfWaking has a command that was not sent, and that nothing follows, wait a moment for a silent node.
-func (s *session) retryIfWaking(c *call) bool {
-	if c != s.tail || s.inFlight > 0 || len(s.resends) > 0 || c.hops > 0 || c.private || !c.node.MayBeWaking(s.now) {
-		return false
-	}
-	c.hops, c.pauses = 1, true
-	s.resendLater(c)
-	s.resendFirst()
-	return true
-}
-
-// giveUp answers a call, or a part of one, with an error of Seawall's own.
-func (s *session) giveUp(c *call, reply []byte) {
-	if c.whole != nil {
-		s.finish(c, reply)
-	} else {
-		s.conclude(c, reply)
-	}
-}
-
-// serveOutage answers a read from copies and fallbacks, if every key of it has one.
-func (s *session) serveOutage(c *call, sent bool) bool {
-	if !c.spec.Has(command.Copy) || c.exact || c.req.Len() > 2 && c.spec.HasKeyList() && c.spec != command.MGet {
-		return false
-	}
-	downSince := c.node.DownSince()
-	if downSince == 0 && !sent {
-		downSince = s.now
-	}
-	reply, complete := c.values[:0], true
-	if c.spec == command.MGet {
-		reply = resp.AppendArray(reply, c.req.Len()-1)
-	}
-	var copies, fallbacks uint64
-	var refusal []byte
-	s.eachKey(c, func(key *policy.Key, _ int) {
-		q := c.query()
-		if c.spec == command.MGet {
-			q = getQuery(key, c)
-		}
-		switch value := s.outageCopy(q, key.Rule, downSince); {
-		case len(reply) >= pauseAbove:
-			complete = false
-		case value != nil:
-			reply, copies = append(reply, value...), copies+1
-		case key.Rule == nil || key.Rule.Fallback == nil || c.spec != command.Get && c.spec != command.MGet:
-			complete = false
-		case key.Rule.Fallback.Error != "":
-			refusal, fallbacks = appendAnswer(nil, key.Rule.Fallback), fallbacks+1
-		default:
-			reply, fallbacks = appendAnswer(reply, key.Rule.Fallback), fallbacks+1
-		}
-	})
-	if c.values = reply; !complete {
-		return false
-	}
-	s.srv.stats.outcomes.Add(s.id, status.OutageServed, copies)
-	s.srv.stats.outcomes.Add(s.id, status.OutageFallback, fallbacks)
-	if s.config.Shadow {
-		return false
-	}
-	if refusal != nil {
-		reply = refusal
-	}
-	s.finish(c, reply)
-	return true
-}
-
-func (s *session) outageCopy(q *hotkey.Query, rule *policy.Rule, downSince clock.Time) []byte {
-	if rule == nil || rule.Outage == 0 || !s.config.Defences.Replica || downSince != 0 && s.now.Sub(downSince) >= rule.Outage {
-		return nil
-	}
-	return s.srv.replica.ForOutage(q, downSince, s.now)
-}
-
-// recoverFrom looks at an error, and reports whether the call has been dealt with in another way.
-func (s *session) recoverFrom(c *call, frame []byte) bool {
+// errorReply says why Redis did not answer, and whether the command may have run.
+func errorReply(node *backend.Node, err error, sent bool) []byte {
+	var refusal *link.Refusal
 	switch {
-	case backend.IsOutOfService(frame):
-		return s.serveOutage(c, false)
-	case c.private && resp.HasPrefix(frame, "-ERR Protocol error") && !c.spec.Has(command.Script):
-		s.closing = true
-	case c.isWrite && c.isRewritten && c.spec != command.Exec && !c.spec.Has(command.Script) && backend.RefusesCommand(frame):
-		// The user has lost the right since it was probed. Nothing ran, so the client's own command can be sent.
-		if c.group.ForgetPermits(); !c.inMulti {
-			c.isRewritten = false
-			return s.resendLater(c)
-		}
-	default:
-		return s.redirect(c, frame)
+	case errors.As(err, &refusal) && !sent:
+		return refusal.Reply
+	case errors.As(err, new(*backend.LimitError)):
+		return ownError(err.Error())
+	case errors.Is(err, breaker.ErrLoading) && !sent && !node.Capabilities().Cluster: // see invitesRetry
+		return resp.Error("LOADING Redis is loading the dataset in memory")
+	case sent:
+		return ownError(fmt.Sprintf("the connection to Redis at %s was lost, and the command may have run: %v", node.Addr, err))
 	}
-	return false
+	return ownError(fmt.Sprintf("Redis at %s is unavailable, and the command was not sent: %v", node.Addr, err))
+}
+
+// replyOrError turns the result of a request to the node into a frame.
+func replyOrError(node *backend.Node) func(reply []byte, err error) []byte {
+	return func(reply []byte, err error) []byte {
+		if err != nil {
+			return errorReply(node, err, errors.As(err, new(*link.Unanswered)))
+		}
+		return reply
+	}
 }

@@ -5,9 +5,8 @@ import (
 	"strconv"
 	"time"
 
-	"seawall/internal/backend"
 	"seawall/internal/resp"
-	"seawall/policy"
+	"seawall/policy/lease"
 )
 
 // claimTimeout keeps a slow lease write from costing readers more than it saves.
@@ -17,37 +16,31 @@ const claimTimeout = 200 * time.Millisecond
 // proxy that dies leaves nothing behind.
 type fleet struct{ srv *Server }
 
-// Claim implements policy.Arbiter.
-func (f *fleet) Claim(name string, ttl time.Duration, done func(policy.Claim)) {
+// Claim implements lease.Arbiter.
+func (f *fleet) Claim(name string, ttl time.Duration, done func(lease.Claim)) {
 	go func() {
 		switch reply := f.send(name, "SET", name, "1", "NX", "PX", strconv.FormatInt(max(ttl.Milliseconds(), 1), 10)); {
 		case reply == nil || resp.IsError(reply):
-			done(policy.Refused)
+			done(lease.Refused)
 		case resp.IsNil(reply):
-			done(policy.Lost)
+			done(lease.Lost)
 		default:
-			done(policy.Won)
+			done(lease.Won)
 		}
 	}()
 }
 
-// Release implements policy.Arbiter.
+// Release implements lease.Arbiter.
 func (f *fleet) Release(names ...string) { go f.send(names[0], append([]string{"DEL"}, names...)...) }
 
 func (f *fleet) send(key string, args ...string) []byte {
 	pool := f.srv.pool
 	node := pool.Routes().ForKey([]byte(key))
-	group, err := pool.JoinOwn(node, 0)
-	if err != nil {
-		return nil
-	}
-	defer group.Leave()
 	ctx, cancel := context.WithTimeout(f.srv.ctx, claimTimeout)
 	defer cancel()
-	replies, err := group.Do(ctx, node, backend.Quick, resp.Command(args...))
-	if err != nil {
-		return nil
+	reply, err := pool.AskAsOwn(ctx, node, 0, resp.Command(args...))
+	if err == nil {
+		pool.Follow(node, reply)
 	}
-	pool.Follow(node, replies[0])
-	return replies[0]
+	return reply
 }

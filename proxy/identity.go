@@ -2,195 +2,166 @@ package proxy
 
 import (
 	"bytes"
+	"net"
 
-	"seawall/conf"
 	"seawall/hotkey"
 	"seawall/internal/backend"
+	"seawall/internal/backend/auth"
 	"seawall/internal/clock"
 	"seawall/internal/command"
 	"seawall/internal/resp"
+	"seawall/proxy/internal/clientcmd"
+	"seawall/proxy/internal/private"
 )
 
 // identity is who the client is. Only Redis's replies change it.
 type identity struct {
-	group       *backend.Group
-	checked     bool // Redis has accepted its credentials, or said whether it needs any
-	doorUnknown bool // Redis could not be asked, so needsAuth is only a precaution
-	needsAuth   bool // its commands then go on a connection of its own, where Redis refuses them
-	logins      int  // attempts since the last that worked
+	group  *backend.Group
+	access access
+	logins int // attempts since the last that worked
 
 	client              *hotkey.Client
-	user                string
 	libName, libVersion string
 	connectedAt         clock.Time
 	lastCommand         *command.Spec
+	readsCache          bool // it has read a declared key
 }
+
+// access is whether Redis lets the client in.
+type access uint8
+
+const (
+	unchecked access = iota
+	// unverified and locked clients are strangers. Their commands go on a connection of their own, where Redis judges them.
+	unverified // Redis could not be asked, and is asked again for the next command
+	locked
+	admitted
+)
 
 // handshakeLogins is the most that a client tries before it finds the form that the server takes.
 const handshakeLogins = 3
 
-func isLogin(spec *command.Spec, req *resp.Request) bool {
-	return spec.Name == "auth" && spec.Accepts(req) || spec.Name == "hello" && readHello(req).auth != nil
-}
-
-// mayPrecedeAuth reports whether a command is safe before Redis has said if the client needs a password.
-func (s *session) mayPrecedeAuth(spec *command.Spec, req *resp.Request) bool {
-	return isLogin(spec, req) && s.logins < handshakeLogins || spec.Name == "quit" || spec.Name == "post" || spec.Name == "host:"
-}
-
 // loggingIn reports whether Redis is judging a handshake, behind which a client may have pipelined any amount.
 func (s *session) loggingIn() bool {
-	return s.barrier != nil && s.logins <= handshakeLogins && isLogin(s.barrier.spec, &s.barrier.req)
+	c := s.flow.barrier
+	return c != nil && s.who.logins <= handshakeLogins && clientcmd.IsLogin(c.spec, &c.req)
 }
 
-// checkDoor makes the command wait until Redis has said whether a client without credentials is let in.
-func (s *session) checkDoor() bool {
-	return s.await(func() {
-		// If Redis has never answered, the client is taken to need a password. It then gets Redis's own word on
-		// a new connection, or the reason why there is none.
-		needsAuth, _, err := s.srv.needsPassword()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.checked, s.needsAuth, s.doorUnknown = true, needsAuth, err != nil
-		s.useRoutes(s.srv.pool.Routes())
-	})
-}
-
-type hello struct {
-	protocol int64    // 0 if not given
-	auth     []string // user and password
-	name     []byte   // nil if not given
-}
-
-// readHello reads past what Redis will refuse: some versions log the connection in before they notice.
-func readHello(req *resp.Request) (h hello) {
-	if req.Len() > 1 {
-		h.protocol, _ = resp.ParseInt(req.Arg(1))
+// checkAccess asks Redis whether a client without credentials is let in. It runs without the lock.
+func (s *session) checkAccess() {
+	needsPassword, err := s.srv.pool.Routes().Any().NeedsPassword()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch s.who.access = admitted; {
+	case err != nil:
+		s.who.access = unverified
+	case needsPassword:
+		s.who.access = locked
 	}
-	for i := 2; i < req.Len(); i++ {
-		switch {
-		case req.Is(i, "auth") && i+2 < req.Len():
-			h.auth = []string{string(req.Arg(i + 1)), string(req.Arg(i + 2))}
-			i += 2
-		case req.Is(i, "setname") && i+1 < req.Len():
-			h.name = append([]byte{}, req.Arg(i+1)...)
-			i++
-		}
+	s.useRoutes(s.srv.pool.Routes())
+}
+
+// ask has Redis judge a command whose effect Seawall keeps for itself, so that the reply is Redis's own in every
+// version and for every user. It goes by a link that carries no data or, if the client has one, by its private link.
+func (s *session) ask(c *call) { s.askVia(c, c.group.Scratch()) }
+
+func (s *session) askVia(c *call, via backend.Sender) {
+	if c.trip.via, c.spoils = via, true; c.trip.route == viaOptional {
+		c.trip.route = viaPrivate
 	}
-	return h
+	s.forward(c)
 }
 
 // changeIdentity takes on AUTH, HELLO, SELECT or RESET.
-func (s *session) changeIdentity(spec *command.Spec, req *resp.Request) {
-	if s.routes.Cluster && spec.Name == "reset" {
-		s.endTransaction()
+func (s *session) changeIdentity(c *call) {
+	change, via, isReset := clientcmd.ReadChange(c.spec, &c.req), c.group.Scratch(), c.spec.Name == "reset"
+	switch {
+	case change.Login != nil:
+		via = s.srv.pool.Logins()
+		s.who.logins++
+		// The link for logins may be signed out, and Redis hangs up on large requests then.
+		if c.req.Len() > resp.UnauthenticatedArguments || len(c.req.Raw) > resp.UnauthenticatedBulk {
+			c.trip.route = viaPrivate
+		}
+	case isReset:
+		via = s.srv.pool.Logins()
+		off, _ := s.replies.Silenced()
+		if c.slot.Silent = c.slot.Silent && !off; !c.trip.node.AtLeast(7, 0) || len(s.private.Links) > 0 { // 6.2 judges it by who is signed in
+			c.trip.route = viaPrivate
+		}
+	case c.spec.Name == "hello" && c.req.Len() == 1: // its reply has the form of the client's protocol
+		via = c.group
 	}
-	c := s.alone(spec, req)
-	if isLogin(spec, req) {
-		s.logins++
-	}
-	via := s.group.Scratch()
-	var change func(next *backend.Identity, reply []byte) []byte
-	switch spec.Name {
-	case "auth":
-		var credentials []string
-		for i := 1; i < req.Len(); i++ {
-			credentials = append(credentials, string(req.Arg(i)))
+	request, isHello, node := bytes.Clone(c.req.Raw), c.spec.Name == "hello", c.trip.node
+	c.then = s.onSuccess(func(reply []byte) []byte {
+		next := change.Apply(s.who.group.Identity)
+		switch {
+		case isReset:
+			next = auth.Identity{}
+			s.reset()
+		case isHello:
+			reply = clientcmd.OwnHello(reply, s.id, s.config.AdvertiseCluster)
 		}
-		via, change = s.srv.pool.Door(), func(next *backend.Identity, reply []byte) []byte {
-			s.logIn(next, credentials)
-			return reply
+		if change.Name != nil {
+			s.setName(string(change.Name))
 		}
-	case "hello":
-		h := readHello(req)
-		if h.auth != nil {
-			via = s.srv.pool.Door()
-		} else if req.Len() == 1 {
-			via = s.group
-		}
-		change = func(next *backend.Identity, reply []byte) []byte { return s.sayHello(next, h, reply) }
-	case "select":
-		db, _ := resp.ParseInt(req.Arg(1))
-		change = func(next *backend.Identity, reply []byte) []byte {
-			next.DB = int(db)
-			return reply
-		}
-	case "reset":
-		via, change = s.srv.pool.Door(), s.reset
-		c.silent = c.silent && !s.replyOff               // it ends OFF, but not a SKIP
-		c.private = c.private || !s.home().AtLeast(7, 0) // 6.2 judges RESET by who is logged in
-	}
-	// The door's connection may be logged out, and Redis hangs up on large requests then.
-	if via == s.srv.pool.Door() && (req.Len() > resp.UnauthenticatedArguments || len(req.Raw) > resp.UnauthenticatedBulk) {
-		c.private = true
-	}
-	request := bytes.Clone(req.Raw)
-	s.ask(c, via, s.onSuccess(func(reply []byte) []byte {
-		next := s.group.Identity
-		reply = change(&next, reply)
-		s.repeatOnOtherPrivates(request)
-		if s.closed {
-			return reply
-		}
-		group, err := s.srv.pool.Join(next)
-		if err != nil {
-			s.closing = true
+		s.private.Repeat(request, s.private.To(node, s.routes))
+		if err := s.become(next, change.Login != nil); err != nil {
+			s.enter(closing)
 			return ownError(err.Error())
 		}
-		s.group.Leave()
-		s.group = group
-		s.useRoutes(s.srv.pool.Routes())
 		return reply
-	}))
+	})
+	s.askVia(c, via)
 }
 
-func (s *session) logIn(next *backend.Identity, credentials []string) {
-	next.Auth = conf.Secret(resp.Command(append([]string{"AUTH"}, credentials...)...))
-	s.checked, s.needsAuth, s.doorUnknown, s.logins, s.user = true, false, false, 0, ""
-	if len(credentials) == 2 {
-		s.user = credentials[0]
+func (s *session) become(next auth.Identity, signedIn bool) error {
+	if s.phase == closed {
+		return nil
 	}
+	group, err := s.srv.pool.Join(next)
+	if err != nil {
+		return err
+	}
+	if signedIn && group.Identity.Credentials != s.who.group.Identity.Credentials {
+		group.SignedIn()
+	}
+	if signedIn {
+		s.who.access, s.who.logins = admitted, 0
+	}
+	s.who.group.Leave()
+	s.who.group = group
+	s.useRoutes(s.srv.pool.Routes())
+	return nil
 }
 
-// sayHello also puts the client's own id in the reply, and makes a cluster look like one server.
-func (s *session) sayHello(next *backend.Identity, h hello, reply []byte) []byte {
-	if h.auth != nil {
-		s.logIn(next, h.auth)
-	}
-	if h.protocol != 0 {
-		next.RESP3 = h.protocol == 3
-	}
-	if h.name != nil {
-		s.setName(string(h.name))
-	}
-	fields := resp.Elements(reply)
-	for i := 0; i+1 < len(fields); i += 2 {
-		switch string(resp.Text(fields[i])) {
-		case "id":
-			fields[i+1] = resp.Int(int64(s.id))
-		case "mode":
-			if string(resp.Text(fields[i+1])) == "cluster" && !s.config.AdvertiseCluster {
-				fields[i+1] = resp.Bulk("standalone")
-			}
-		}
-	}
-	if len(fields) == 0 {
-		return reply
-	}
-	return resp.Map(reply[0] == '%', fields...)
-}
-
+// setName also puts the client among the connections of its application: those from one host, with one name.
 func (s *session) setName(name string) {
-	s.client = &hotkey.Client{ID: s.id, Host: s.client.Host, Name: name}
+	host := "unix"
+	if remote, ok := s.conn.RemoteAddr().(*net.TCPAddr); ok {
+		host = remote.IP.String()
+	}
+	if s.who.client = (&hotkey.Client{ID: s.id, Host: host, Name: name}); s.phase != closed {
+		s.srv.apps.Join(&s.parking.conn, host+" "+name, s.now)
+	}
 }
 
-func (s *session) reset(next *backend.Identity, reply []byte) []byte {
-	*next = backend.Identity{}
-	s.checked, s.needsAuth, s.user = false, false, ""
-	s.replyOff, s.skipReply = false, false
+func (s *session) reset() {
+	s.who.access = unchecked
+	s.replies.Silence(false, false)
 	s.setName("")
-	s.endTransaction()
-	s.releasePrivates(false)
-	s.privateState = privateState{}
-	return reply
+	s.txn.End()
+	s.releasePrivate(false)
+	s.private, s.blocking = private.Set{}, blocking{}
+}
+
+func (s *session) quit(c *call) {
+	s.enter(closing)
+	s.finish(c, resp.OK)
+}
+
+func (s *session) refuseHTTP(c *call) {
+	s.refused(refusedProtocol, "an HTTP request")
+	s.enter(closing)
+	s.finishSilently(c)
 }

@@ -1,102 +1,232 @@
 package proxy
 
-// A connection has at most one parked read. It is still read and forwarded, since the refill may come on it.
+// A connection has at most one parked read. It is still read and forwarded, since the refill may come on it. Misses
+// behind the parked read are deferred until its turn is over.
+//
+// A read that is put off is later read again, and so could see what its own connection has done since. Where it must
+// not, it is sealed, and gets the miss that it first found:
+//
+//	an undeclared key  by any later command
+//	a declared key     by a write that was pipelined with it, or that is no refill
 
 import (
 	"slices"
 
 	"seawall/internal/clock"
+	"seawall/internal/command"
 	"seawall/internal/status"
 	"seawall/policy"
+	"seawall/policy/lease"
 )
 
 type parking struct {
+	conn     lease.Conn
 	parked   *call      // from its first wait until its reply
 	waiter   *waiter    // nil while it is being read again
 	deferred []*call    // misses behind it
-	lastNil  clock.Time // when the last read that got nil arrived
+	putOff   int        // reads
+	lastNil  clock.Time // when the last read that got a miss arrived
+	// later has the writes behind the reads that are put off, by the hash of their key. It is nil while there are none.
+	later     map[uint64]laterWrites
+	sealedAll uint64 // reads before this serial are sealed, as a later write names no key
+}
+
+type laterWrites struct {
+	sealsBefore uint64     // a serial
+	refilledAt  clock.Time // when the last refill arrived; it seals the reads that arrived with it
+}
+
+func (p *parking) noteInput(now clock.Time) {
+	if p.conn.Active(now); p.parked != nil {
+		p.conn.Multiplexed()
+	}
+}
+
+// finished takes any call that has its reply, and reports whether it is the parked one.
+func (p *parking) finished(c *call) bool {
+	if c.read.putOff {
+		p.putOff--
+	}
+	if p.later != nil && p.putOff == 0 {
+		p.later = nil
+	}
+	return c == p.parked
+}
+
+// noteWrite takes a key of a write that is being dispatched.
+func (s *session) noteWrite(c *call, key *policy.Key) {
+	p, engine := &s.parking, s.srv.engine
+	if p.later == nil || c.spec.Has(command.Expiry) || c.read.preset != nil {
+		return
+	}
+	writes := p.later[key.Hash]
+	switch isRefill := engine.AwaitsRefill(key, &c.write.Write) || c.spec.Has(command.Adds) && engine.JustRefilled(key, s.now); {
+	case !isRefill:
+		writes.sealsBefore = c.slot.Serial
+	case p.parked == nil || p.parked.key.Hash != key.Hash: // or callers that share the connection are seen to read it
+		writes.refilledAt = c.read.reader.ArrivedAt
+	}
+	if p.later[key.Hash] = writes; len(p.later) > maxQueued {
+		p.later, p.sealedAll = map[uint64]laterWrites{}, c.slot.Serial
+	}
+}
+
+// watchLaterWrites begins the record. The writes that are in the queue already were pipelined with the reads before them.
+func (s *session) watchLaterWrites() {
+	p := &s.parking
+	p.later = map[uint64]laterWrites{}
+	var few [8]int
+	for slot := s.replies.Head(); slot != nil; slot = slot.Next() {
+		later := slot.Call
+		if later.write.Spec == nil || later.spec.Has(command.Expiry) || later.read.preset != nil {
+			continue
+		}
+		if later.writesUnnamed() {
+			p.sealedAll = slot.Serial
+		}
+		for _, position := range later.spec.AppendKeys(few[:0], &later.req) {
+			p.later[keyHash(later.group.Identity.DB, later.req.Arg(position))] = laterWrites{sealsBefore: slot.Serial}
+		}
+	}
+}
+
+func (s *session) isSealed(c *call) bool {
+	p := &s.parking
+	if c.slot.Serial == s.replies.Serial() {
+		return false
+	}
+	if p.later == nil {
+		s.watchLaterWrites()
+	}
+	if c.slot.Serial < p.sealedAll || !c.isDeclared() {
+		return true
+	}
+	var few [8]int
+	return slices.ContainsFunc(c.spec.AppendKeys(few[:0], &c.req), func(position int) bool {
+		writes := p.later[keyHash(c.group.Identity.DB, c.req.Arg(position))]
+		return c.slot.Serial < writes.sealsBefore || c.read.reader.ArrivedAt == writes.refilledAt
+	})
+}
+
+// isDeclared reports whether every key that the read can miss is.
+func (c *call) isDeclared() bool { return c.key.Rule != nil && !c.read.someUndeclared }
+
+// CanPark implements lease.Parker.
+func (c *call) CanPark() bool {
+	s, p := c.s, &c.s.parking
+	if c.mode >= exact || c.slot.Silent || s.in.ended || s.phase == closed || p.parked != nil && p.parked != c {
+		return false
+	}
+	if c.slot.Serial != s.replies.Serial() {
+		p.conn.Multiplexed()
+	}
+	return !s.isSealed(c)
 }
 
 type waiter struct{ s *session }
 
-// Park implements policy.Parker.
-func (c *call) Park() policy.Waiter {
-	s := c.s
-	s.parked, s.waiter = c, &waiter{s}
-	return s.waiter
+// Park implements lease.Parker.
+func (c *call) Park() lease.Waiter {
+	p := &c.s.parking
+	p.parked, p.waiter = c, &waiter{c.s}
+	return p.waiter
 }
 
-// Wake implements policy.Waiter.
+// Wake implements lease.Waiter.
 func (w *waiter) Wake() (woken bool) {
 	s := w.s
 	s.locked(func() {
-		if woken = s.waiter == w; woken {
-			s.waiter = nil
-			s.reread(s.parked)
+		if p := &s.parking; p.waiter == w {
+			woken, p.waiter = true, nil
+			s.reread(p.parked)
 		}
 	})
 	return woken
 }
 
-// canPark reports whether the call may be answered by a later read. For an undeclared key that is exact only if
-// nothing has followed it on the connection.
-func (s *session) canPark(c *call) bool {
-	if c.exact || c.silent || s.ended || s.closed || s.parked != nil && s.parked != c {
-		return false
+// putOff keeps what the read has first found. It takes the connection's turn if that is free.
+func (s *session) putOff(c *call, frame []byte) {
+	if !c.read.putOff {
+		c.read.putOff = true
+		s.parking.putOff++
+		s.keepFirstReply(c, frame)
 	}
-	return c.key.Rule != nil || c == s.tail && len(s.privates) == 0
+	if p := &s.parking; p.parked == nil {
+		p.parked = c
+	}
+	if s.parking.later == nil {
+		s.watchLaterWrites()
+	}
 }
 
-// reread goes by a shared link: the private one may have entered a transaction since.
+// reread goes by the client's private link only while that is in the state in which the read came.
 func (s *session) reread(c *call) {
-	c.private, c.asking, c.hops = false, false, 0
-	s.send(c, s.srv.pool.Routes().ForKey(c.key.Name))
+	t := &c.trip
+	t.route, t.asking, t.setback, c.read.outage = viaShared, false, setback{}, false
+	if len(s.private.Links) > 0 && s.state() < exact && c.group == s.who.group && !s.in.stream.active && s.flow.barrier == nil {
+		t.route = viaOptional
+	}
+	t.node = s.srv.pool.Routes().ForKey(c.key.Name)
+	s.dropPieces(c)
+	s.forward(c)
 }
 
-// deferBehindParked puts off a miss whose nil could not be delivered yet. Given the lease now, it would hold up
-// the key's other readers for as long as it is held up itself.
-func (s *session) deferBehindParked(c *call) bool {
-	if s.parked == nil || c.serial <= s.parked.serial || c.key.Rule == nil || c.exact || s.ended {
+// deferBehindParked puts off a miss that could not be delivered yet. Given the lease now, it would hold up the key's
+// other readers for as long as it is held up itself.
+func (s *session) deferBehindParked(c *call, frame []byte) bool {
+	p := &s.parking
+	if p.parked == nil || c.slot.Serial <= p.parked.slot.Serial || c.mode >= exact || s.in.ended || !c.isDeclared() ||
+		c.hasRefresh() || !s.srv.engine.IsCache(&c.key) || s.isSealed(c) {
 		return false
 	}
-	c.deferred, s.deferred = true, append(s.deferred, c)
+	p.conn.Multiplexed()
+	s.putOff(c, frame)
+	c.read.deferred, p.deferred = true, append(p.deferred, c)
 	return true
 }
 
-// unpark runs when the parked read has its reply. The first deferred miss takes its place. Those whose keys are
-// still being loaded stay deferred: reading all again each time would take quadratic time in a long pipeline.
+// unpark runs when the parked read has its reply. The first deferred miss takes its place. Those whose keys are still
+// being loaded stay deferred: reading all again each time would take quadratic time in a long pipeline.
 func (s *session) unpark() {
-	s.srv.engine.Unparked(s.id)
-	deferred := s.deferred
-	s.parked, s.waiter, s.deferred = nil, nil, nil
+	p := &s.parking
+	p.conn.Unparked()
+	deferred := p.deferred
+	p.parked, p.waiter, p.deferred = nil, nil, nil
 	slices.SortFunc(deferred, bySerial)
 	for _, c := range deferred {
 		switch {
-		case s.ended || s.closed:
-			s.count(status.LeaseAbandoned)
-			s.finishRead(c, s.null(c))
-		case s.parked == nil:
-			s.parked = c
+		case s.hasLeft(c):
+			s.finish(c, c.firstReply)
+		case p.parked == nil:
+			p.parked = c
 			s.reread(c)
-		case s.srv.engine.Held(&c.key, s.now):
-			s.deferred = append(s.deferred, c)
+		case s.srv.engine.Leases.Held(c.firstUnit(), s.now):
+			p.deferred = append(p.deferred, c)
 		default:
 			s.reread(c)
 		}
 	}
 }
 
-// settleParked gives a parked read of an undeclared key the nil that Redis gave, as another command follows it.
+// hasLeft reports whether nobody is left to take the call's miss, and counts that.
+func (s *session) hasLeft(c *call) bool {
+	left := s.phase == closed || s.in.ended && c.read.putOff
+	if left && c.read.putOff {
+		s.count(status.LeaseAbandoned)
+	}
+	return left
+}
+
+// settleParked ends the wait of a read that has been sealed, or whose client has left.
 func (s *session) settleParked() {
-	if s.waiter != nil && s.parked.key.Rule == nil {
-		s.count(status.LeaseSettled)
-		s.finishAsLoad(s.parked)
+	if p := &s.parking; p.waiter != nil && (s.in.ended || s.phase == closed || s.isSealed(p.parked)) {
+		s.settle(p.parked)
 	}
 }
 
-func (s *session) abandonParked() {
-	if s.waiter != nil {
-		s.count(status.LeaseAbandoned)
-		s.finishRead(s.parked, s.null(s.parked))
-	}
+// settle gives a read that was put off what it first found.
+func (s *session) settle(c *call) {
+	c.read.reader.Settled, c.read.outage = true, false
+	s.dropPieces(c)
+	s.judge(c, c.firstReply, false)
 }

@@ -1,233 +1,213 @@
 package proxy
 
-// A client whose commands need connection state gets private links: one, or on a cluster one for each node. While it
-// holds any, all its commands go by them. They are given up when it holds no state and nothing is in flight, and
-// return to the pool only if nothing has changed them.
+// A session's side of its private links, and the commands that exist only there: subscriptions and MONITOR.
 
 import (
 	"slices"
+	"time"
 
 	"seawall/internal/backend"
+	"seawall/internal/backend/link"
 	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/proxy/internal/cluster"
+	"seawall/proxy/internal/private"
+	"seawall/proxy/internal/txn"
 )
 
-type privateState struct {
-	privates []*private
-	setup    [][]byte // requests that bring a new link into the client's state: tracking and its like
-
-	tracking        bool
-	broadcast       bool  // it tracks prefixes, and not the keys that it has read
-	redirectID      int64 // the client that gets its invalidations, if another does
-	unframed        bool  // bytes are relayed, and replies no longer counted
-	unsettled       int   // commands that have, or may yet have, changed the connection in unknown ways
-	subscribing     int   // unanswered (un)subscriptions
-	keepsLinks      bool  // for WAIT, or as the target of another client's invalidations
-	redirectTarget  bool
-	switching       bool  // another client gave it a private link while its own commands may be on a shared one
-	peer            *peer // looked up for the command being dispatched
-	mayBlock        int
-	blockingStopped bool
-	stopScheduled   bool
-	keyspace        *keyspace // nil unless it listens to a cluster's keyspace notifications
-	caching         []byte    // on a cluster, a CLIENT CACHING that waits to learn its node
-}
-
-// private is one private link.
-type private struct {
-	s    *session
-	link *backend.Link
-	subscriptions
-	confirmedTransaction
-	monitoring bool
-	vouches    bool // a WAIT on it covers the client's earlier writes
-	released   bool
-}
-
-// restricted reports whether the connection is in a state in which a read must go to Redis and come back as it is.
-func (s *session) restricted() bool {
-	return s.inMulti || s.watching || s.tracking || s.needsAuth || s.unsettled > 0 || s.subscribing > 0 ||
-		len(s.privates) > 0 && slices.ContainsFunc(s.privates, (*private).listens)
-}
-
-func (p *private) listens() bool { return p.monitoring || p.subscribed() }
-
-// pinned reports whether the client needs private links for state that outlasts its commands.
-func (s *session) pinned() bool {
-	return s.keepsLinks || s.needsAuth || s.unframed || len(s.setup) > 0
-}
-
-// holdsState reports whether the private links differ from new ones, or are about to.
-func (s *session) holdsState() bool { return s.restricted() || s.unframed || len(s.setup) > 0 }
-
-// refusedByRedis reports whether Redis will refuse the client's commands, so that one node's word is enough.
-func (s *session) refusedByRedis() bool {
-	return s.needsAuth || !s.group.Identity.RESP3 && (s.subscribing > 0 || slices.ContainsFunc(s.privates, (*private).subscribed))
-}
-
-// home returns the node for commands without keys.
-func (s *session) home() *backend.Node {
-	for _, p := range s.privates {
-		if p.listens() {
-			return p.link.Node()
+// privateTo returns the client's link to a node, a new one if need be.
+func (s *session) privateTo(node *backend.Node, m mode) (*private.Link, error) {
+	if s.phase == closed {
+		return nil, errClientGone
+	}
+	if l := s.private.To(node, s.routes); l != nil {
+		if node.Outage() != nil && l.Node() == node && !l.Listens() {
+			return l, node.Refusal()
 		}
+		return l, nil
 	}
-	return s.routes.Any()
+	use := backend.ForClient
+	if m >= stranger {
+		use = backend.Once
+	}
+	return s.private.Open((*host)(s), node, s.who.group.Identity, use)
 }
 
-func (s *session) privateTo(node *backend.Node) *private {
-	for _, p := range s.privates {
-		// After a failover the state is still on the old link. Its loss must be felt, not worked round.
-		if p.link.Node() == node || !s.routes.Cluster {
-			return p
-		}
-	}
-	return nil
-}
-
-func (s *session) acquire(node *backend.Node) (*private, error) {
-	if p := s.privateTo(node); p != nil {
-		return p, nil
-	}
-	p, identity := &private{s: s}, s.group.Identity
-	if s.needsAuth {
-		identity.Role = backend.Single
-	}
-	var err error
-	if p.link, err = node.Acquire(identity, p); err != nil {
-		return nil, err
-	}
-	s.privates = append(s.privates, p)
-	for _, request := range s.setup {
-		p.link.Spoil()
-		_ = p.link.Send(request, backend.Ignore{}, backend.Quick)
-	}
-	return p, nil
-}
-
-func (s *session) sendPrivately(c *call, raw []byte) error {
-	if s.closed {
-		return errClientGone
-	}
-	p, err := s.acquire(c.node)
-	if err != nil {
-		return err
-	}
-	if c.unsettles {
-		p.link.Spoil()
-	}
-	if s.caching != nil {
-		_ = p.link.Send(s.caching, backend.Ignore{}, backend.Quick)
-		s.caching = nil
-	}
-	return p.link.SendMany(raw, c, c.skip+1, c.patience())
-}
-
-// repeatOnOtherPrivates keeps a cluster client's links in one state.
-func (s *session) repeatOnOtherPrivates(request []byte) {
-	for _, p := range s.privates {
-		if s.routes.Cluster && p.link.Node() != s.barrier.node {
-			p.link.Spoil()
-			_ = p.link.Send(request, backend.Ignore{}, backend.Quick)
-		}
-	}
-}
-
+// releaseIfClean gives the links up when they hold no state and nothing is in flight.
 func (s *session) releaseIfClean() {
-	if s.inFlight > 0 || len(s.resends) > 0 {
+	if len(s.private.Links) == 0 || s.flow.inFlight > 0 || s.resends.pending() || s.in.stream.active {
 		return
 	}
-	if s.settleTransaction(); !s.holdsState() && (!s.pinned() || s.blockingStopped) {
-		s.releasePrivates(true)
+	s.correctTransaction()
+	state := s.state()
+	if state == plain && s.who.access != locked || state == pinned && s.blocking.stopped {
+		s.releasePrivate(true)
 	}
 }
 
-func (s *session) releasePrivates(clean bool) {
-	for _, p := range s.privates {
-		if p.released = true; !clean {
-			p.link.Spoil()
-		}
-		p.link.Release()
-	}
+func (s *session) releasePrivate(clean bool) {
+	s.private.Release(clean)
 	s.dropMirrors()
-	clear(s.privates)
-	s.privates, s.blockingStopped = s.privates[:0], false
-	s.drained.Broadcast()
+	if s.blocking.stopped = false; s.flow.waiters > 0 {
+		s.flow.room.Broadcast()
+	}
 }
 
 // followRoutes has the private links follow a change of primaries. Nothing is in flight.
 func (s *session) followRoutes() {
-	retired := func(p *private) bool { return !slices.Contains(s.routes.Nodes, p.link.Node()) }
-	if !s.holdsState() && !s.redirectTarget && slices.ContainsFunc(s.privates, retired) {
-		s.releasePrivates(true)
+	retired := func(l *private.Link) bool { return !s.routes.Has(l.Node()) }
+	if s.state() <= pinned && !s.private.Target && slices.ContainsFunc(s.private.Links, retired) {
+		s.releasePrivate(true)
 	}
 	s.hearEveryNode()
 }
 
-// Intercept implements backend.Owner.
-func (p *private) Intercept(frame []byte, oldest backend.Receiver, batch *backend.Batch) bool {
-	s := p.s
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if p.released {
-		return frame[0] == '>'
+// host is a session as private.Host and cluster.Listener.
+type host session
+
+func (h *host) Lock()           { h.mu.Lock() }
+func (h *host) Unlock()         { h.mu.Unlock() }
+func (h *host) RESP3() bool     { return h.who.group.Identity.RESP3 }
+func (h *host) Congested() bool { return (*session)(h).congested() }
+func (h *host) Written()        { (*session)(h).advance() }
+
+func (h *host) AwaitRoom(released *bool) {
+	s := (*session)(h)
+	s.awaitRoom(func() bool { return !*released && s.congested() })
+}
+
+func (h *host) Heard(heard private.Frame, frame []byte, oldest private.Request, batch *link.Batch) {
+	s := (*session)(h)
+	if s.mirrors != nil && heard.Command != "" {
+		s.mirrors.Confirmed(heard.Command, heard.Channel)
 	}
-	c, _ := oldest.(*call)
-	switch handling := p.classify(frame, c); {
-	case handling == lastReply && oldest != nil:
-		if c != nil && c.skip == 0 {
-			p.sawReply(c.spec, frame)
+	switch heard.Kind {
+	case private.PartialReply:
+		s.replies.Write(&oldest.(*call).slot, frame)
+	case private.Push:
+		s.replies.Push(frame)
+	}
+	s.touch(batch)
+}
+
+func (h *host) Notified(message []byte, batch *link.Batch) {
+	h.Heard(private.Frame{Kind: private.Push}, message, nil, batch)
+}
+
+// Lost ends a client whose state was on the link. It learns that it has lost it from the end of its connection.
+func (h *host) Lost(l *private.Link, batch *link.Batch) {
+	s, p := (*session)(h), &h.private
+	s.blocking.stopped = s.blocking.stopped && len(p.Links) > 0 // a later command may block on a new link
+	if l.Listens() || l.Transaction != (txn.State{}) || p.Relaying || p.Target || p.Configured() || p.Unknown > 0 && l.Activity().Reads > 0 {
+		s.enter(broken)
+	}
+	s.touch(batch)
+}
+
+func (h *host) MissedMessages(batch *link.Batch) {
+	(*session)(h).enter(closing)
+	(*session)(h).touch(batch)
+}
+
+func (s *session) monitor(c *call) {
+	if l := s.private.Listener(); l != nil && l.Monitoring && c.mode < queuing {
+		s.finishSilently(c) // Redis does not answer a second MONITOR
+		return
+	}
+	c.spoils = true
+	s.send(c)
+}
+
+// subscribe takes on the beginning or the end of subscriptions. The end concerns whichever links hold such ones, and
+// all but those of shard channels are on one link.
+func (s *session) subscribe(c *call) {
+	var nodes []*backend.Node
+	for _, l := range s.private.Links {
+		if isShard := c.spec.Has(command.Channel); isShard && c.req.Len() == 1 && l.ShardChannels > 0 || !isShard && l.Channels+l.Patterns > 0 {
+			nodes = append(nodes, l.Node())
 		}
-		return false
-	case handling == partialReply:
-		s.keep(c, frame)
+	}
+	switch {
+	case len(nodes) > 0:
+	case c.spec.Has(command.Channel) && c.req.Len() > 1:
+		nodes = append(nodes, s.routes.ForKey(c.req.Arg(1)))
 	default:
-		s.push(frame)
+		nodes = append(nodes, s.home())
 	}
-	s.touch(batch)
-	return true
-}
-
-// Pace implements backend.Owner.
-func (p *private) Pace() { p.s.pace(&p.released) }
-
-// pace leaves Redis holding a slow subscriber's messages, and applying its own limits to them.
-func (s *session) pace(released *bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for s.unsent() >= pauseAbove/4 && !s.discarding && !*released {
-		s.drained.Wait()
+	for i, node := range nodes {
+		if i > 0 {
+			c = s.newCall(&c.req)
+		}
+		c.trip.node, c.slot.Silent = node, false // CLIENT REPLY does not silence confirmations
+		s.private.Subscribing++
+		s.send(c)
 	}
 }
 
-// Lost implements backend.Owner.
-func (p *private) Lost(_ error, batch *backend.Batch) {
-	s := p.s
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if p.released {
+// sawStateReply takes the reply to a command that concerns the connection.
+func (s *session) sawStateReply(c *call, frame []byte) {
+	switch {
+	case c.spec.IsSubscription():
+		if s.private.Subscribing--; frame[0] != '-' && s.mirrors != nil {
+			s.mirrors.Joined(c.spec.Name, cluster.KeyspaceNames(c.spec, &c.req), c.trip.node)
+		}
+	case c.spec == command.Watch && !s.topology.isOneServer() && c.mode < subscribed:
+		if frame[0] != '-' {
+			s.txn.Watched(c.trip.node, c.trip.asking)
+		} else if s.txn.WatchNode == nil {
+			s.txn.End()
+		}
+	}
+}
+
+// mirrorInterval is how soon a primary that is new, or back, is listened to.
+const mirrorInterval = 250 * time.Millisecond
+
+// subscribeEverywhere takes on a subscription to a cluster's keyspace notifications.
+func (s *session) subscribeEverywhere(c *call) {
+	if s.mirrors == nil {
+		s.mirrors = cluster.NewMirrors((*host)(s), s.home())
+		s.keepMirrorsLater(s.mirrors)
+	}
+	s.fitMirrors()
+	work, err := s.mirrors.Prepare(c.spec.Name, cluster.KeyspaceNames(c.spec, &c.req))
+	if err != nil {
+		s.finish(c, ownError(err.Error()))
 		return
 	}
-	p.released = true
-	s.privates = slices.DeleteFunc(s.privates, func(other *private) bool { return other == p })
-	s.blockingStopped = s.blockingStopped && len(s.privates) > 0 // a later command may block on a new link
-	inTransaction := !s.routes.Cluster && (s.inMulti || s.watching) || s.watchNode == p.link.Node()
-	if p.listens() || inTransaction || len(s.setup) > 0 || s.unsettled > 0 || s.unframed || s.redirectTarget {
-		s.closing = true
-	}
-	s.touch(batch)
+	s.private.Subscribing++
+	s.prepare(c, func() { work(s.srv.ctx) }, func(s *session, c *call) {
+		s.private.Subscribing--
+		s.subscribe(c)
+	})
 }
 
-func (s *session) monitor(spec *command.Spec, req *resp.Request) {
-	if len(s.privates) > 0 && s.privates[0].monitoring && !s.inMulti && !s.refusedByRedis() {
-		s.takeSilence()
-		return // Redis does not answer a second MONITOR
+func (s *session) keepMirrorsLater(mirrors *cluster.Mirrors) {
+	time.AfterFunc(mirrorInterval, func() {
+		s.locked(func() {
+			switch {
+			case s.mirrors != mirrors:
+			case mirrors.Empty() && s.private.Subscribing == 0:
+				s.dropMirrors()
+			case !s.srv.pool.Routes().Has(mirrors.Home): // as a replica, it would repeat its successor's events
+				s.enter(closing)
+			default:
+				s.fitMirrors()
+				s.keepMirrorsLater(mirrors)
+			}
+		})
+	})
+}
+
+func (s *session) fitMirrors() {
+	if err := s.mirrors.Fit(s.srv.pool.Routes(), s.who.group.Identity); err != nil {
+		s.refused(refusedPrivate, err.Error())
+		s.enter(closing)
 	}
-	c := s.alone(spec, req)
-	if s.routes.Cluster && !s.refusedByRedis() {
-		s.finish(c, notOnCluster("MONITOR"))
-		return
+}
+
+func (s *session) dropMirrors() {
+	if s.mirrors != nil {
+		s.mirrors.Close()
+		s.mirrors = nil
 	}
-	c.private, c.unsettles = true, true
-	s.send(c, s.home())
 }

@@ -1,7 +1,16 @@
 package proxy
 
+// The path of a read, from its arrival to its reply. It is the same for GET, for each key of an MGET, for each field
+// of an HMGET and for every other read: the command table says what a miss looks like. From judge on it is in judge.go.
+//
+//	read → arrive → fromCopy → share or forward → … → offerCopies → judge → decide → finish
+//	                                  ↑                                        │
+//	                                  └──────────── reread ← parked ←──────────┘
+
 import (
-	"seawall/bigkey"
+	"bytes"
+	"time"
+
 	"seawall/conf"
 	"seawall/hotkey"
 	"seawall/internal/clock"
@@ -9,187 +18,218 @@ import (
 	"seawall/internal/resp"
 	"seawall/internal/status"
 	"seawall/policy"
+	"seawall/policy/lease"
+	"seawall/proxy/internal/flight"
 )
+
+// readState is what a call knows of itself as a read.
+type readState struct {
+	question
+	reader         lease.Reader
+	heat           *hotkey.Heat // nil unless its first key is hot
+	copyable       bool         // its reply may be kept
+	putOff         bool         // it has missed, and has not been told yet; firstReply is what it found
+	deferred       bool         // behind another that is parked
+	someUndeclared bool         // of an MGET's keys
+	outage         bool         // its misses are Seawall's own
+}
 
 var oneElement = []byte("*1\r\n")
 
-// concludeGet takes the reply to a GET or MGET.
-func (s *session) concludeGet(c *call, frame []byte) {
-	value := frame
-	switch {
-	case frame[0] == '-':
-		s.finish(c, frame)
-		return
-	case c.spec == command.MGet && c.req.Len() > 2:
-		s.concludeMGet(c, frame)
-		return
-	case c.spec == command.MGet:
-		if value = resp.Body(frame); len(value) == 0 {
-			value = frame
-		}
-	}
-	if resp.IsNil(value) {
-		s.missed(c)
+// read takes on the command being dispatched. One that a copy answers needs no call.
+func (s *session) read(req *resp.Request) {
+	x := &s.scratch
+	spec, key, m := x.plan.spec, &x.key, x.situation.mode
+	if spec == command.MGet && req.Len() > 2 {
+		s.readMany(s.newCall(req))
 		return
 	}
-	if c.heat != nil {
-		c.heat.SetSize(len(value))
-	}
-	if c.deferred && !c.reader.Waited() {
-		s.count(status.LeaseParked)
-	}
-	s.hit(&c.key, value, c.reader.Waited() || c.deferred, c.reader.SentAt)
-	s.finish(c, frame)
-}
-
-func (s *session) hit(key *policy.Key, value []byte, waited bool, sentAt clock.Time) {
-	s.stats.hits.Add(1)
-	s.srv.engine.Hit(key, waited, sentAt, s.now)
-	size := int64(len(value))
-	if size > s.config.BigKeys.StringSize {
-		size, _ = resp.Header(value)
-	}
-	s.srv.bigKeys.Observe(key.DB, key.Name, key.Hash, bigkey.String, size, 0)
-}
-
-// missed carries out the policy's decision on a read of one key that found nothing.
-func (s *session) missed(c *call) {
-	if s.deferBehindParked(c) {
+	q := ask(spec, req)
+	heat, refusal := s.arrive(key, q)
+	if refusal != nil {
+		s.reply(appendAnswer(nil, q, refusal))
 		return
 	}
-	if s.closed || s.ended && c.reader.Waited() { // whoever has left must not be given the lease
-		if c.reader.Waited() {
-			s.count(status.LeaseAbandoned)
-		}
-		s.finishRead(c, s.null(c))
-		return
-	}
-	s.srv.bigKeys.Forget(c.key.Hash)
-	stale, rule := s.staleCopy(c, &c.key), c.key.Rule
-	c.reader.Now, c.reader.HasStale, c.reader.Parker = s.now, stale != nil, nil
-	c.reader.BehindNil, c.reader.Keeps = c.reader.ArrivedAt == s.lastNil, c.exact
-	if s.config.Shadow && c.heat != nil && rule != nil {
-		c.reader.HasStale = rule.Stale > 0
-		s.srv.engine.WouldRefresh(&c.key)
-	}
-	if s.canPark(c) {
-		c.reader.Parker = c
-	}
-	switch decision := s.srv.engine.Miss(&c.key, &c.reader); decision.Verdict {
-	case policy.Park:
-	case policy.Reread:
-		s.reread(c)
-	case policy.Stale:
-		if stale == nil { // shadow mode ended while the read was on its way
-			s.finishAsLoad(c)
-			break
-		}
-		s.stats.misses.Add(1)
-		s.finishRead(c, stale)
-	case policy.Refuse:
-		s.stats.misses.Add(1)
-		c.values = appendAnswer(c.values[:0], decision.Answer)
-		s.finishRead(c, c.values)
-	default:
-		s.finishAsLoad(c)
-	}
-}
-
-func (s *session) staleCopy(c *call, key *policy.Key) []byte {
-	if key.Rule == nil || key.Rule.Stale == 0 || c.exact || !s.config.Defences.Replica {
-		return nil
-	}
-	return s.srv.replica.Stale(getQuery(key, c), s.now, key.Rule.Stale)
-}
-
-func (s *session) null(c *call) []byte { return resp.Nil(c.group.Identity.RESP3) }
-
-// finishAsLoad sends the application to its database.
-func (s *session) finishAsLoad(c *call) {
-	s.lastNil = c.reader.ArrivedAt
-	s.stats.misses.Add(1)
-	s.stats.loads.Add(1)
-	s.finishRead(c, s.null(c))
-}
-
-// finishRead answers a read of one key, in the form of its command.
-func (s *session) finishRead(c *call, value []byte) {
-	if c.spec == command.MGet && value[0] != '-' && !c.silent {
-		s.keep(c, oneElement)
-	}
-	s.finish(c, value)
-}
-
-func appendAnswer(dst []byte, answer *conf.Answer) []byte {
-	if answer.Error != "" {
-		return resp.AppendError(dst, answer.Error)
-	}
-	return resp.AppendBulk(dst, answer.Value)
-}
-
-// concludeMGet lets the policy see each key of an MGET. None of them waits. If the answer for one is an error, that
-// is the answer for all: clients do not expect an error among values.
-func (s *session) concludeMGet(c *call, frame []byte) {
-	body := resp.Body(frame)
-	copied, changed := 0, false // frame[:copied] is in merged already
-	merged, loads := c.rewritten.Raw[:0], uint64(0)
-	var refusal *conf.Answer
-	arrivedAt := c.reader.ArrivedAt
-	c.indexes = c.indexes[:0] // the positions of the keys that the policy gave nil
-	s.eachKey(c, func(key *policy.Key, position int) {
+	shortcuts := spec.Has(command.Copy) && (req.Len() == 2 || !spec.HasKeyList()) && m < exact && s.flow.writes == 0 && !req.Irregular
+	copyable, unheard := shortcuts && s.mayCopy(key, spec), false
+	if copyable {
 		var value []byte
-		if value, body = resp.Cut(body); value == nil || refusal != nil {
+		if value, unheard = s.fromCopy(key, q, heat, s.in.at); value != nil {
+			s.timings.add(s.stats, timing{arrived: s.in.at})
+			s.replies.ReplyShared(q.header(), value)
 			return
 		}
-		if !resp.IsNil(value) {
-			s.hit(key, value, false, arrivedAt)
+	}
+	c := s.newCall(req)
+	c.read.question, c.read.heat, c.read.copyable = ask(spec, &c.req), heat, copyable
+	switch s.identifyScript(c); {
+	case unheard && heat != nil && s.flow.sharing == 0:
+		s.awaitFence(c)
+	case (s.flow.sharing > 0 || shortcuts && heat != nil && s.mayShare(c)) && s.share(c):
+	default:
+		s.forward(c)
+	}
+}
+
+// readMany takes on an MGET of several keys. Those that have copies are left out of what Redis gets.
+func (s *session) readMany(c *call) {
+	c.read.question = ask(c.spec, &c.req)
+	c.beginPieces()
+	var refusal *conf.Answer
+	s.eachKey(c, func(key *policy.Key, position int) {
+		heat, refused := s.arrive(key, c.read.question)
+		if c.read.someUndeclared = c.read.someUndeclared || key.Rule == nil; refused != nil {
+			refusal = refused
+		}
+		if c.mode >= exact || c.verbatim || s.flow.writes > 0 || !s.mayCopy(key, c.spec) {
 			return
 		}
-		if s.stats.misses.Add(1); key.Rule != nil && s.srv.engine.Refreshing(key, s.id) { // the nil is Seawall's own
-			loads++
-			return
-		}
-		var stale []byte
-		if len(merged) < pauseAbove {
-			stale = s.staleCopy(c, key)
-		}
-		c.reader = policy.Reader{Conn: s.id, ArrivedAt: s.now, Now: s.now, HasStale: stale != nil, Keeps: c.exact}
-		decision := s.srv.engine.Miss(key, &c.reader)
-		if decision.Verdict == policy.Nil {
-			loads, c.indexes = loads+1, append(c.indexes, position)
-			return
-		}
-		end := len(frame) - len(body)
-		merged, copied, changed = append(merged, frame[copied:end-len(value)]...), end, true
-		if decision.Verdict == policy.Stale {
-			merged = append(merged, stale...)
-		} else if merged = appendAnswer(merged, decision.Answer); decision.Answer.Error != "" {
-			refusal = decision.Answer
+		// One request can name a large value any number of times. Past a share, Redis is asked for the rest.
+		if c.read.copyable = true; !s.exceeds(len(c.values), queueShare) {
+			if value, _ := s.fromCopy(key, c.read.question, heat, s.in.at); value != nil {
+				s.setPiece(c, position-1, value, true)
+			}
 		}
 	})
+	if refusal != nil {
+		s.finish(c, appendAnswer(nil, c.read.question, refusal))
+	} else {
+		s.forward(c)
+	}
+}
+
+// arrive shows a read to the detector and the policy, before anything is asked.
+func (s *session) arrive(key *policy.Key, q question) (heat *hotkey.Heat, refusal *conf.Answer) {
+	s.who.readsCache = s.who.readsCache || key.Rule != nil
+	r := &s.scratch.read
+	r.Key, r.Style = key, q.style
+	return s.srv.detector.Read(hotKey(key), s.who.client), s.srv.engine.BeforeRead(r).Answer
+}
+
+// mayCopy reports whether the key's copies are of use to the command. GET and MGET share theirs, so the user must have
+// the right to both.
+func (s *session) mayCopy(key *policy.Key, spec *command.Spec) bool {
+	if key.Rule == nil || !s.config.Defences.Replica || spec != command.MGet {
+		return key.Rule != nil && s.config.Defences.Replica
+	}
+	rights := s.who.group.Rights(s.routes.ForKey(key.Name), key.Name, s.now)
+	return rights != nil && rights.MGet
+}
+
+// fromCopy returns what a copy answers: the value or, for the one reader who is to refresh it early, a miss. unheard is
+// set if there is a copy, which a script that was answered before the read arrived may have outdated.
+func (s *session) fromCopy(key *policy.Key, q question, heat *hotkey.Heat, arrivedAt clock.Time) (value []byte, unheard bool) {
+	group, engine := s.who.group, s.srv.engine
+	found := s.srv.copies.Lookup(q.query(key, group), s.now)
 	switch {
-	case refusal != nil:
-		frame, loads = appendAnswer(merged[:0], refusal), 0
-		for _, position := range c.indexes {
-			s.srv.engine.Withdraw(s.resolve(c.req.Arg(position)), s.id)
+	case found == nil:
+		if value = s.whileAway(key, q, group, s.routes.ForKey(key.Name)); value != nil && heat != nil {
+			heat.Spared()
 		}
-	case changed:
-		frame = append(merged, frame[copied:]...)
-		c.rewritten.Raw = frame
+		return value, false
+	case !found.Epoch.Heard(arrivedAt):
+		return nil, true
 	}
-	s.stats.loads.Add(loads)
-	s.finish(c, frame)
+	if s.count(status.ReplicaHit); heat != nil {
+		heat.Spared()
+	}
+	r, reader := &s.scratch.read, &s.scratch.reader
+	r.Key, r.Field, r.Style, r.Part, r.Preset, r.Reader, reader.Now = key, q.firstField(), q.style, policy.Only, nil, reader, s.now
+	if engine.HitCopy(r); q.style == command.NoMiss {
+		return found.Reply, false
+	}
+	if off, skip := s.replies.Silenced(); key.Rule.NearsExpiry(found.ExpiresAt, s.now) && !off && !skip {
+		rights := group.Rights(s.routes.ForKey(key.Name), key.Name, s.now)
+		*reader = lease.Reader{Conn: &s.parking.conn, ArrivedAt: arrivedAt, Now: s.now}
+		r.Missed, r.Keeps, r.Outage, r.MayDelete = false, false, false, rights != nil && rights.Del
+		if engine.Expiring(r, found.ExpiresAt, found.Lifetime).Verdict == policy.Refresh {
+			s.stats.misses.Add(1)
+			return q.absent(group.Identity.RESP3), false
+		}
+	}
+	s.stats.hits.Add(1)
+	return found.Reply, false
 }
 
-// query names the call's copy. GET and MGET share theirs.
-func (c *call) query() *hotkey.Query {
-	q := getQuery(&c.key, c)
-	if c.spec != command.Get && c.spec != command.MGet {
-		q.Request = c.req.Raw
-	}
-	return q
+// longestFence: past this, asking Redis is likely to be quicker.
+const longestFence = 20 * time.Millisecond
+
+// awaitFence holds a read of a hot key until Redis has reported what the scripts before it wrote.
+func (s *session) awaitFence(c *call) {
+	node, arrivedAt := c.trip.node, c.read.reader.ArrivedAt
+	s.count(status.ReplicaFenced)
+	s.prepare(c, func() { node.AwaitFence(arrivedAt, longestFence) }, func(s *session, c *call) {
+		if value, _ := s.fromCopy(&c.key, c.read.question, c.read.heat, arrivedAt); value != nil {
+			s.replies.Write(&c.slot, c.read.header())
+			s.finish(c, value)
+		} else {
+			s.forward(c)
+		}
+	})
 }
 
-func getQuery(key *policy.Key, c *call) *hotkey.Query {
-	return &hotkey.Query{Key: key.Name, NameHash: key.NameHash, Scope: c.group.ID}
+// mayShare is false unless the connection has nothing else in flight or in sight, as whatever follows a shared read has
+// to wait for its reply.
+func (s *session) mayShare(c *call) bool {
+	return s.config.Defences.SharedReads && s.flow.inFlight == 0 && c.trip.route == viaShared && !s.srv.deleter.OwesAny() &&
+		(len(s.in.rest) == 0 || bytes.HasPrefix(s.in.rest, c.req.Raw)) && !c.group.Stalled(c.trip.node, s.id)
+}
+
+func (s *session) share(c *call) bool {
+	route := flight.Route{Sender: c.group, Scope: c.group.Scope, Node: c.trip.node, Patience: c.patience()}
+	f, rides := s.srv.flights.Join(route, c.req.Raw, c)
+	if f == nil {
+		return false
+	}
+	if rides && c.read.heat != nil {
+		c.read.heat.Spared()
+		s.count(status.SharedRead)
+	}
+	c.trip.inFlight, c.trip.shared, s.in.launch = true, true, f
+	s.flow.inFlight++
+	s.flow.sharing++
+	return true
+}
+
+// offerCopies gives the replica the values in a node's reply.
+func (s *session) offerCopies(c *call, frame []byte) {
+	if frame[0] == '-' || c.trip.asking || c.trip.hops > 0 {
+		return
+	}
+	q := c.read.question
+	if c.spec != command.MGet {
+		if !q.missesIn(frame) {
+			s.offerCopy(c, &c.key, frame, c.read.heat != nil)
+		}
+		return
+	}
+	value, rest := resp.Cut(resp.Body(frame))
+	for position := 1; value != nil && position < c.req.Len(); position++ {
+		if key := s.keyAt(c, position); !resp.IsNil(value) {
+			s.offerCopy(c, key, value, s.srv.detector.IsHot(key.Hash))
+		}
+		value, rest = resp.Cut(rest)
+	}
+}
+
+func (s *session) offerCopy(c *call, key *policy.Key, value []byte, hot bool) {
+	if key.Rule == nil {
+		return
+	}
+	node, keeper, query := c.trip.node, s.srv.copies, c.read.query(key, c.group)
+	reply := hotkey.Reply{
+		Frame: value, Epoch: node.Epoch(), SentAt: c.read.reader.SentAt, Now: s.now, Hot: hot,
+		FieldTTLs: c.spec.Has(command.Fields) && node.Capabilities().FieldTTLs,
+	}
+	switch keeper.Offer(query, &reply) {
+	case hotkey.Kept:
+		s.count(status.ReplicaFetched)
+	case hotkey.NeedsWatch:
+		if !s.srv.engine.IsCache(key) || s.srv.pool.Routes().ForKey(key.Name) != node {
+			return
+		}
+		if watch, ok := keeper.Watch(query, &reply, max(key.Rule.Outage, key.Rule.Stale)); ok {
+			keeper.Send(watch, node, c.group)
+		}
+	}
 }

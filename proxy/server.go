@@ -1,13 +1,10 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"log/slog"
-	"maps"
-	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,7 +14,15 @@ import (
 	"seawall/hotkey"
 	"seawall/internal/backend"
 	"seawall/internal/clock"
+	"seawall/internal/keyhash"
+	"seawall/internal/memory"
+	"seawall/internal/status"
 	"seawall/policy"
+	"seawall/policy/lease"
+	"seawall/proxy/internal/copies"
+	"seawall/proxy/internal/deleter"
+	"seawall/proxy/internal/flight"
+	"seawall/proxy/internal/scripts"
 )
 
 // Options are what a Server needs beside its configuration.
@@ -25,211 +30,155 @@ type Options struct {
 	Log        *slog.Logger
 	BackendTLS *tls.Config
 	Filters    func(*conf.Rule) policy.Filter // the Bloom filter of a rule that has one
+	// Descriptors is how many the rest of the process needs.
+	Descriptors int
+	// Patience replaces lease.DefaultPatience, unless it is 0.
+	Patience time.Duration
 }
 
 // Server is the proxy.
 type Server struct {
-	log      *slog.Logger
-	config   atomic.Pointer[conf.Config]
+	log    *slog.Logger
+	acting atomic.Pointer[conf.Config]
+
 	pool     *backend.Pool
 	engine   *policy.Engine
 	detector *hotkey.Detector
-	replica  *hotkey.Replica
+	copies   *copies.Keeper
 	bigKeys  *bigkey.Tracker
-	flights  flightTable
-	scripts  scriptStore
+	deleter  *deleter.Deleter
+	flights  flight.Table
+	scripts  scripts.Store
+	apps     lease.Apps
+	bulky    bulkyReads
+	memory   memory.Budget
 	stats    stats
-	buffered atomic.Int64
-	draining atomic.Bool
-	owed     []policy.Deletion // second deletes that are overdue; sendSecondDeletes has them to itself
+	clients  clients
 
-	ctx        context.Context // ends when the last client has gone
-	cancel     context.CancelFunc
-	admitting  context.Context // ends when a shutdown no longer waits for handshakes
-	turnAway   context.CancelFunc
-	clients    sync.WaitGroup
-	background sync.WaitGroup
-
-	mu        sync.Mutex
-	listeners []net.Listener
-	sessions  map[uint64]*session
-	lastID    uint64
+	ctx         context.Context // ends when the last client has gone
+	cancel      context.CancelFunc
+	background  sync.WaitGroup
+	unreachable chan struct{} // signals that some node does not answer
 }
 
 // New starts connecting to Redis, and returns at once.
 func New(cfg *conf.Config, options Options) *Server {
 	srv := &Server{
-		log:      options.Log,
-		detector: hotkey.NewDetector(cfg.HotKeys.ReadsPerSecond, clock.System{}),
-		replica:  hotkey.NewReplica(cfg.HotKeys.ReplicaSize, clock.System{}),
-		bigKeys:  bigkey.NewTracker(cfg.BigKeys, clock.System{}),
-		sessions: map[uint64]*session{},
+		log:         cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
+		detector:    hotkey.NewDetector(cfg.HotKeys.ReadsPerSecond, clock.System{}),
+		bigKeys:     bigkey.NewTracker(cfg.BigKeys, clock.System{}),
+		unreachable: make(chan struct{}, 1),
 	}
-	if srv.log == nil {
-		srv.log = slog.New(slog.DiscardHandler)
-	}
-	srv.config.Store(cfg)
+	srv.acting.Store(cfg.Acting())
 	srv.stats.init()
 	srv.ctx, srv.cancel = context.WithCancel(context.Background())
-	srv.admitting, srv.turnAway = context.WithCancel(srv.ctx)
+	srv.clients.init(srv.ctx, options.Descriptors)
 	srv.engine = policy.New(cfg, policy.Options{
-		Clock: clock.System{}, Outcomes: &srv.stats.outcomes, Filters: options.Filters, Arbiter: &fleet{srv: srv},
+		Clock: clock.System{}, Log: srv.log, Outcomes: &srv.stats.outcomes, Filters: options.Filters, Arbiter: &fleet{srv},
+		Patience: cmp.Or(options.Patience, lease.DefaultPatience),
 	})
-	srv.pool = backend.NewPool(cfg, options.BackendTLS, backendEvents{srv}, srv.log)
+	srv.pool = backend.NewPool(cfg.Acting(), backend.Options{
+		TLS: options.BackendTLS, Events: backendEvents{srv}, Log: srv.log, Memory: &srv.memory, Descriptors: srv.clients.descriptorsLeft,
+	})
+	srv.copies = &copies.Keeper{
+		Replica: hotkey.NewReplica(cfg.HotKeys.ReplicaSize, clock.System{}), Pool: srv.pool, LivesUntil: srv.livesUntil,
+		MaxFields: func() int64 { return srv.acting.Load().BigKeys.Elements },
+	}
+	srv.deleter = &deleter.Deleter{
+		Pool: srv.pool, Queue: srv.engine.Deletes, Config: srv.acting.Load, Outcomes: &srv.stats.outcomes, Log: srv.log, Deleted: srv.deleted,
+	}
+	srv.memory.SetLimit(cfg.Limits.TotalBuffers)
 	srv.logDefences(cfg)
 	srv.pool.Start()
-	srv.background.Go(srv.keepHouse)
-	srv.background.Go(srv.sendSecondDeletes)
+	srv.every(hotkey.TickInterval, srv.detector.Tick, srv.engine.Tick)
+	srv.every(time.Second, srv.copies.Sweep, func() { srv.apps.Sweep(clock.Now()) })
+	srv.every(time.Second, func() { srv.bigKeys.Recheck(srv.askAsOwn) })
+	srv.background.Go(func() { srv.deleter.Run(srv.ctx) })
+	srv.background.Go(srv.rescueReads)
 	return srv
 }
 
 // Reload puts new rules, switches and limits in force. No connection is touched.
 func (srv *Server) Reload(cfg *conf.Config) {
-	srv.config.Store(cfg)
+	srv.acting.Store(cfg.Acting())
 	srv.engine.Reload(cfg)
-	srv.pool.Reload(cfg)
+	srv.pool.Reload(cfg.Acting())
 	srv.detector.SetThreshold(cfg.HotKeys.ReadsPerSecond)
-	srv.replica.SetLimit(cfg.HotKeys.ReplicaSize)
-	srv.replica.Distrust()
+	srv.copies.SetLimit(cfg.HotKeys.ReplicaSize)
 	srv.bigKeys.SetLimits(cfg.BigKeys)
+	srv.memory.SetLimit(cfg.Limits.TotalBuffers)
 	srv.logDefences(cfg)
 }
 
-func (srv *Server) keepHouse() {
-	ticker := time.NewTicker(hotkey.TickInterval)
-	defer ticker.Stop()
-	for tick := 1; ; tick++ {
+// every runs the tasks in turn, at an interval, on a goroutine of their own.
+func (srv *Server) every(interval time.Duration, tasks ...func()) {
+	srv.background.Go(func() {
+		for ticks := time.Tick(interval); ; {
+			select {
+			case <-srv.ctx.Done():
+				return
+			case <-ticks:
+			}
+			for _, task := range tasks {
+				task()
+			}
+		}
+	})
+}
+
+func (srv *Server) askAsOwn(db int, key, request []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(srv.ctx, time.Second)
+	defer cancel()
+	return srv.pool.AskAsOwn(ctx, srv.pool.Routes().ForKey(key), db, request)
+}
+
+func (srv *Server) livesUntil(hash uint64, expiresAt clock.Time) {
+	now := clock.Now()
+	srv.engine.Leases.LivesUntil(hash, cmp.Or(expiresAt, now.Add(24*time.Hour)), now)
+}
+
+func (srv *Server) rescueReads() {
+	for {
 		select {
 		case <-srv.ctx.Done():
 			return
-		case <-ticker.C:
+		case <-srv.unreachable:
 		}
-		srv.detector.Tick()
-		srv.engine.Tick()
-		if tick%int(time.Second/hotkey.TickInterval) == 0 {
-			srv.replica.Sweep()
-		}
-	}
-}
-
-// acceptPause gives descriptors time to be freed.
-const acceptPause = 50 * time.Millisecond
-
-// Serve accepts clients until the listener is closed, which Shutdown does.
-func (srv *Server) Serve(listener net.Listener) error {
-	srv.mu.Lock()
-	if srv.draining.Load() {
-		srv.mu.Unlock()
-		return listener.Close()
-	}
-	srv.listeners = append(srv.listeners, listener)
-	srv.clients.Add(1)
-	srv.mu.Unlock()
-	defer srv.clients.Done()
-	for {
-		conn, err := listener.Accept()
-		switch {
-		case err == nil:
-			srv.clients.Go(func() { srv.serveClient(conn) })
-		case errors.Is(err, net.ErrClosed):
-			return nil
-		default:
-			srv.refused(refusedDescriptors, "", err.Error())
-			time.Sleep(acceptPause)
+		if srv.engine.LongestOutage() > 0 {
+			for _, s := range srv.allSessions() {
+				s.mu.Lock()
+				if s.replies.Len() > 0 {
+					s.now = clock.Now()
+					s.rescueReads()
+					s.advance()
+				}
+				s.mu.Unlock()
+			}
 		}
 	}
 }
 
-func (srv *Server) serveClient(conn net.Conn) {
-	defer func() { _ = conn.Close() }()
-	admitted := context.AfterFunc(srv.admitting, func() { _ = conn.Close() })
-	s := srv.admit(conn)
-	if admitted(); s == nil {
-		return
+// backendEvents passes on what the nodes say.
+type backendEvents struct{ srv *Server }
+
+func (e backendEvents) Invalidated(_ *backend.Node, key []byte) {
+	if hash := keyhash.Name(key); e.srv.copies.Changed(key, hash, hotkey.Pushed) {
+		e.srv.stats.outcomes.Add(hash, status.ReplicaInvalidated, 1)
 	}
-	s.run()
-	srv.mu.Lock()
-	delete(srv.sessions, s.id)
-	srv.mu.Unlock()
 }
 
-// allSessions lists the clients, oldest first.
-func (srv *Server) allSessions() []*session {
-	srv.mu.Lock()
-	defer srv.mu.Unlock()
-	sessions := make([]*session, 0, len(srv.sessions))
-	for _, id := range slices.Sorted(maps.Keys(srv.sessions)) {
-		sessions = append(sessions, srv.sessions[id])
+func (e backendEvents) Flushed() { e.srv.copies.DropAll() }
+
+func (e backendEvents) Unreachable() {
+	select {
+	case e.srv.unreachable <- struct{}{}:
+	default:
 	}
-	return sessions
 }
 
-func (srv *Server) session(id int64) *session {
-	srv.mu.Lock()
-	defer srv.mu.Unlock()
-	return srv.sessions[uint64(id)]
+func (e backendEvents) Recovered() {
+	e.srv.copies.Recovered()
+	e.srv.engine.Recovered()
 }
 
-const (
-	// quietBeforeClose: a client that has just connected, or just been answered, is likely to be sending.
-	quietBeforeClose = 100 * time.Millisecond
-	// busyGrace is how long such a client is served on. It is then closed between two commands.
-	busyGrace = time.Second
-	// blockedGrace is how long a blocking command may still wait.
-	blockedGrace = 2 * time.Second
-)
-
-// Shutdown stops accepting, closes each client once it has its replies and is outside a transaction, and carries
-// out the queued deletes. When ctx ends, the remaining clients are cut off.
-func (srv *Server) Shutdown(ctx context.Context) error {
-	srv.mu.Lock()
-	srv.draining.Store(true)
-	for _, listener := range srv.listeners {
-		_ = listener.Close()
-	}
-	srv.mu.Unlock()
-	defer context.AfterFunc(ctx, srv.turnAway)()
-	drained := make(chan struct{})
-	go func() {
-		srv.clients.Wait()
-		close(drained)
-	}()
-	ticker := time.NewTicker(quietBeforeClose / 4)
-	defer ticker.Stop()
-	cutOff := false
-	for began, waiting := time.Now(), true; waiting; {
-		for _, s := range srv.allSessions() {
-			cutOff = s.drain(time.Since(began), ctx.Err() != nil) || cutOff
-		}
-		select {
-		case <-drained:
-			waiting = false
-		case <-ticker.C:
-		}
-	}
-	srv.cancel()
-	srv.background.Wait()
-	err := srv.finishSecondDeletes(ctx)
-	srv.pool.Close()
-	if cutOff {
-		srv.log.Warn("clients with unfinished work were cut off; see the setting drain")
-	}
-	return err
-}
-
-// drain reports whether it cut off unfinished work.
-func (s *session) drain(elapsed time.Duration, force bool) (cutOff bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if force {
-		cutOff = !s.closed && !s.idle()
-		s.close()
-		return cutOff
-	}
-	s.leaving = elapsed >= busyGrace || s.idle() && clock.Now().Sub(s.now) >= quietBeforeClose
-	if elapsed >= blockedGrace && s.mayBlock > 0 {
-		s.stopBlocking()
-	}
-	s.advance()
-	return false
-}
+func (e backendEvents) Probed(node *backend.Node) { e.srv.logCapabilities(node) }

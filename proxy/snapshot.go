@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"seawall/internal/clock"
 	"seawall/internal/command"
 	"seawall/internal/keyhash"
 	"seawall/internal/status"
@@ -11,9 +12,9 @@ var _ status.Source = (*Server)(nil)
 // Totals implements status.Source.
 func (srv *Server) Totals() status.Totals {
 	t := status.Totals{
-		Shadow: srv.config.Load().Shadow, Commands: map[string]uint64{}, Refusals: map[string]uint64{},
+		Shadow: srv.acting.Load().Shadow, Commands: map[string]uint64{}, Refusals: map[string]uint64{},
 		Accepted: srv.stats.accepted.Load(), Outcomes: srv.stats.outcomes.Totals(),
-		Parked: srv.engine.Parked(), PendingDeletes: srv.engine.PendingDeletes(), BufferedBytes: srv.buffered.Load(),
+		Loads: srv.engine.Loads.Total(), Parked: srv.engine.Leases.Parked(), PendingDeletes: srv.deleter.Pending(), BufferedBytes: srv.memory.Used(),
 	}
 	for i := range srv.stats.stripes {
 		stripe := &srv.stats.stripes[i]
@@ -24,7 +25,6 @@ func (srv *Server) Totals() status.Totals {
 		}
 		t.Hits += stripe.hits.Load()
 		t.Misses += stripe.misses.Load()
-		t.Loads += stripe.loads.Load()
 		t.Errors += stripe.errors.Load()
 		t.BytesIn += stripe.bytesIn.Load()
 		t.BytesOut += stripe.bytesOut.Load()
@@ -34,12 +34,12 @@ func (srv *Server) Totals() status.Totals {
 	for reason, name := range refusalNames {
 		t.Refusals[name] = srv.stats.refusals[reason].Load()
 	}
-	srv.engine.FillTimes(&t.FillTime)
+	srv.engine.FillTime.AddTo(&t.FillTime)
 	t.SharedLinks, t.PrivateLinks = srv.pool.Links()
-	t.Copies, t.ReplicaBytes = srv.replica.Size()
-	srv.mu.Lock()
-	defer srv.mu.Unlock()
-	t.Clients = len(srv.sessions)
+	t.Copies, t.ReplicaBytes, t.ReplicaLimit = srv.copies.Size()
+	srv.clients.mu.Lock()
+	defer srv.clients.mu.Unlock()
+	t.Clients = len(srv.clients.sessions)
 	return t
 }
 
@@ -77,12 +77,13 @@ func (srv *Server) Families() []status.Family { return srv.engine.Families() }
 func (srv *Server) Rules() []status.Rule { return srv.engine.Rules() }
 
 // Expiries implements status.Source.
-func (srv *Server) Expiries() []status.Expiry { return srv.engine.Expiries() }
+func (srv *Server) Expiries() []status.Expiry { return srv.engine.Expiries.Seconds(clock.Now()) }
 
 // Explain implements status.Source.
 func (srv *Server) Explain(db int, key []byte) status.Explanation {
 	x := srv.engine.Explain(db, key)
-	x.Node, x.Copy = srv.nodeOf(x.Key), srv.replica.Describe(key)
+	x.Node = srv.nodeOf(x.Key)
+	x.Copy, _ = srv.copies.Describe(key, db)
 	if x.Heat, x.Hot = srv.detector.Describe(keyhash.InDB(keyhash.Name(key), db)); x.Heat != nil {
 		srv.locate(x.Heat)
 	}

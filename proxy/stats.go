@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -10,8 +9,6 @@ import (
 	"seawall/internal/command"
 	"seawall/internal/status"
 )
-
-var errClientGone = errors.New("the client has gone")
 
 // refusal is why a client was turned away or closed.
 type refusal uint8
@@ -45,10 +42,10 @@ type stats struct {
 
 // statsStripe is the counters of some of the sessions.
 type statsStripe struct {
-	commands                    []atomic.Uint64 // by command.Spec.ID
-	hits, misses, loads, errors atomic.Uint64
-	bytesIn, bytesOut           atomic.Uint64
-	proxyTime, backendTime      status.Timer
+	commands               []atomic.Uint64 // by command.Spec.ID
+	hits, misses, errors   atomic.Uint64
+	bytesIn, bytesOut      atomic.Uint64
+	proxyTime, backendTime status.Timer
 }
 
 func (st *stats) init() {
@@ -63,6 +60,10 @@ func (st *stats) init() {
 func (st *stats) stripe(id uint64) *statsStripe { return &st.stripes[id%status.Stripes] }
 
 func (s *session) count(outcome status.Outcome) { s.srv.stats.outcomes.Add(s.id, outcome, 1) }
+
+func (s *session) refused(reason refusal, why string) {
+	s.srv.refused(reason, s.conn.RemoteAddr().String(), why)
+}
 
 // refused counts every refusal, and logs one of each kind now and then.
 func (srv *Server) refused(reason refusal, client, why string) {

@@ -1,64 +1,21 @@
 package proxy
 
-// On one server a transaction goes to a private link command by command. Its state is assumed as commands are sent,
-// so that they can be pipelined, and is corrected from the replies once all have come: Redis may refuse any of
-// them. A cluster's transactions are in cluster_transaction.go.
+// On one server a transaction's commands are forwarded as they come. On a cluster the node is not known until a key
+// comes, and the slot may move before EXEC. So there Seawall queues the commands itself and sends the whole transaction
+// at once. Until EXEC succeeds nothing has run, so a redirected transaction can be sent again.
 
 import (
 	"bytes"
 	"slices"
 
+	"seawall/hotkey"
 	"seawall/internal/backend"
 	"seawall/internal/command"
 	"seawall/internal/resp"
 	"seawall/policy"
+	"seawall/proxy/internal/clientcmd"
+	"seawall/proxy/internal/txn"
 )
-
-type transaction struct {
-	inMulti, watching bool
-	members           []*call // since MULTI
-	transactionBytes  int
-
-	// On a cluster.
-	slot      int // plus one; 0 until a key fixes it
-	watchNode *backend.Node
-	watchAsks bool // the slot is on its way to watchNode
-	doomed    bool // a command was refused
-	conflict  bool // the watched slot has moved
-}
-
-// confirmedTransaction is a link's state as its replies have shown it.
-type confirmedTransaction struct{ inMulti, watching bool }
-
-func (t *confirmedTransaction) sawReply(spec *command.Spec, frame []byte) {
-	switch {
-	case spec == command.Exec && frame[0] != '-':
-		*t = confirmedTransaction{}
-	case (spec == command.Exec || spec == command.Unlisted) && resp.HasPrefix(frame, "-EXECABORT"): // also for a wrong arity
-		*t = confirmedTransaction{}
-	case !spec.Has(command.Conn) || !bytes.Equal(frame, resp.OK):
-	case spec.Name == "multi":
-		t.inMulti = true
-	case spec.Name == "watch":
-		t.watching = true
-	case spec.Name == "unwatch":
-		t.watching = false
-	case spec.Name == "discard":
-		*t = confirmedTransaction{}
-	}
-}
-
-// settleTransaction puts what Redis did in the place of what was assumed.
-func (s *session) settleTransaction() {
-	if len(s.privates) == 0 || s.inFlight > 0 || s.routes.Cluster || s.unframed {
-		return
-	}
-	confirmed := s.privates[0].confirmedTransaction
-	if s.inMulti && !confirmed.inMulti {
-		s.endTransaction()
-	}
-	s.inMulti, s.watching = confirmed.inMulti, confirmed.watching
-}
 
 // execution is what an EXEC carries out.
 type execution struct {
@@ -67,84 +24,54 @@ type execution struct {
 	redirect []byte // the first redirection that a queued command got
 }
 
-func (s *session) joinTransaction(c *call) {
-	if c.inMulti = true; isTransactionControl(c.spec) {
-		return
-	}
-	c.refs++
-	s.members = append(s.members, c)
-	s.transactionBytes += len(c.req.Raw) + callOverhead
+// isPlain reports whether it is one whose reply goes to the client as it is. A nil one is not.
+func (x *execution) isPlain() bool {
+	return x != nil && !slices.ContainsFunc(x.members, func(member *call) bool { return member.then != nil })
 }
 
-// callOverhead is about what a call costs beside its request.
-const callOverhead = 640
-
-func isTransactionControl(spec *command.Spec) bool {
-	switch spec.Name {
-	case "multi", "exec", "discard", "watch", "reset":
-		return true
+// sawQueued looks at a reply that the client does not get.
+func (x *execution) sawQueued(frame []byte) {
+	if x != nil && x.redirect == nil && isRedirection(frame) {
+		x.redirect = bytes.Clone(frame)
 	}
-	return false
 }
 
-func (s *session) endTransaction() {
-	for _, c := range s.members {
-		c.release()
+// correctTransaction puts what Redis did in the place of what was assumed, once everything is answered.
+func (s *session) correctTransaction() {
+	if len(s.private.Links) > 0 && s.flow.inFlight == 0 && !s.resends.pending() && !s.private.Relaying && s.topology.isOneServer() {
+		s.txn.Correct(s.private.Links[0].Transaction)
 	}
-	s.transaction = transaction{}
 }
 
-func (s *session) dispatchTransaction(spec *command.Spec, req *resp.Request) bool {
-	if s.routes.Cluster && !s.refusedByRedis() {
-		return s.dispatchClusterTransaction(spec, req)
-	}
-	opens := spec.Name == "multi" || spec.Name == "watch"
-	if s.inFlight > 0 && len(s.privates) == 0 && opens {
-		return s.wait(forDrained)
-	}
-	c := s.newCall(spec, req)
-	c.private = c.private || opens
-	switch {
-	case s.routes.Cluster: // Redis will refuse it
-	case spec.Name == "multi":
-		s.inMulti = true
-	case spec.Name == "watch":
-		s.watching = s.watching || !s.inMulti
-	case spec.Name == "unwatch" && !s.inMulti:
-		s.watching = false
-	case spec.Name == "discard" && s.inMulti:
-		s.endTransaction()
-	case spec == command.Exec && s.inMulti:
+func (s *session) transact(c *call) {
+	switch t := &s.txn; {
+	case c.spec == command.Multi:
+		t.Open = true
+	case c.spec == command.Watch:
+		t.Watching = t.Watching || !t.Open
+	case c.spec == command.Unwatch && !t.Open:
+		t.Watching = false
+	case c.spec == command.Discard && t.Open:
+		t.End()
+	case c.spec == command.Exec:
 		s.beforeExec(c)
 	}
-	s.send(c, s.home())
-	return true
+	s.send(c)
 }
 
 func (s *session) beforeExec(c *call) {
-	c.exec = &execution{members: s.members, watched: s.watching}
-	s.transaction = transaction{}
-	c.isWrite = true
-	s.writes++
-	if slices.ContainsFunc(c.exec.members, func(member *call) bool { return member.then != nil }) {
-		s.barrier = c
+	c.write.Spec = command.Exec
+	if s.flow.writes++; !s.txn.Open {
+		return
+	}
+	c.exec = &execution{watched: s.txn.Watching}
+	if c.exec.members = s.txn.Take(); !c.exec.isPlain() {
+		c.alone, s.flow.barrier = true, c
 	}
 	// Since 7.2 a wrong password is left out of EXEC's reply, which then never ends.
-	if slices.ContainsFunc(c.exec.members, func(member *call) bool { return isLogin(member.spec, &member.req) }) {
+	if slices.ContainsFunc(c.exec.members, func(member *call) bool { return clientcmd.IsLogin(member.spec, &member.req) }) {
 		c.openEnded = true
-		s.mayBlock++
-	}
-}
-
-// sawStateReply takes the reply to a command that concerns the connection.
-func (s *session) sawStateReply(c *call, frame []byte) {
-	switch {
-	case isSubscription(c.spec):
-		if s.subscribing--; frame[0] != '-' {
-			s.joinedKeyspace(c)
-		}
-	case c.spec.Name == "watch" && s.routes.Cluster:
-		s.watchedOnCluster(c, frame)
+		s.blocking.calls++
 	}
 }
 
@@ -153,46 +80,37 @@ func (s *session) executed(c *call, frame []byte) (opaque bool) {
 	if c.exec == nil { // Seawall saw no MULTI that worked
 		return frame[0] == '*'
 	}
-	var thens map[int]func([]byte) []byte
-	replies, position, db := resp.Body(frame), 0, c.group.Identity.DB
+	thens := map[int]func([]byte) []byte{}
+	results, db, unseen := txn.ResultsOf(frame), c.group.Identity.DB, c.write.mayHaveRun
 	for _, member := range c.exec.members {
-		reply := frame
-		if member.countsAsRun = c.countsAsRun; member.queued && !c.countsAsRun {
-			for first := true; first || resp.HasPrefix(reply, ">"); first = false { // 6.2 puts pushes among the replies
-				reply, replies = resp.Cut(replies)
-				position++
-			}
+		reply, index := frame, 0
+		if member.write.mayHaveRun = unseen; member.queued && !unseen {
+			reply, index = results.Next()
 		}
 		if member.spec.Name == "select" && member.queued && reply != nil && !resp.IsError(reply) {
-			selected, _ := resp.ParseInt(member.req.Arg(1))
-			db = int(selected)
+			db = *clientcmd.ReadChange(member.spec, &member.req).DB
 		} else if db != c.group.Identity.DB {
 			s.moveToDatabase(member, db)
 		}
 		switch {
-		case reply == nil || !member.queued && !c.countsAsRun:
-		case member.spec.Has(command.Write):
+		case reply == nil || !member.queued && !unseen:
+		case member.write.Spec != nil:
 			opaque = s.afterWrite(member, reply) || opaque
-		case member.then != nil && !c.countsAsRun:
-			if thens == nil {
-				thens = map[int]func([]byte) []byte{}
-			}
-			thens[position-1] = member.then
-		default:
-			s.measure(member, reply)
+		case member.then != nil && !unseen:
+			thens[index] = member.then
 		}
-		member.release()
+		if reply != nil && member.queued && !unseen {
+			s.measure(member, reply, len(reply))
+		}
+		member.Release()
 	}
-	if thens != nil {
+	if c.exec.members = nil; len(thens) > 0 {
 		c.then = func(frame []byte) []byte {
 			elements := resp.Elements(frame)
-			for i := range elements {
-				if then := thens[i]; then != nil {
-					elements[i] = then(elements[i])
-				}
+			for i, then := range thens {
+				elements[i] = then(elements[i])
 			}
-			header := frame[:len(frame)-len(resp.Body(frame))]
-			return slices.Concat(header, bytes.Join(elements, nil))
+			return slices.Concat(frame[:len(frame)-len(resp.Body(frame))], bytes.Join(elements, nil))
 		}
 	}
 	return opaque
@@ -204,6 +122,107 @@ func (s *session) moveToDatabase(c *call, db int) {
 	identity.DB = db
 	if group, err := s.srv.pool.Join(identity); err == nil {
 		group.Leave()
-		c.group, c.key = group, policy.Key{}
+		if c.group, c.write.Owner = group, group; c.keyAt != 0 {
+			c.takeKey(s.resolve(db, c.req.Arg(c.keyAt)), c.keyAt)
+		}
+	}
+}
+
+var (
+	crossSlot = resp.Error("CROSSSLOT Keys in request don't hash to the same slot")
+	multi     = resp.Command("MULTI")
+	unwatch   = resp.Command("UNWATCH")
+)
+
+func (s *session) transactOnCluster(c *call) {
+	switch t := &s.txn; {
+	case c.spec == command.Multi:
+		s.beginOnCluster(c)
+	case c.spec == command.Watch && !t.FixSlot(c.spec, &c.req):
+		s.finish(c, crossSlot)
+	case c.spec == command.Watch:
+		t.Watching = true
+		s.send(c)
+	case c.spec == command.Unwatch || c.spec == command.Discard && t.Open:
+		s.abandonOnCluster(c, resp.OK)
+	case !t.Open: // for Redis's own refusal
+		s.send(c)
+	case t.Doomed:
+		s.abandonOnCluster(c, resp.Error("EXECABORT Transaction discarded because of previous errors."))
+	case t.Conflict:
+		s.abandonOnCluster(c, resp.NilArray(c.group.Identity.RESP3))
+	default:
+		c.inMulti, c.trip.node, c.trip.asking = false, s.transactionNode(), t.WatchAsks
+		s.beforeExec(c)
+		c.assemble()
+		s.send(c)
+	}
+}
+
+func (s *session) beginOnCluster(c *call) {
+	group, node := c.group, c.trip.node
+	switch rights := group.Rights(node, nil, s.now); {
+	case rights == nil:
+		s.prepare(c, func() { group.AwaitRights(node, nil) }, (*session).beginOnCluster)
+	case rights.NoMulti: // for Redis's own refusal
+		s.send(c)
+	default:
+		s.txn.Open = true
+		s.finish(c, resp.OK)
+	}
+}
+
+// abandonOnCluster ends the transaction and any WATCH without running anything.
+func (s *session) abandonOnCluster(c *call, reply []byte) {
+	if s.txn.Watching {
+		s.private.Repeat(unwatch, nil)
+		for _, l := range s.private.Links {
+			l.Transaction = txn.State{}
+		}
+	}
+	s.txn.End()
+	s.finish(c, reply)
+}
+
+// enqueue takes on a command after MULTI on a cluster.
+func (s *session) enqueue(c *call) {
+	if !s.txn.FixSlot(c.spec, &c.req) {
+		s.txn.Doomed = true
+		s.finish(c, crossSlot)
+		return
+	}
+	if c.trip.node = s.transactionNode(); c.spec.Has(command.Write) {
+		if !s.knowsRights(c, (*session).enqueue) {
+			return
+		}
+		s.beforeWrite(c)
+		s.endCopies(c, hotkey.Removing, hotkey.Overwriting)
+	} else if c.spec.Has(command.Read) {
+		s.eachKey(c, func(key *policy.Key, _ int) { s.arrive(key, ask(c.spec, &c.req)) })
+	}
+	c.queued = true
+	s.endOpenEnded(c, nil)
+	s.finish(c, resp.Queued)
+}
+
+func (s *session) transactionNode() *backend.Node {
+	if s.txn.WatchNode != nil {
+		return s.txn.WatchNode
+	}
+	if slot, fixed := s.txn.Slot(); fixed {
+		return s.routes.ForSlot(slot)
+	}
+	return s.home()
+}
+
+// assemble makes an EXEC carry its whole transaction, as its node needs it.
+func (c *call) assemble() {
+	c.preceding, c.trip.preceding = c.preceding[:0], 0
+	c.precede(multi)
+	for _, member := range c.exec.members {
+		member.trip.node = c.trip.node
+		member.fitScript()
+		c.precede(member.outgoing().Raw)
+		c.spoils = c.spoils || member.spec.Has(command.Unknown)
 	}
 }

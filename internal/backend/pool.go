@@ -2,7 +2,9 @@
 //
 //	Pool ── Routes ── Node ── Link      Group: the shared links of one identity
 //
-// A topology (a single address, Sentinel or Cluster) does one thing: it publishes Routes. All else is per node.
+// A topology says which addresses are primaries, and the pool keeps a Node for each. A node has a breaker, one
+// connection of Seawall's own that proves it alive and hears its invalidations, and the links that carry clients'
+// commands.
 package backend
 
 import (
@@ -10,195 +12,189 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
-	"maps"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"seawall/conf"
+	"seawall/internal/backend/auth"
+	"seawall/internal/backend/link"
+	"seawall/internal/backend/topology"
 	"seawall/internal/clock"
+	"seawall/internal/memory"
+	"seawall/internal/resp"
 	"seawall/internal/status"
 )
 
 // Events tells the proxy what the nodes say. The methods are called on the backend's goroutines, and must not block.
 type Events interface {
-	// Invalidated: the key changed, in some database.
-	Invalidated(key []byte)
-	// Flushed: a database was emptied.
+	// Invalidated: the key changed on the node, in some database.
+	Invalidated(node *Node, key []byte)
+	// Flushed: a database was emptied or swapped.
 	Flushed()
-	// TrackingLost: changes on the node may go unheard from now on.
-	TrackingLost(*Node)
-	// Reconnected: the node answers again, and anything may have changed on it.
-	Reconnected(*Node)
-	// Rerouted: some of the node's keys are now served elsewhere, and their changes go unheard.
-	Rerouted(*Node)
+	// Unreachable: some node does not answer. It is repeated for as long as that lasts.
+	Unreachable()
+	// Recovered: a node answers again after an outage.
+	Recovered()
 	// Probed: the node's capabilities are new.
 	Probed(*Node)
 }
 
+// Options are what a pool needs beside its configuration.
+type Options struct {
+	TLS    *tls.Config
+	Events Events
+	Log    *slog.Logger
+	Memory *memory.Budget
+	// Descriptors returns how many connections to Redis the process has room for.
+	Descriptors func() int64
+}
+
 // Pool is every connection to one deployment.
 type Pool struct {
-	dialer  dialer
-	lanes   int
-	events  Events
-	log     *slog.Logger
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	tasks   sync.WaitGroup
-	door    *Group
-	logins  chan *Group // the lanes that are free
+	Options
+	dialer   link.Dialer
+	lanes    int
+	topology topology.Topology
+	config   atomic.Pointer[conf.Config]
+
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	tasks  sync.WaitGroup
+
+	nodes   directory
+	groups  groupTable
+	logins  logins
+	links   atomic.Int64
+	private atomic.Int64  // of those, the ones that clients hold or held
+	lives   atomic.Uint64 // the last that a node began
+
 	settled chan struct{}
 	settle  func()
-	refresh chan struct{}
-
-	routes     atomic.Pointer[Routes]
-	breaker    atomic.Bool
-	private    atomic.Int64
-	maxPrivate atomic.Int64
-
-	lives atomic.Uint64 // the last that a node began
-
-	mu          sync.Mutex
-	groups      map[Identity]*Group
-	lastGroupID uint64
-
-	topology     sync.Mutex // orders changes of routes, and guards what follows
-	nodes        map[string]*Node
-	clusterAddrs []string // every member last heard of, replicas too
+	changed atomic.Pointer[chan struct{}]
 }
 
 const maxLanes = 16
 
 // NewPool prepares a pool. Start connects it.
-func NewPool(cfg *conf.Config, tlsConfig *tls.Config, events Events, log *slog.Logger) *Pool {
-	p := &Pool{
-		dialer: dialer{cfg.Backend, tlsConfig}, lanes: cfg.Backend.Links, events: events, log: log,
-		settled: make(chan struct{}), refresh: make(chan struct{}, 1),
-		groups: map[Identity]*Group{}, nodes: map[string]*Node{},
-	}
+func NewPool(cfg *conf.Config, options Options) *Pool {
+	p := &Pool{Options: options, dialer: link.Dialer{Settings: cfg.Backend, TLS: options.TLS}, lanes: cfg.Backend.Links}
 	if p.lanes == 0 { // fewer links make larger batches; a link's reader can keep about two cores busy
 		p.lanes = min(max(runtime.GOMAXPROCS(0)/2, 1), maxLanes)
 	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
+	p.settled = make(chan struct{})
 	p.settle = sync.OnceFunc(func() { close(p.settled) })
-	p.door = p.join(Identity{Role: Door})
-	p.openLoginLanes()
+	p.changed.Store(new(make(chan struct{})))
+	p.nodes.init(p)
+	p.groups.init(p)
+	p.logins.init()
+	p.topology = topology.New(&p.dialer, &p.nodes, p.Log)
 	p.Reload(cfg)
 	return p
 }
 
 // Start connects in the background.
 func (p *Pool) Start() {
-	p.topology.Lock()
-	defer p.topology.Unlock()
-	if p.dialer.settings.Sentinel != nil {
-		p.startSentinel()
-	} else {
-		p.routes.Store(&Routes{Nodes: []*Node{p.node(p.dialer.settings.Addrs[0])}})
-		p.tasks.Go(p.followCluster)
-	}
-	p.tasks.Go(p.sweep)
+	p.topology.Start()
+	p.tasks.Go(func() { p.topology.Run(p.ctx) })
+	p.tasks.Go(func() {
+		for ; p.ctx.Err() == nil; sleep(p.ctx, time.Second) {
+			p.nodes.sweep(clock.Now())
+			if p.Routes().Any().Outage() == nil { // during one, the groups are the memory of who may sign in
+				p.groups.sweep(clock.Now().Add(-groupLifetime))
+			}
+		}
+	})
 }
 
 // Reload applies the settings that can change while running.
-func (p *Pool) Reload(cfg *conf.Config) {
-	p.breaker.Store(cfg.Defences.Breaker && !cfg.Shadow)
-	p.maxPrivate.Store(int64(cfg.Limits.PrivateConnections))
-}
+func (p *Pool) Reload(cfg *conf.Config) { p.config.Store(cfg) }
 
 // Settled is closed once the first attempt to reach Redis has ended, well or not.
 func (p *Pool) Settled() <-chan struct{} { return p.settled }
 
 // Routes returns the present routes. The pointer changes when they do.
-func (p *Pool) Routes() *Routes { return p.routes.Load() }
+func (p *Pool) Routes() *Routes { return p.nodes.routes.Load() }
+
+// Changed returns a channel that is closed when the routes next change, or an outage begins or ends.
+func (p *Pool) Changed() <-chan struct{} { return *p.changed.Load() }
+
+func (p *Pool) announce() { close(*p.changed.Swap(new(make(chan struct{})))) }
+
+// Join returns the identity's group. Its links stay open, however idle, until every user has called Leave: a
+// connection outlives a change of its password, and a new one would not.
+func (p *Pool) Join(identity auth.Identity) (*Group, error) { return p.groups.join(identity) }
 
 // JoinOwn returns the group for Seawall's own work in a database.
 func (p *Pool) JoinOwn(node *Node, db int) (*Group, error) {
-	return p.Join(Identity{Auth: node.facts.Load().auth, DB: db, Own: true})
+	own := node.facts.Load().own
+	own.Own = true // also before the first probe
+	return p.Join(auth.Identity{Credentials: own, DB: db})
+}
+
+// AskAsOwn sends one request as Seawall's own user, and waits for the reply.
+func (p *Pool) AskAsOwn(ctx context.Context, node *Node, db int, request []byte) ([]byte, error) {
+	group, err := p.JoinOwn(node, db)
+	if err != nil {
+		return nil, err
+	}
+	defer group.Leave()
+	return link.First(group.Do(ctx, node, link.Quick, request))
+}
+
+// Accepted reports whether Redis has lately accepted the credentials, and let them into the database.
+func (p *Pool) Accepted(credentials auth.Credentials, db int) bool {
+	return p.groups.accepted(credentials, db)
+}
+
+// Rejected records that Redis no longer accepts the credentials.
+func (p *Pool) Rejected(credentials auth.Credentials) { p.groups.reject(credentials) }
+
+// RightsChanged has every user's rights probed again.
+func (p *Pool) RightsChanged() { p.groups.forgetRights() }
+
+// Logins returns the sender on which Redis checks clients' credentials.
+func (p *Pool) Logins() Sender { return &p.logins }
+
+// Redirect is a MOVED or ASK reply.
+type Redirect struct {
+	Node *Node
+	Ask  bool
+}
+
+// Follow reads a MOVED or ASK reply that came from a node, and updates the routes for a MOVED. The reply must be
+// Redis's own and not a script's: Seawall logs in at the address that it names.
+func (p *Pool) Follow(from *Node, reply []byte) (Redirect, bool) {
+	if !resp.HasPrefix(reply, "-MOVED ") && !resp.HasPrefix(reply, "-ASK ") {
+		return Redirect{}, false
+	}
+	// Without the right to ask, a redirection is the only sign of a cluster. Otherwise it is a script's own error.
+	if c := from.Capabilities(); c.Probed && !c.Cluster && (c.Info || c.Hello) && !p.Routes().Sharded() {
+		return Redirect{}, false
+	}
+	to, ok := p.topology.Follow(from.Addr, reply)
+	if !ok {
+		return Redirect{}, false
+	}
+	return Redirect{p.nodes.ensure(to.Addr), to.Ask}, true
 }
 
 var errShutDown = errors.New("shutting down")
 
 // Close ends every connection and waits for the pool's goroutines.
 func (p *Pool) Close() {
-	p.topology.Lock()
-	p.cancel(errShutDown)
-	for _, n := range p.nodes {
-		n.close(errShutDown)
-	}
-	p.topology.Unlock()
+	p.nodes.close(errShutDown)
 	p.settle()
+	p.announce()
 	p.tasks.Wait()
-}
-
-// node returns the node at an address, started. The caller holds p.topology.
-func (p *Pool) node(addr string) *Node {
-	n := p.nodes[addr]
-	if n == nil {
-		used := map[int]bool{}
-		for _, other := range p.nodes {
-			used[other.index] = true
-		}
-		index := 0
-		for used[index] {
-			index++
-		}
-		n = p.newNode(addr, index)
-		p.nodes[addr] = n
-		if p.ctx.Err() == nil {
-			p.tasks.Go(func() {
-				p.topology.Lock() // routes are published before the node reports anything
-				p.tasks.Go(n.watch)
-				p.topology.Unlock()
-				n.keepOwnLink()
-			})
-		}
-	}
-	n.wantedAt.Store(int64(clock.Now()))
-	return n
-}
-
-// drop closes a node. The caller holds p.topology.
-func (p *Pool) drop(n *Node) {
-	delete(p.nodes, n.Addr)
-	n.close(errLeft)
-}
-
-// refreshSoon has the topology looked at again.
-func (p *Pool) refreshSoon() { nudge(p.refresh) }
-
-// strayLifetime lets a node that left the routes answer what it was sent, and a slot's new owner join them.
-// One that has stopped answering goes at once, so that its subscribers and blocked clients move on.
-const strayLifetime = 10 * time.Second
-
-func (p *Pool) sweep() {
-	for ; p.ctx.Err() == nil; sleep(p.ctx, time.Second) {
-		now := clock.Now()
-		p.sweepGroups(now)
-		p.topology.Lock()
-		for _, n := range p.nodes {
-			if slices.Contains(p.Routes().Nodes, n) {
-				n.wantedAt.Store(int64(now))
-			} else if now.Sub(clock.Time(n.wantedAt.Load())) > strayLifetime || n.isKnown() && n.own.Load() == nil {
-				p.drop(n)
-			}
-		}
-		p.topology.Unlock()
-	}
 }
 
 // Status describes the primaries.
 func (p *Pool) Status() status.Backend {
 	routes := p.Routes()
-	s := status.Backend{Topology: "standalone"}
-	if routes.Cluster {
-		s.Topology = "cluster"
-	} else if p.dialer.settings.Sentinel != nil {
-		s.Topology = "sentinel"
-	}
-	slots := make([]int, len(routes.Nodes))
+	s, slots := status.Backend{Topology: routes.kind}, make([]int, len(routes.Nodes))
 	for _, owner := range routes.owners {
 		slots[owner]++
 	}
@@ -209,17 +205,24 @@ func (p *Pool) Status() status.Backend {
 	return s
 }
 
+// Connections counts all that are open.
+func (p *Pool) Connections() int64 { return p.links.Load() }
+
 // Links counts the open connections that carry clients' commands.
 func (p *Pool) Links() (shared, private int) {
-	p.topology.Lock()
-	nodes := slices.Collect(maps.Values(p.nodes))
-	p.topology.Unlock()
-	for _, n := range nodes {
-		for _, l := range n.allLinks() {
+	for _, n := range p.nodes.all() {
+		for _, l := range n.links.all() {
 			if l.group != nil {
 				shared++
 			}
 		}
 	}
 	return shared, int(p.private.Load())
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
 }

@@ -10,6 +10,9 @@ import (
 	"strings"
 
 	"seawall/conf"
+	"seawall/internal/backend/auth"
+	"seawall/internal/backend/breaker"
+	"seawall/internal/backend/link"
 	"seawall/internal/command"
 	"seawall/internal/resp"
 	"seawall/internal/status"
@@ -18,16 +21,16 @@ import (
 // facts are what a probe found. Nothing is inferred from the version that a command can show.
 type facts struct {
 	status.Capabilities
-	auth         conf.Secret // the form of AUTH that Redis accepted for Seawall's own work
+	own          auth.Credentials // in the form that Redis accepted
 	limits       resp.Limits
 	dataCommands map[string]bool // that Redis lists with keys and Seawall does not know
 	runID        string
 	remoteAddr   string
 	isPrimary    bool
-	lowOnMemory  bool
+	showsCalls   bool // INFO commandstats works, and speaks of one server
+	limitsOutput bool // it is set to close a connection whose replies pile up
+	pressure     *Pressure
 }
-
-var defaultLimits = resp.DefaultLimits
 
 func (f *facts) sameServer(other *facts) bool {
 	return f.runID == other.runID && f.remoteAddr == other.remoteAddr
@@ -53,9 +56,9 @@ func atLeast(c *status.Capabilities, major, minor int) bool {
 
 // Probe connects to one server as the proxy would, and reports what it supports.
 func Probe(ctx context.Context, settings conf.Backend, tlsConfig *tls.Config, addr string) (status.Capabilities, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, 2*settings.Timeout, errSilent)
+	ctx, cancel := context.WithTimeoutCause(ctx, 2*settings.Timeout, breaker.ErrSilent)
 	defer cancel()
-	w, found, err := (&dialer{settings, tlsConfig}).probe(ctx, addr, func() {})
+	w, found, err := probe(ctx, &link.Dialer{Settings: settings, TLS: tlsConfig}, addr, func() {})
 	if err != nil {
 		return status.Capabilities{}, err
 	}
@@ -65,37 +68,37 @@ func Probe(ctx context.Context, settings conf.Backend, tlsConfig *tls.Config, ad
 
 // probe leaves the connection logged in, with tracking on where that works. It calls ready as soon as the server has
 // shown that it takes commands.
-func (d *dialer) probe(ctx context.Context, addr string, ready func()) (*wire, *facts, error) {
-	w, f, err := d.open(ctx, addr)
+func probe(ctx context.Context, d *link.Dialer, addr string, ready func()) (*link.Wire, *facts, error) {
+	w, f, err := open(ctx, d, addr)
 	if err != nil {
 		return nil, nil, err
 	}
 	ready()
-	err = f.explore(func(requests [][]byte) ([][]byte, error) { return w.exchange(ctx, requests...) })
+	err = f.explore(func(requests [][]byte) ([][]byte, error) { return w.Exchange(ctx, requests...) })
 	if err == nil {
 		return w, f, nil
 	}
 	_ = w.Close()
-	var refusal *Refusal
-	if ctx.Err() != nil || errors.Is(err, ErrLoading) || errors.As(err, &refusal) && isPassing(refusal.Reply) {
+	var refusal *link.Refusal
+	if ctx.Err() != nil || errors.Is(err, breaker.ErrLoading) || errors.As(err, &refusal) && link.IsPassing(refusal.Reply) {
 		return nil, nil, err
 	}
-	return d.probeSingly(ctx, addr)
+	return probeSingly(ctx, d, addr)
 }
 
 // probeSingly is for a proxy that hangs up on a command that it does not know.
-func (d *dialer) probeSingly(ctx context.Context, addr string) (*wire, *facts, error) {
-	w, f, err := d.open(ctx, addr)
+func probeSingly(ctx context.Context, d *link.Dialer, addr string) (*link.Wire, *facts, error) {
+	w, f, err := open(ctx, d, addr)
 	if err != nil {
 		return nil, nil, err
 	}
 	hungUp := false
 	err = f.explore(func(requests [][]byte) (replies [][]byte, _ error) {
 		for _, request := range requests {
-			answers, err := w.exchange(ctx, request, ping)
+			answers, err := w.Exchange(ctx, request, ping)
 			if err != nil {
 				_ = w.Close()
-				next, _, err := d.open(ctx, addr)
+				next, _, err := open(ctx, d, addr)
 				if err != nil {
 					return nil, err
 				}
@@ -114,72 +117,18 @@ func (d *dialer) probeSingly(ctx context.Context, addr string) (*wire, *facts, e
 }
 
 // open connects and logs in.
-func (d *dialer) open(ctx context.Context, addr string) (*wire, *facts, error) {
-	w, err := d.dial(ctx, addr)
+func open(ctx context.Context, d *link.Dialer, addr string) (*link.Wire, *facts, error) {
+	w, login, err := auth.Open(ctx, d, addr)
 	if err != nil {
 		return nil, nil, err
 	}
-	f := &facts{limits: defaultLimits, remoteAddr: w.RemoteAddr().String()}
-	if err := f.logIn(ctx, w, &d.settings); err != nil {
-		_ = w.Close()
-		return nil, nil, err
-	}
-	if d.hasCertificate() && !f.NeedsPassword { // the certificate may have been the password
-		reply, err := d.pingAsStranger(ctx, addr)
-		f.NeedsPassword = err != nil || resp.IsError(reply)
-	}
+	f := &facts{own: login.Credentials, limits: resp.DefaultLimits, remoteAddr: w.RemoteAddr().String()}
+	f.NeedsPassword, f.CredentialsBad = login.NeedsPassword, login.Problem
 	return w, f, nil
 }
 
-func (f *facts) logIn(ctx context.Context, w *wire, settings *conf.Backend) error {
-	replies, err := w.exchange(ctx, ping)
-	if err != nil {
-		return err
-	}
-	if err := unready(replies[0]); err != nil {
-		return err
-	}
-	if f.NeedsPassword = resp.HasPrefix(replies[0], "-NOAUTH"); f.NeedsPassword {
-		f.CredentialsBad = "Redis needs a password, and the backend URL has none"
-	}
-	user, password := settings.Username, string(settings.Password)
-	var forms [][]byte
-	if user != "" { // DCS takes an account as one argument
-		forms = [][]byte{resp.Command("AUTH", user, password), resp.Command("AUTH", user+":"+password)}
-	}
-	if password != "" && (user == "" || user == "default") {
-		forms = append(forms, resp.Command("AUTH", password))
-	}
-	for i, form := range forms {
-		if replies, err = w.exchange(ctx, form, ping); err != nil {
-			return err
-		}
-		if err := unready(replies[1]); err != nil { // NOAUTH hid it
-			return err
-		}
-		if !resp.IsError(replies[0]) {
-			f.auth, f.CredentialsBad = conf.Secret(form), ""
-			break
-		}
-		if i == 0 {
-			f.CredentialsBad = resp.WithoutArguments(errors.New(string(resp.Text(replies[0])))).Error()
-		}
-	}
-	return nil
-}
-
-func unready(reply []byte) error {
-	switch {
-	case resp.HasPrefix(reply, "-LOADING"):
-		return ErrLoading
-	case isPassing(reply) || resp.HasPrefix(reply, "-DENIED"):
-		return &Refusal{Reply: reply}
-	}
-	return nil
-}
-
 func (f *facts) explore(exchange func(requests [][]byte) ([][]byte, error)) error {
-	var info, hello, tracking, clientID, config, memory, commands, unlink, reset, fieldTTL, alive []byte
+	var info, hello, tracking, clientID, config, memory, commands, unlink, reset, fieldTTL, calls, outputLimit, clientMemory, alive []byte
 	questions := []struct {
 		reply *[]byte
 		args  []string
@@ -188,6 +137,9 @@ func (f *facts) explore(exchange func(requests [][]byte) ([][]byte, error)) erro
 		{&hello, []string{"HELLO", "3"}},
 		{&clientID, []string{"CLIENT", "ID"}},
 		{&config, []string{"CONFIG", "GET", "proto-max-bulk-len"}},
+		{&outputLimit, []string{"CONFIG", "GET", "client-output-buffer-limit"}},
+		{&clientMemory, []string{"CONFIG", "GET", "maxmemory-clients"}},
+		{&calls, []string{"INFO", "commandstats"}},
 		{&memory, []string{"MEMORY", "USAGE", "seawall:probe"}},
 		{&commands, []string{"COMMAND"}},
 		// An arity error shows that a command exists, without running it and before any check of permissions.
@@ -206,7 +158,7 @@ func (f *facts) explore(exchange func(requests [][]byte) ([][]byte, error)) erro
 		return err
 	}
 	for i, q := range questions {
-		if err := unready(replies[i]); err != nil {
+		if err := auth.Unready(replies[i]); err != nil {
 			return err
 		}
 		*q.reply = replies[i]
@@ -217,14 +169,22 @@ func (f *facts) explore(exchange func(requests [][]byte) ([][]byte, error)) erro
 	f.Unlink, f.Reset, f.FieldTTLs = isArityError(unlink), isArityError(reset), isArityError(fieldTTL)
 	f.Tracking = f.Hello && works(tracking)
 	f.Cluster = bytes.Contains(hello, []byte("$4\r\nmode\r\n$7\r\ncluster\r\n"))
+	f.limitsOutput = !strings.HasPrefix(cmp.Or(setting(outputLimit), "normal 0 0 "), "normal 0 0 ") || cmp.Or(setting(clientMemory), "0") != "0"
 	f.readInfo(infoFields(info))
-	if setting := resp.Elements(config); len(setting) == 2 {
-		if size, ok := resp.ParseInt(resp.Text(setting[1])); ok && size > 0 {
-			f.limits.Bulk = size
-		}
+	f.showsCalls = f.Tracking && infoFields(calls)["cmdstat_info"] != ""
+	if size, ok := resp.ParseInt([]byte(setting(config))); ok && size > 0 {
+		f.limits.Bulk = size
 	}
 	f.readCommands(commands)
 	return nil
+}
+
+// setting returns the value in a reply to CONFIG GET, or nothing.
+func setting(reply []byte) string {
+	if pair := resp.Elements(reply); len(pair) == 2 {
+		return string(resp.Text(pair[1]))
+	}
+	return ""
 }
 
 func isArityError(reply []byte) bool {
@@ -239,7 +199,7 @@ func (f *facts) readInfo(info map[string]string) {
 		}
 	}
 	f.Cluster = f.Cluster || info["cluster_enabled"] == "1"
-	f.runID, f.isPrimary, f.lowOnMemory = info["run_id"], info["role"] == "master", isLowOnMemory(info)
+	f.runID, f.isPrimary, f.pressure = info["run_id"], info["role"] == "master", readPressure(info, f)
 	// A vendor's proxy has no tracking, and either no process of its own to show or no ids for its clients.
 	f.VendorProxy = f.Info && !f.Tracking && (f.runID == "" || !f.Client && atLeast(&f.Capabilities, 5, 0))
 }
@@ -259,11 +219,13 @@ func (f *facts) readCommands(reply []byte) {
 	}
 }
 
-func infoFields(reply []byte) map[string]string {
+func infoFields(replies ...[]byte) map[string]string {
 	fields := map[string]string{}
-	for line := range strings.Lines(string(resp.Text(reply))) {
-		if name, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
-			fields[name] = value
+	for _, reply := range replies {
+		for line := range strings.Lines(string(resp.Text(reply))) {
+			if name, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
+				fields[name] = value
+			}
 		}
 	}
 	return fields

@@ -1,29 +1,37 @@
 package backend
 
-import "bytes"
+import (
+	"slices"
 
-// Slots is the number of hash slots in a cluster.
-const Slots = 16384
+	"seawall/internal/backend/topology"
+)
 
 // Routes says which node holds which keys. It never changes once published.
 type Routes struct {
-	Cluster bool
-	Guessed bool     // learned from redirections alone, so Nodes may lack some primaries
-	Nodes   []*Node  // the primaries; never empty
-	owners  []uint16 // by slot, an index into Nodes
+	Nodes   []*Node // the primaries; never empty
+	Guessed bool    // learned from redirections alone, so Nodes may lack some primaries
+
+	kind   string
+	owners []uint16 // by slot, an index into Nodes; nil except on a cluster
 }
+
+// Sharded reports whether the backend is a cluster.
+func (r *Routes) Sharded() bool { return r.owners != nil }
+
+// Has reports whether the node is a primary.
+func (r *Routes) Has(node *Node) bool { return slices.Contains(r.Nodes, node) }
 
 // ForKey returns the node that holds a key.
 func (r *Routes) ForKey(key []byte) *Node {
-	if !r.Cluster {
+	if r.owners == nil {
 		return r.Nodes[0]
 	}
-	return r.ForSlot(Slot(key))
+	return r.ForSlot(topology.Slot(key))
 }
 
 // ForSlot returns the node that holds a slot.
 func (r *Routes) ForSlot(slot int) *Node {
-	if !r.Cluster {
+	if r.owners == nil {
 		return r.Nodes[0]
 	}
 	return r.Nodes[r.owners[slot]]
@@ -32,39 +40,24 @@ func (r *Routes) ForSlot(slot int) *Node {
 // Any returns the node for commands without keys: the same one for as long as it answers.
 func (r *Routes) Any() *Node {
 	for _, n := range r.Nodes {
-		if n.own.Load() != nil && n.DownSince() == 0 {
+		if n.feed.Load() != nil && n.Outage() == nil {
 			return n
 		}
 	}
 	for _, n := range r.Nodes {
-		if n.DownSince() == 0 {
+		if n.Outage() == nil {
 			return n
 		}
 	}
 	return r.Nodes[0]
 }
 
-// Slot returns a key's hash slot: the CRC-16 (XMODEM) of its hash tag or, without one, of all of it.
-func Slot(key []byte) int {
-	if open := bytes.IndexByte(key, '{'); open >= 0 {
-		if length := bytes.IndexByte(key[open+1:], '}'); length > 0 {
-			key = key[open+1 : open+1+length]
+// losers lists the nodes that hold some slot under r and not under next.
+func (r *Routes) losers(next *Routes) (nodes []*Node) {
+	for slot := range topology.Slots {
+		if n := r.ForSlot(slot); n != next.ForSlot(slot) && !slices.Contains(nodes, n) {
+			nodes = append(nodes, n)
 		}
 	}
-	var crc uint16
-	for _, c := range key {
-		crc = crc<<8 ^ crcTable[byte(crc>>8)^c]
-	}
-	return int(crc % Slots)
+	return nodes
 }
-
-var crcTable = func() (table [256]uint16) {
-	for i := range table {
-		crc := uint16(i) << 8
-		for range 8 {
-			crc = crc<<1 ^ crc>>15*0x1021
-		}
-		table[i] = crc
-	}
-	return table
-}()

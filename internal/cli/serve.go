@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"os"
 	"os/signal"
 	"sync"
@@ -15,6 +14,7 @@ import (
 	"seawall/conf"
 	"seawall/internal/admin"
 	"seawall/internal/certs"
+	"seawall/internal/netio"
 	"seawall/internal/source"
 	"seawall/policy"
 	"seawall/proxy"
@@ -89,7 +89,7 @@ func start(ctx context.Context, cfg *conf.Config) (*service, error) {
 	}
 	clients, dashboard := s.ports.proxy, "off"
 	if serverTLS != nil {
-		clients = tls.NewListener(clients, serverTLS)
+		clients = netio.ListenTLS(clients, serverTLS)
 	}
 	if s.ports.admin != nil {
 		dashboard = "http://" + s.ports.admin.Addr().String()
@@ -100,7 +100,7 @@ func start(ctx context.Context, cfg *conf.Config) (*service, error) {
 	registry := prometheus.NewRegistry()
 	s.filters = source.NewFilters(s.log.Logger, registry)
 	s.filters.Apply(cfg)
-	s.proxy = proxy.New(cfg, proxy.Options{Log: s.log.Logger, BackendTLS: backendTLS, Filters: s.filterOf})
+	s.proxy = proxy.New(cfg, proxy.Options{Log: s.log.Logger, BackendTLS: backendTLS, Filters: s.filterOf, Descriptors: admin.Descriptors + 1})
 	s.binlog = &follower{sink: s.proxy, log: s.log.Logger, registry: registry}
 	if err := s.binlog.apply(cfg); err != nil {
 		return nil, err

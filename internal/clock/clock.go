@@ -1,7 +1,10 @@
 // Package clock lets the defences tell time without owning it, so that tests can move it by hand.
 package clock
 
-import "time"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // Time is a monotonic instant. Zero means never: every clock starts well after it.
 type Time int64
@@ -11,6 +14,27 @@ func (t Time) Add(d time.Duration) Time { return t + Time(d) }
 
 // Sub returns the time from earlier to t.
 func (t Time) Sub(earlier Time) time.Duration { return time.Duration(t - earlier) }
+
+// Atomic is a Time that goroutines share.
+type Atomic struct{ value atomic.Int64 }
+
+// Load returns the time.
+func (a *Atomic) Load() Time { return Time(a.value.Load()) }
+
+// Store sets the time.
+func (a *Atomic) Store(t Time) { a.value.Store(int64(t)) }
+
+// Raise sets the time unless it is later already.
+func (a *Atomic) Raise(t Time) {
+	for old := a.Load(); old < t && !a.CompareAndSwap(old, t); {
+		old = a.Load()
+	}
+}
+
+// CompareAndSwap sets the time if it is still old, and reports whether it was.
+func (a *Atomic) CompareAndSwap(old, t Time) bool {
+	return a.value.CompareAndSwap(int64(old), int64(t))
+}
 
 // Start is the first instant of a clock.
 const Start = Time(24 * time.Hour)

@@ -1,7 +1,11 @@
 // Package command is what Seawall knows of Redis's commands. The knowledge is data, in commands.txt.
 package command
 
-import "seawall/internal/resp"
+import (
+	"strings"
+
+	"seawall/internal/resp"
+)
 
 // Trait is a set of facts about a command.
 type Trait uint32
@@ -15,12 +19,16 @@ const (
 	Remove                    // deletes its keys
 	Expiry                    // changes only its key's TTL
 	Counter                   // increments
+	Adds                      // adds to a collection, as one part of a refill may
+	Pairs                     // its arguments after the key are fields and their values
 	Opaque                    // may write keys that it does not name
 	Script                    // runs the application's code
 	Flush                     // may change any key, or who may read it, with no invalidation
 	Slow                      // may keep a healthy server busy for seconds
 	Block                     // may wait for another client
 	Conn                      // concerns the connection or the topology, and has code of its own
+	State                     // changes what the connection's later commands mean
+	Repeat                    // is no read of a key, and yet does no harm if it runs twice
 	Split                     // is split by slot on a cluster
 	All                       // goes to every primary of a cluster
 	Channel                   // is routed by a shard channel
@@ -35,7 +43,7 @@ const (
 	NoMeasure Measure = iota
 	Length            // the reply is the size
 	Whole             // the reply lists every element
-	Pairs             // the reply lists every field and value
+	Entries           // the reply lists every field and value
 	Part              // the reply lists some elements
 )
 
@@ -47,6 +55,7 @@ type Spec struct {
 	Traits  Trait
 	Measure Measure
 	Type    string // of the key that Measure speaks of
+	Miss    Miss
 
 	keys        keySpec
 	subcommands []*Spec
@@ -70,12 +79,21 @@ var (
 	PSetEx  = Named("psetex")
 	SetNX   = Named("setnx")
 	GetSet  = Named("getset")
+	GetEx   = Named("getex")
 	MSet    = Named("mset")
 	MSetNX  = Named("msetnx")
 	Expire  = Named("expire")
 	PExpire = Named("pexpire")
 	Del     = Named("del")
 	Unlink  = Named("unlink")
+	Exists  = Named("exists")
+	HGet    = Named("hget")
+	HMGet   = Named("hmget")
+	HGetAll = Named("hgetall")
+	Multi   = Named("multi")
+	Watch   = Named("watch")
+	Unwatch = Named("unwatch")
+	Discard = Named("discard")
 	Exec    = Named("exec")
 	Eval    = Named("eval")
 	EvalSHA = Named("evalsha")
@@ -85,9 +103,6 @@ var (
 
 // Unlisted stands for every command that is not in the table.
 var Unlisted = known.unknown
-
-// Refused stands for a command that Redis is going to refuse, whatever it is.
-var Refused = &Spec{Name: "refused", Arity: -1}
 
 // Lookup returns the spec of a request's command, or Unlisted.
 func Lookup(req *resp.Request) *Spec {
@@ -111,6 +126,12 @@ func Named(name string) *Spec { return known.find([]byte(name)) }
 
 // Specs lists every spec, by ID.
 func Specs() []*Spec { return known.specs }
+
+// Repeatable reports whether the command may be sent again when its reply is lost.
+func (s *Spec) Repeatable() bool { return s.Has(Repeat) || s.Has(Read) && !s.Has(Block) }
+
+// IsSubscription reports whether the command begins or ends subscriptions.
+func (s *Spec) IsSubscription() bool { return s.Has(Conn) && strings.HasSuffix(s.Name, "subscribe") }
 
 // Blocks reports whether this request may wait for another client.
 func (s *Spec) Blocks(req *resp.Request) bool {

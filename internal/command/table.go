@@ -16,10 +16,10 @@ var known = parseTable(tableText)
 var traitNames = map[string]Trait{
 	"read": Read, "write": Write, "copy": Copy, "fields": Fields, "remove": Remove, "expiry": Expiry,
 	"counter": Counter, "opaque": Opaque, "script": Script, "flush": Flush, "slow": Slow, "block": Block,
-	"conn": Conn, "split": Split, "all": All, "channel": Channel,
+	"conn": Conn, "state": State, "repeat": Repeat, "adds": Adds, "pairs": Pairs, "split": Split, "all": All, "channel": Channel,
 }
 
-var measureNames = map[string]Measure{"length": Length, "whole": Whole, "pairs": Pairs, "part": Part}
+var measureNames = map[string]Measure{"length": Length, "whole": Whole, "entries": Entries, "part": Part}
 
 // table is an open-addressed index that ignores letter case without copying the name.
 type table struct {
@@ -91,6 +91,8 @@ func (s *Spec) addTrait(text string) {
 	name, keyType, _ := strings.Cut(text, "=")
 	if trait, ok := traitNames[name]; ok {
 		s.Traits |= trait
+	} else if miss, ok := missNames[keyType]; ok && name == "miss" {
+		s.Miss = miss
 	} else if s.Measure, s.Type = measureNames[name], keyType; s.Measure == NoMeasure {
 		panic("command table: unknown trait: " + text)
 	}

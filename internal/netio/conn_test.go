@@ -2,14 +2,31 @@ package netio
 
 import (
 	"bytes"
+	"crypto/tls"
+	"errors"
 	"io"
 	"net"
+	"slices"
 	"testing"
 	"time"
+
+	"seawall/internal/testenv"
 )
 
 // opaque hides a connection's descriptor, as TLS does.
 type opaque struct{ net.Conn }
+
+// receiver never pauses.
+type receiver func(data []byte)
+
+func (r receiver) Receive(data []byte) Next { r(data); return Wait }
+func (receiver) AwaitRoom() int             { return ReadSize }
+
+func queueOf(data []byte) *Queue {
+	q := new(Queue)
+	q.Append(data)
+	return q
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -45,7 +62,7 @@ func withEachKind(t *testing.T, test func(t *testing.T, conn *Conn, far *net.TCP
 }
 
 func TestReadLoopFindsAnEndThatCameWithTheData(t *testing.T) {
-	for _, size := range []int{1, readSize, 3*readSize + 1} {
+	for _, size := range []int{1, ReadSize, 3*ReadSize + 1} {
 		withEachKind(t, func(t *testing.T, conn *Conn, far *net.TCPConn) {
 			sent, ended := bytes.Repeat([]byte("x"), size), make(chan struct{})
 			go func() {
@@ -57,7 +74,7 @@ func TestReadLoopFindsAnEndThatCameWithTheData(t *testing.T) {
 				<-ended
 			}
 			var got []byte
-			must(t, conn.ReadLoop(func(data []byte) bool { got = append(got, data...); return false }))
+			must(t, conn.ReadLoop(receiver(func(data []byte) { got = append(got, data...) })))
 			if !bytes.Equal(got, sent) {
 				t.Fatalf("got %d bytes of %d", len(got), size)
 			}
@@ -74,8 +91,8 @@ func TestInterruptEndsAReadLoop(t *testing.T) {
 			withEachKind(t, func(t *testing.T, conn *Conn, far *net.TCPConn) {
 				_, err := far.Write([]byte("x"))
 				must(t, err)
-				must(t, conn.ReadLoop(func([]byte) bool { interrupt(conn); return false }))
-				must(t, conn.WriteAll([]byte("the connection is still open")))
+				must(t, conn.ReadLoop(receiver(func([]byte) { interrupt(conn) })))
+				must(t, conn.WriteQueue(queueOf([]byte("the connection is still open"))))
 			})
 		})
 	}
@@ -85,26 +102,66 @@ func TestReadLoopReportsAReset(t *testing.T) {
 	withEachKind(t, func(t *testing.T, conn *Conn, far *net.TCPConn) {
 		must(t, far.SetLinger(0))
 		must(t, far.Close())
-		if conn.ReadLoop(func([]byte) bool { return false }) == nil {
+		if conn.ReadLoop(receiver(func([]byte) {})) == nil {
 			t.Fatal("a reset passed for an orderly end")
 		}
 	})
 }
 
-func TestTryWriteLeavesWhatTheSocketCannotTake(t *testing.T) {
+// sipper pauses after every read, and then takes three bytes.
+type sipper struct{ reads []int }
+
+func (s *sipper) Receive(data []byte) Next { s.reads = append(s.reads, len(data)); return Pause }
+func (*sipper) AwaitRoom() int             { return 3 }
+
+func TestAPausedReaderChoosesHowMuchItGets(t *testing.T) {
 	withEachKind(t, func(t *testing.T, conn *Conn, far *net.TCPConn) {
-		data := bytes.Repeat([]byte("0123456"), 4<<20)
-		n := conn.TryWrite(data)
-		if n == len(data) {
-			t.Fatal("the socket took everything")
-		}
 		go func() {
-			_ = conn.WriteAll(data[n:])
-			_ = conn.CloseWrite()
+			_, _ = far.Write(make([]byte, ReadSize+300))
+			_ = far.CloseWrite()
 		}()
-		got, err := io.ReadAll(Wrap(far))
-		if err != nil || !bytes.Equal(got, data) {
-			t.Fatalf("got %d bytes of %d: %v", len(got), len(data), err)
+		var reader sipper
+		must(t, conn.ReadLoop(&reader))
+		if len(reader.reads) < 100 || slices.Max(reader.reads[1:]) > 3 {
+			t.Fatalf("%d reads, of up to %d bytes", len(reader.reads), slices.Max(reader.reads))
 		}
 	})
+}
+
+func expectFlushLeavesTheRest(t *testing.T, conn *Conn, far io.Reader) {
+	data := bytes.Repeat([]byte("0123456"), 4<<20)
+	q := queueOf(data)
+	if conn.Flush(q) {
+		t.Fatal("the socket took everything")
+	}
+	go func() {
+		_ = conn.WriteQueue(q)
+		_ = conn.CloseWrite()
+	}()
+	got, err := io.ReadAll(far)
+	if err != nil || !bytes.Equal(got, data) {
+		t.Fatalf("got %d bytes of %d: %v", len(got), len(data), err)
+	}
+}
+
+func TestFlushLeavesWhatTheSocketCannotTake(t *testing.T) {
+	withEachKind(t, func(t *testing.T, conn *Conn, far *net.TCPConn) { expectFlushLeavesTheRest(t, conn, far) })
+}
+
+func TestFlushDoesNotWaitUnderTLS(t *testing.T) {
+	files := testenv.Certificates(t)
+	certificate, err := tls.LoadX509KeyPair(files.ServerCert, files.ServerKey)
+	must(t, err)
+	near, far := connect(t)
+	server, shaken := tls.Server(far, &tls.Config{Certificates: []tls.Certificate{certificate}}), make(chan error)
+	go func() { shaken <- server.Handshake() }()
+	secure, err := ClientTLS(t.Context(), near, files.ClientConfig())
+	must(t, errors.Join(err, <-shaken))
+	conn := Wrap(secure)
+	if !conn.Flush(queueOf([]byte("x"))) {
+		t.Fatal("an empty socket did not take one byte")
+	}
+	_, err = server.Read(make([]byte, 1))
+	must(t, err)
+	expectFlushLeavesTheRest(t, conn, server)
 }

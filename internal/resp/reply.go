@@ -14,18 +14,19 @@ const maxLength = 1 << 40
 
 // ReplyScanner frames the replies of one connection. It counts the values still owed, so nesting costs no memory.
 type ReplyScanner struct {
-	pos      int
+	pos      int // of the next line; past the bytes at hand while a string is incomplete
 	searched int
 	owed     int64
+	released bool // the start of the reply is no longer at hand
 }
 
 // Next returns the size of the reply at the start of buf, or 0 if it is incomplete; the next call must then pass the
 // same bytes, extended.
 func (s *ReplyScanner) Next(buf []byte) (int, error) {
-	if s.pos == 0 {
+	if s.atStart() {
 		s.owed = 1
 	}
-	for s.owed > 0 {
+	for s.owed > 0 && s.pos < len(buf) {
 		line := buf[s.pos:]
 		length, size := shortNumber(line)
 		valid := size > 0 && line[size-1] == '\n'
@@ -48,9 +49,7 @@ func (s *ReplyScanner) Next(buf []byte) (int, error) {
 			s.owed--
 		case '$', '=', '!':
 			if valid && length >= 0 {
-				if size += int(length) + 2; size > len(line) {
-					return 0, nil
-				}
+				size += int(length) + 2
 			}
 			s.owed--
 		case '*', '~':
@@ -61,7 +60,7 @@ func (s *ReplyScanner) Next(buf []byte) (int, error) {
 			s.owed += 2 * max(length, 0)
 		case '>':
 			// Redis 6.2 can put a push inside an array, where it does not count as an element.
-			if s.owed += max(length, 0); s.pos == 0 {
+			if s.owed += max(length, 0); s.atStart() {
 				s.owed--
 			}
 		default:
@@ -72,9 +71,22 @@ func (s *ReplyScanner) Next(buf []byte) (int, error) {
 		}
 		s.pos += size
 	}
+	if s.owed > 0 || s.pos > len(buf) {
+		return 0, nil
+	}
 	size := s.pos
-	s.pos = 0
+	s.pos, s.released = 0, false
 	return size, nil
+}
+
+func (s *ReplyScanner) atStart() bool { return s.pos == 0 && !s.released }
+
+// Release returns how many of the bytes of an incomplete reply the scanner is done with. Next must then be passed
+// those that follow them, and returns the size of what is left of the reply.
+func (s *ReplyScanner) Release(buf []byte) int {
+	n := min(s.pos, len(buf))
+	s.pos, s.released = s.pos-n, s.released || n > 0
+	return n
 }
 
 // The functions below take a whole frame, as ReplyScanner found it.

@@ -100,3 +100,25 @@ func FuzzReplyScanner(f *testing.F) {
 		}
 	})
 }
+
+func TestRepliesAreFramedAlikeWhenTheirStartIsReleased(t *testing.T) {
+	input := strings.Join(replies, "")
+	for step := 1; step <= len(input); step++ {
+		var scanner resp.ReplyScanner
+		var frames []string
+		for began, used, arrived := 0, 0, 0; used < len(input); {
+			size, err := scanner.Next([]byte(input[used:arrived]))
+			switch {
+			case err != nil:
+				t.Fatalf("in chunks of %d: %v", step, err)
+			case size == 0:
+				used, arrived = used+scanner.Release([]byte(input[used:arrived])), min(arrived+step, len(input))
+			default:
+				frames, began, used = append(frames, input[began:used+size]), used+size, used+size
+			}
+		}
+		if !slices.Equal(frames, replies) {
+			t.Fatalf("in chunks of %d: got %q", step, frames)
+		}
+	}
+}

@@ -102,10 +102,11 @@ func (e ProtocolError) Error() string { return "Protocol error: " + string(e) }
 
 // RequestParser frames the requests of one connection.
 type RequestParser struct {
-	pos       int // bytes of the current frame already framed
+	pos       int // bytes of the current frame already framed; past those at hand while an argument is incomplete
 	searched  int // bytes of the current line known to hold no terminator
 	remaining int // arguments still to come
 	irregular bool
+	released  bool // the start of the request is no longer at hand
 	args      []Span
 	inline    Request
 }
@@ -120,15 +121,15 @@ func (p *RequestParser) Next(buf []byte, limits *Limits, req *Request) (int, err
 	if len(buf) == 0 {
 		return 0, nil
 	}
-	if buf[0] != '*' {
-		return p.nextInline(buf, req)
-	}
-	if p.pos == 0 {
+	if p.pos == 0 && !p.released {
+		if buf[0] != '*' {
+			return p.nextInline(buf, req)
+		}
 		if complete, err := p.begin(buf, limits); !complete {
 			return 0, err
 		}
 	}
-	for ; p.remaining > 0; p.remaining-- {
+	for ; p.remaining > 0 && p.pos < len(buf); p.remaining-- {
 		size, start, valid := p.header(buf)
 		switch {
 		case start == 0 && len(buf)-p.pos > maxLine:
@@ -141,6 +142,9 @@ func (p *RequestParser) Next(buf []byte, limits *Limits, req *Request) (int, err
 			return 0, ProtocolError("invalid bulk length")
 		case limits.Unauthenticated && size > UnauthenticatedBulk:
 			return 0, ProtocolError("unauthenticated bulk length")
+		case p.released:
+			p.pos = start + int(size) + 2
+			continue
 		case size > int64(len(buf)-start-2):
 			return 0, nil
 		}
@@ -151,13 +155,34 @@ func (p *RequestParser) Next(buf []byte, limits *Limits, req *Request) (int, err
 		p.args = append(p.args, Span{uint32(start), uint32(end)})
 		p.pos = end + 2
 	}
+	if p.remaining > 0 || p.pos > len(buf) {
+		return 0, nil
+	}
 	size := p.pos
-	p.pos = 0
+	p.pos, p.released = 0, false
 	req.Raw, req.Args, req.Irregular = buf[:size], p.args, p.irregular
 	if cap(p.args) > keptArguments {
 		p.args = nil
 	}
 	return size, nil
+}
+
+// Head gives req the complete arguments of the incomplete request in buf, and returns how many it has in all.
+func (p *RequestParser) Head(buf []byte, req *Request) (arguments int) {
+	if p.pos == 0 {
+		*req = Request{}
+		return 0
+	}
+	req.Raw, req.Args, req.Irregular = buf[:p.pos], p.args, p.irregular
+	return len(p.args) + p.remaining
+}
+
+// Release returns how many of the bytes of an incomplete request the parser is done with. Next must then be passed
+// those that follow them. It returns the size of what is left of the request, and no arguments.
+func (p *RequestParser) Release(buf []byte) int {
+	n := min(p.pos, len(buf))
+	p.pos, p.released, p.args = p.pos-n, true, nil
+	return n
 }
 
 func (p *RequestParser) begin(buf []byte, limits *Limits) (complete bool, err error) {

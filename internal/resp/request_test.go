@@ -148,3 +148,24 @@ func FuzzParseInt(f *testing.F) {
 		}
 	})
 }
+
+func TestARequestEndsInTheSamePlaceWhenItsStartIsReleased(t *testing.T) {
+	first := resp.Command("MSET", "a", "*1\r\n$1\r\n", "", strings.Repeat("v", 40))
+	input := append(slices.Clone(first), resp.Command("GET", "next")...)
+	for step := 1; step < len(first); step++ {
+		var parser resp.RequestParser
+		var req resp.Request
+		used, arrived := 0, len("*5\r\n$4\r\nMSET\r\n$1\r\na\r\n$")
+		_, _ = parser.Next(input[:arrived], &resp.DefaultLimits, &req)
+		if arguments := parser.Head(input[:arrived], &req); arguments != 5 || req.Len() != 2 || string(req.Arg(1)) != "a" {
+			t.Fatalf("the head has %d of %d arguments", req.Len(), arguments)
+		}
+		for size := 0; size == 0; used += size {
+			used, arrived = used+parser.Release(input[used:arrived]), min(arrived+step, len(input))
+			size, _ = parser.Next(input[used:arrived], &resp.DefaultLimits, &req)
+		}
+		if _, err := parser.Next(input[used:], &resp.DefaultLimits, &req); err != nil || used != len(first) || string(req.Arg(1)) != "next" {
+			t.Fatalf("in chunks of %d it ends at %d of %d: %v", step, used, len(first), err)
+		}
+	}
+}

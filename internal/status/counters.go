@@ -51,3 +51,22 @@ func (t *Timer) AddTo(h *Histogram) {
 	}
 	h.Sum += time.Duration(t.sum.Load())
 }
+
+// Counter counts from many goroutines.
+type Counter struct {
+	stripes [Stripes]struct {
+		count atomic.Uint64
+		_     [56]byte // the rest of a cache line
+	}
+}
+
+// Add counts n. Any number that differs between busy callers will do as the stripe.
+func (c *Counter) Add(stripe, n uint64) { c.stripes[stripe%Stripes].count.Add(n) }
+
+// Total sums the stripes.
+func (c *Counter) Total() (total uint64) {
+	for i := range c.stripes {
+		total += c.stripes[i].count.Load()
+	}
+	return total
+}

@@ -18,6 +18,9 @@ const (
 	LeaseBackedOff
 	LeaseOwnLock
 	LeaseOverflow
+	LeasePoolRanOut
+	LeaseTryAgain
+	Vetoed
 	FleetWon
 	FleetLost
 	FleetRefused
@@ -36,15 +39,23 @@ const (
 	GateFiltered
 	GateProbed
 	GateAbsent
+	GateSpared
 	PlaceholderCapped
+	PlaceholderIgnored
 	BudgetRefused
+	BudgetSpared
 	OutageServed
+	OutageMissed
+	OutageKept
+	OutageAnswered
+	OutageHeld
 	OutageFallback
 	OutageFailed
 	DeleteQueued
 	DeleteRepeated
 	DeleteSuspect
 	DeleteDropped
+	DeleteOwed
 	OutcomeCount
 )
 
@@ -64,12 +75,15 @@ var Outcomes = [OutcomeCount]OutcomeInfo{
 	LeaseSecondReader:  {"lease", "second_reader", false, "One more reader was let through half-way."},
 	LeaseParked:        {"lease", "parked", false, "A reader waited for another's refill."},
 	LeaseRefilled:      {"lease", "refilled", true, "A parked reader got the refill."},
-	LeaseTimedOut:      {"lease", "timed_out", false, "A parked reader got nil at the deadline."},
-	LeaseSettled:       {"lease", "settled", false, "A parked read of an undeclared key got nil because its connection went on."},
+	LeaseTimedOut:      {"lease", "timed_out", false, "A parked reader got nil, as the refill did not come in time."},
+	LeaseSettled:       {"lease", "settled", false, "A parked read got nil because of a later command on its connection."},
 	LeaseAbandoned:     {"lease", "abandoned", false, "A parked reader disconnected."},
 	LeaseBackedOff:     {"lease", "backed_off", false, "A reader was not parked because waiting has not paid."},
 	LeaseOwnLock:       {"lease", "own_lock", false, "Parking ended because the application took its own lock."},
 	LeaseOverflow:      {"lease", "overflow", false, "A reader was not parked because too many are."},
+	LeasePoolRanOut:    {"lease", "pool_ran_out", false, "Waiters were let go because their application had no connection left for the refill."},
+	LeaseTryAgain:      {"lease", "try_again", true, "A reader got TRYAGAIN while another refilled."},
+	Vetoed:             {"veto", "state", false, "A declared key was left alone, because it is state."},
 	FleetWon:           {"fleet", "won", false, "This proxy got the shared lease."},
 	FleetLost:          {"fleet", "lost", false, "Another proxy holds the shared lease."},
 	FleetRefused:       {"fleet", "refused", false, "Redis refused the lease write, so the lease was local."},
@@ -78,23 +92,31 @@ var Outcomes = [OutcomeCount]OutcomeInfo{
 	RefreshBridged:     {"early_refresh", "bridged", true, "A reader got the value while an early refill ran."},
 	ServedStale:        {"stale", "served_stale", true, "A reader got the last value while another refilled."},
 	ReplicaHit:         {"replica", "hit", false, "A read was answered from a copy."},
-	ReplicaFetched:     {"replica", "fetched", false, "A copy was fetched."},
+	ReplicaFetched:     {"replica", "fetched", false, "A reply was kept as a copy."},
 	ReplicaInvalidated: {"replica", "invalidated", false, "A write dropped a key's copies."},
-	ReplicaFenced:      {"replica", "fenced", false, "A script's or unknown write's reply waited for its invalidations."},
+	ReplicaFenced:      {"replica", "fenced", false, "A read waited for the invalidations of a script or an unknown write."},
 	SharedRead:         {"shared_read", "shared", false, "A read was answered by another's backend command."},
 	Unlinked:           {"unlink", "unlinked", false, "A DEL was sent as UNLINK."},
 	DelKept:            {"unlink", "kept", false, "A DEL stayed a DEL."},
-	GateInvalid:        {"gate", "invalid", true, "A key that fails valid got the placeholder."},
-	GateFiltered:       {"gate", "filtered", true, "A key that is not in the Bloom filter got the placeholder."},
+	GateInvalid:        {"gate", "invalid", false, "A key that fails valid got the placeholder."},
+	GateFiltered:       {"gate", "filtered", false, "A key that is not in the Bloom filter got the placeholder."},
 	GateProbed:         {"gate", "probed", false, "A key that is not in the Bloom filter passed anyway."},
-	GateAbsent:         {"gate", "absent", true, "A key remembered as absent got the placeholder."},
+	GateAbsent:         {"gate", "absent", false, "A key remembered as absent got the placeholder."},
+	GateSpared:         {"gate", "spared", true, "A placeholder was not followed by a refill."},
+	PlaceholderIgnored: {"gate", "ignored", false, "The application loaded a key though it got the placeholder or the fallback."},
+	BudgetSpared:       {"budget", "spared", true, "A fallback was not followed by a refill."},
+	OutageMissed:       {"outage", "missed", false, "A read got a miss while Redis was down."},
+	OutageKept:         {"outage", "kept", false, "A refill was kept as a copy while Redis was down."},
+	OutageAnswered:     {"outage", "answered", false, "Seawall answered a handshake while Redis was down."},
+	OutageHeld:         {"outage", "held", false, "A command waited for Redis to come back."},
+	DeleteOwed:         {"outage", "delete_owed", false, "A delete that failed was queued for Redis's return."},
 	PlaceholderCapped:  {"gate", "placeholder_capped", false, "The application's own placeholder had its TTL capped."},
-	BudgetRefused:      {"budget", "refused", true, "A miss over loads_per_second got the fallback."},
+	BudgetRefused:      {"budget", "refused", false, "A miss over loads_per_second got the fallback."},
 	OutageServed:       {"outage", "served", true, "A copy was served while Redis was down."},
-	OutageFallback:     {"outage", "fallback", true, "A read got the fallback while Redis was down."},
+	OutageFallback:     {"outage", "fallback", false, "A read got the fallback while Redis was down."},
 	OutageFailed:       {"outage", "failed", false, "A command got an error because Redis was down."},
 	DeleteQueued:       {"delete_again", "queued", false, "A second delete was queued."},
 	DeleteRepeated:     {"delete_again", "repeated", false, "A queued delete was carried out."},
 	DeleteSuspect:      {"delete_again", "suspect", false, "A refill whose miss came before a delete was queued for removal."},
-	DeleteDropped:      {"delete_again", "dropped", false, "A second delete was given up: the queue was full, or Redis refused it."},
+	DeleteDropped:      {"delete_again", "dropped", false, "A delete was given up: the queue was full, or Redis refused it."},
 }

@@ -20,8 +20,8 @@ type Source interface {
 type Totals struct {
 	Shadow       bool
 	Commands     map[string]uint64 // by lower-case name from the command table, or "unknown"
-	Hits, Misses uint64            // keys read by GET and MGET
-	Loads        uint64            // nils handed out by GET and MGET; in shadow mode, every miss
+	Hits, Misses uint64            // keys and fields read by commands that can miss
+	Loads        uint64            // database queries, as the misses and refills show them
 	Errors       uint64            // error replies, Redis's and Seawall's
 	BytesIn      uint64
 	BytesOut     uint64
@@ -34,7 +34,8 @@ type Totals struct {
 
 	Clients, SharedLinks, PrivateLinks int
 	Parked, PendingDeletes, Copies     int
-	ReplicaBytes, BufferedBytes        int64
+	ReplicaBytes, ReplicaLimit         int64
+	BufferedBytes                      int64
 }
 
 // Histogram counts durations. Counts[i] holds those up to Bounds[i] and above the bound before; the last, the rest.
@@ -140,6 +141,8 @@ type Family struct {
 	Verdict          string        // "cache", "state" or "unknown"
 	Kind             string        // for state: "lock", "login", "token", "throttle", "counter" or "polled"
 	Evidence         []string      // short sentences
+	Vetoed           bool          // a rule covers it, and it is left alone as state
+	Framework        string        // the preset whose framework wrote its values, if that shows
 	Protected        bool          // its misses are parked now
 	Why              string        // why, or why not
 	Placeholder      []byte        // what the application visibly writes for "no such row"
@@ -169,6 +172,7 @@ type Explanation struct {
 	DB       int
 	Rule     *Rule // nil if none matches
 	Declared bool
+	Veto     string // why it is left alone as state, though a rule covers it
 	Shape    string
 	Family   *Family  // nil until traffic shows one
 	Actions  []string // what is done to the key and why, a sentence each

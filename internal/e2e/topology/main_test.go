@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"seawall/internal/backend"
+	"seawall/internal/backend/topology"
 	"seawall/internal/e2e"
 	"seawall/internal/testenv"
 )
@@ -110,7 +110,7 @@ type migration struct {
 }
 
 func beginMigration(t testing.TB, cluster *testenv.RedisCluster, key string) *migration {
-	m := &migration{t: t, cluster: cluster, slot: backend.Slot([]byte(key)), from: cluster.Owner(key)}
+	m := &migration{t: t, cluster: cluster, slot: topology.Slot([]byte(key)), from: cluster.Owner(key)}
 	m.to = cluster.Primaries[(slices.Index(cluster.Primaries, m.from)+1)%len(cluster.Primaries)]
 	m.setSlot(m.to, "IMPORTING", m.from)
 	m.setSlot(m.from, "MIGRATING", m.to)

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"seawall/internal/backend"
+	"seawall/internal/backend/topology"
 	"seawall/internal/testenv"
 )
 
@@ -120,7 +120,7 @@ func TestScriptCannotForgeARedirection(t *testing.T) {
 	wall := start(t, cluster.Nodes[0].URL())
 	conn, connections := wall.Dial(), outsider.Info("stats", "total_connections_received")
 	for i, forged := range []string{
-		fmt.Sprintf("MOVED %d %s", backend.Slot([]byte("{f}runs")), outsider.Addr),
+		fmt.Sprintf("MOVED %d %s", topology.Slot([]byte("{f}runs")), outsider.Addr),
 		"ASK 1 " + outsider.Addr,
 		"TRYAGAIN Multiple keys request during rehashing of slot",
 	} {

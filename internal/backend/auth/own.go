@@ -1,0 +1,87 @@
+package auth
+
+import (
+	"context"
+	"errors"
+
+	"seawall/internal/backend/breaker"
+	"seawall/internal/backend/link"
+	"seawall/internal/resp"
+)
+
+// OwnLogin is what came of signing in with the backend URL's credentials.
+type OwnLogin struct {
+	Credentials   Credentials // in the form that Redis accepted
+	NeedsPassword bool        // a client without credentials is refused
+	Problem       string      // Redis's refusal of the credentials, or of their absence
+}
+
+// Open connects for Seawall's own work. Credentials that Redis refuses are no error: clients bring their own.
+func Open(ctx context.Context, d *link.Dialer, addr string) (*link.Wire, OwnLogin, error) {
+	w, err := d.Dial(ctx, addr)
+	if err != nil {
+		return nil, OwnLogin{}, err
+	}
+	login, err := signIn(ctx, d, w)
+	if err != nil {
+		_ = w.Close()
+		return nil, OwnLogin{}, err
+	}
+	if login.Credentials.Own = true; hasCertificate(d) && !login.NeedsPassword { // the certificate may have been one
+		reply, err := PingAsStranger(ctx, d, addr)
+		login.NeedsPassword = err != nil || resp.IsError(reply)
+	}
+	return w, login, nil
+}
+
+func signIn(ctx context.Context, d *link.Dialer, w *link.Wire) (login OwnLogin, _ error) {
+	reply, err := link.First(w.Exchange(ctx, ping))
+	if err != nil {
+		return login, err
+	}
+	if err := Unready(reply); err != nil {
+		return login, err
+	}
+	if login.NeedsPassword = resp.HasPrefix(reply, "-NOAUTH"); login.NeedsPassword {
+		login.Problem = "Redis needs a password, and the backend URL has none"
+	}
+	for i, form := range forms(d.Settings.Username, string(d.Settings.Password)) {
+		replies, err := w.Exchange(ctx, []byte(form.Command), ping)
+		if err != nil {
+			return login, err
+		}
+		if err := Unready(replies[1]); err != nil { // NOAUTH hid it
+			return login, err
+		}
+		if !resp.IsError(replies[0]) {
+			login.Credentials, login.Problem = form, ""
+			break
+		}
+		if i == 0 {
+			login.Problem = resp.WithoutArguments(errors.New(string(resp.Text(replies[0])))).Error()
+		}
+	}
+	return login, nil
+}
+
+// forms lists the ways to send the credentials. Huawei DCS takes an account as one argument.
+func forms(user, password string) (all []Credentials) {
+	if user != "" {
+		all = append(all, FromArguments(user, password), FromArguments(user+":"+password))
+	}
+	if password != "" && (user == "" || user == "default") {
+		all = append(all, FromArguments(password))
+	}
+	return all
+}
+
+// Unready returns why a server takes no commands now, if the reply says so.
+func Unready(reply []byte) error {
+	switch {
+	case resp.HasPrefix(reply, "-LOADING"):
+		return breaker.ErrLoading
+	case link.IsPassing(reply) || resp.HasPrefix(reply, "-DENIED"):
+		return &link.Refusal{Reply: reply}
+	}
+	return nil
+}

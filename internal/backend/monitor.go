@@ -1,0 +1,276 @@
+package backend
+
+// Seawall keeps one connection of its own to each node. The monitor opens it, probes the node, and asks a question
+// twice a second. The answers show that the node is alive, and that nothing has happened which tracking does not
+// report: Redis counts the calls of each command, so a SWAPDB or a change of ACLs shows there, from a script too.
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"time"
+
+	"seawall/conf"
+	"seawall/internal/backend/breaker"
+	"seawall/internal/backend/link"
+	"seawall/internal/clock"
+	"seawall/internal/netio"
+	"seawall/internal/resp"
+)
+
+const (
+	redialInterval = 50 * time.Millisecond
+	// heartbeat leaves half of tracking.Bound for the answer, or for finding that none will come.
+	heartbeat = 500 * time.Millisecond
+	// pressureEvery is how often the node's memory is looked at.
+	pressureEvery = 900 * time.Millisecond
+)
+
+var (
+	infoCalls   = resp.Command("INFO", "commandstats")
+	infoMemory  = resp.Command("INFO", "memory")
+	infoStats   = resp.Command("INFO", "stats")
+	infoClients = resp.Command("INFO", "clients")
+	slotsQuery  = resp.Command("CLUSTER", "SLOTS")
+)
+
+// monitor belongs to its own goroutine.
+type monitor struct {
+	node       *Node
+	last       *unreported // nil until the connection's first check
+	pressureAt clock.Time
+}
+
+func (m *monitor) run() {
+	n := m.node
+	for attempt := link.Patience(1); n.ctx.Err() == nil; attempt = min(attempt+1, link.Slow) {
+		pause := redialInterval
+		var hurry <-chan struct{}
+		feed, err := m.connect()
+		var refusal *link.Refusal
+		var dialError *net.OpError
+		switch {
+		case err == nil:
+			m.settle()
+			m.keepAlive(feed)
+			pause -= clock.Now().Sub(feed.link.born)
+		case errors.As(err, &refusal) && link.IsPassing(refusal.Reply): // busy or full, but alive
+			n.renewEpoch()
+			n.restore()
+			pause, hurry = 5*redialInterval, n.check
+			drain(n.check)
+		case errors.Is(err, breaker.ErrSilent) && !errors.As(err, &dialError) && (n.Capabilities().Probed || attempt < link.Slow):
+			continue // it may only be busy: the watcher decides or, before there are clients, the number of attempts
+		default:
+			n.trip(err)
+		}
+		m.settle()
+		select {
+		case <-n.ctx.Done():
+		case <-hurry:
+		case <-time.After(pause):
+		}
+	}
+}
+
+func drain(signal <-chan struct{}) {
+	select {
+	case <-signal:
+	default:
+	}
+}
+
+// settle lets clients in. On a cluster that is left to the node through which it was found.
+func (m *monitor) settle() {
+	if p := m.node.pool; !p.Routes().Sharded() || m.node.Addr == p.dialer.Settings.Addrs[0] {
+		p.settle()
+	}
+}
+
+// ask starts the clock on a question to the node.
+func (m *monitor) ask() (context.Context, context.CancelFunc) {
+	m.node.breaker.Ask()
+	return context.WithTimeoutCause(m.node.ctx, m.node.pool.dialer.Settings.Timeout, breaker.ErrSilent)
+}
+
+func (m *monitor) connect() (*Feed, error) {
+	n, p := m.node, m.node.pool
+	ctx, cancel := m.ask()
+	defer cancel()
+	began := clock.Now()
+	w, found, err := probe(ctx, &p.dialer, n.Addr, func() {
+		if n.Outage() != nil { // clients need not wait for the rest of the probe
+			n.renewEpoch()
+			n.restore()
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	feed := &Feed{link: n.links.prepare(spareKey{use: forSeawall}, nil), Tracks: found.Tracking}
+	feed.link.SetOwner(invalidations{n})
+	if err := n.links.start(feed.link, func(context.Context) (*netio.Conn, error) { return w.Conn, nil }); err != nil {
+		_ = w.Close()
+		return nil, err
+	}
+	before := n.facts.Swap(found)
+	if before.Probed && !before.sameServer(found) {
+		n.links.failBefore(began, errMoved)
+	}
+	n.locked.needed.Store(found.NeedsPassword)
+	n.pressure.Store(found.pressure)
+	n.renewEpoch()
+	m.last = nil
+	m.check(feed) // so that the first client finds an epoch that is valid
+	n.feed.Store(feed)
+	if found.Cluster {
+		m.discoverCluster()
+	}
+	if before.Capabilities != found.Capabilities {
+		p.Events.Probed(n)
+	}
+	if n.restore(); !before.Probed {
+		close(n.known)
+	}
+	return feed, nil
+}
+
+// discoverCluster reads the slots from a node that turned out to be a member, before any client is routed.
+func (m *monitor) discoverCluster() {
+	n, p := m.node, m.node.pool
+	if p.Routes().Sharded() {
+		return
+	}
+	p.topology.FoundMember(n.ctx, n.Addr)
+	ctx, cancel := context.WithTimeout(n.ctx, p.dialer.Settings.Timeout/2)
+	defer cancel()
+	for _, member := range p.Routes().Nodes {
+		if member != n {
+			member.awaitProbe(ctx)
+		}
+	}
+}
+
+func (m *monitor) keepAlive(feed *Feed) {
+	n := m.node
+	defer func() {
+		feed.link.Close()
+		n.feed.Store(nil)
+		n.Epoch().End()
+		n.beginLife()
+	}()
+	ticker := time.NewTicker(heartbeat)
+	defer ticker.Stop()
+	for alive := true; alive; alive = m.check(feed) {
+		select {
+		case <-feed.link.Done():
+			return
+		case <-n.check:
+		case <-ticker.C:
+		}
+	}
+}
+
+// question is a request, and what to do with its reply.
+type question struct {
+	request []byte
+	read    func(reply []byte)
+}
+
+// check returns false if the connection is of no more use.
+func (m *monitor) check(feed *Feed) bool {
+	n, askedAt, epoch := m.node, clock.Now(), m.node.Epoch()
+	var found unreported
+	questions := m.questions(&found, askedAt)
+	requests := make([][]byte, len(questions))
+	for i, q := range questions {
+		requests[i] = q.request
+	}
+	ctx, cancel := m.ask()
+	defer cancel()
+	replies, err := feed.link.Do(ctx, link.Quick, requests...)
+	if err != nil {
+		feed.link.Close()
+		return false
+	}
+	if n.breaker.Answered(); resp.HasPrefix(replies[0], "-LOADING") {
+		n.trip(breaker.ErrLoading)
+		return false
+	}
+	for i, q := range questions {
+		q.read(replies[i])
+	}
+	if epoch.Checked && !found.read {
+		return true
+	}
+	if m.changed(&found) {
+		epoch = n.Epoch()
+	}
+	n.epochMu.Lock()
+	defer n.epochMu.Unlock()
+	if epoch == n.Epoch() {
+		epoch.Prove(askedAt)
+		epoch.Fenced(askedAt)
+	}
+	if feed.link.Dead() { // its end may have come just before the proof
+		epoch.End()
+	}
+	return true
+}
+
+func (m *monitor) questions(found *unreported, now clock.Time) []question {
+	n := m.node
+	facts, questions := n.facts.Load(), []question{{ping, func([]byte) {}}}
+	if facts.showsCalls && keepsCopies(n.pool.config.Load()) {
+		questions = append(questions, question{infoCalls, found.readCalls})
+		if facts.Cluster {
+			questions = append(questions, question{slotsQuery, func(reply []byte) { found.slots = ownSlots(reply, n.Addr) }})
+		}
+	}
+	if facts.Info && now.Sub(m.pressureAt) >= pressureEvery {
+		var memory []byte
+		m.pressureAt = now
+		questions = append(questions, question{infoMemory, func(reply []byte) { memory = reply }})
+		questions = append(questions, question{infoStats, func(stats []byte) {
+			if !resp.IsError(memory) {
+				n.pressure.Store(readPressure(infoFields(memory, stats), facts))
+			}
+		}})
+	}
+	if facts.Info && !facts.VendorProxy && n.inDoubt.Load() {
+		questions = append(questions, question{infoClients, func(reply []byte) {
+			if infoFields(reply)["blocked_clients"] == "0" {
+				n.unblockedAt.Store(clock.Now())
+			}
+		}})
+	}
+	return questions
+}
+
+func keepsCopies(cfg *conf.Config) bool {
+	return cfg.Defences.Replica && !cfg.Shadow && slices.ContainsFunc(cfg.Rules, func(r conf.Rule) bool { return r.Cache })
+}
+
+// changed acts on what has happened since the last check, and reports whether that ended the epoch.
+func (m *monitor) changed(found *unreported) bool {
+	n, last := m.node, m.last
+	if m.last = found; last == nil || !last.read || !found.read {
+		return false
+	}
+	reset := found.infoCalls < last.infoCalls // CONFIG RESETSTAT can hide anything
+	if reset || found.swaps != last.swaps {
+		n.pool.Events.Flushed()
+	}
+	if found.rights != last.rights {
+		n.pool.RightsChanged()
+	}
+	if found.roles != last.roles || found.slots != last.slots {
+		n.relocate()
+	}
+	if !reset && found.events == last.events {
+		return false
+	}
+	n.renewEpoch()
+	return true
+}

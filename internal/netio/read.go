@@ -1,0 +1,119 @@
+package netio
+
+import (
+	"errors"
+	"io"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+)
+
+// ReadSize is the most that one read brings.
+const ReadSize = 64 << 10
+
+var readBuffers = sync.Pool{New: func() any { return new([ReadSize]byte) }}
+
+// Reader takes a connection's input.
+type Reader interface {
+	// Receive gets bytes that it must not keep.
+	Receive(data []byte) Next
+	// AwaitRoom follows a Pause. It blocks for as long as the other end should be held back, and returns the most that
+	// the next read may bring.
+	AwaitRoom() int
+}
+
+// Next is how a read loop goes on.
+type Next uint8
+
+// Go reads until the socket says that it is empty: two system calls for each request. A short read says the same,
+// so the loop can wait at once. That misses only an end of input that arrived with the data, until recheckAfter.
+const (
+	Wait  Next = iota // for more input
+	Watch             // read again first, as an end of input must be noticed at once
+	Pause             // call AwaitRoom
+)
+
+const recheckAfter = 200 * time.Millisecond
+
+var never time.Time
+
+// Interrupt ends ReadLoop. Unlike Close, it does not wait for the loop's reader to return.
+func (c *Conn) Interrupt() {
+	c.interrupted.Store(true)
+	_ = c.SetReadDeadline(time.Unix(1, 0))
+}
+
+// ReadLoop gives the reader all input, until that ends or Interrupt is called.
+func (c *Conn) ReadLoop(reader Reader) error {
+	if c.raw == nil {
+		return c.plainReadLoop(reader)
+	}
+	loop := rawLoop{conn: c, reader: reader, size: ReadSize}
+	for readable := loop.readable; !c.interrupted.Load(); {
+		switch err := c.raw.Read(readable); {
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			loop.deadlineSet = false
+			_ = c.SetReadDeadline(never)
+		case err == nil && loop.paused:
+			loop.paused, loop.size = false, reader.AwaitRoom()
+		default:
+			return errors.Join(err, loop.err)
+		}
+	}
+	return nil
+}
+
+type rawLoop struct {
+	conn                *Conn
+	reader              Reader
+	size                int
+	paused, deadlineSet bool
+	err                 error
+}
+
+// readable returns false to wait for more input.
+func (l *rawLoop) readable(fd uintptr) bool {
+	buffer := readBuffers.Get().(*[ReadSize]byte)
+	defer readBuffers.Put(buffer)
+	for !l.conn.interrupted.Load() {
+		space := buffer[:l.size]
+		n, err := readFD(fd, space)
+		if wouldBlock(err) {
+			return false
+		}
+		if l.err, l.size = err, ReadSize; err != nil || n == 0 {
+			return true
+		}
+		switch next := l.reader.Receive(space[:n]); {
+		case next == Pause:
+			l.paused = true
+			return true
+		case next == Wait && n < len(space):
+			if !l.deadlineSet {
+				l.deadlineSet = true
+				_ = l.conn.SetReadDeadline(time.Now().Add(recheckAfter))
+			}
+			return l.conn.interrupted.Load()
+		case n == len(space): // while this goroutine keeps its thread, no other may be looking at the network
+			runtime.Gosched()
+		}
+	}
+	return true
+}
+
+func (c *Conn) plainReadLoop(reader Reader) error {
+	buffer := make([]byte, 16<<10) // one TLS record
+	for size := len(buffer); ; {
+		n, err := c.Read(buffer[:size])
+		if size = len(buffer); n > 0 && reader.Receive(buffer[:n]) == Pause {
+			size = min(size, reader.AwaitRoom())
+		}
+		if errors.Is(err, io.EOF) || c.interrupted.Load() {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,161 @@
+package family
+
+// A cooldown, a login and a cache fill send the same commands, so no evidence ever makes a key cache: a person
+// declares it. Evidence can only veto a declaration that is wider than it was meant to be.
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+	"sync/atomic"
+	"time"
+)
+
+// Evidence counts a family's writes by what they suggest.
+type Evidence struct {
+	name *stateName // what its name suggests, or nil
+
+	writes                    atomic.Uint64
+	locks, counts, writeBacks atomic.Uint64
+	ttl                       atomic.Int64
+	OwnLocks                  atomic.Uint64 // misses for which the application took a lock of its own
+	Refusals, ignored         atomic.Uint64 // placeholders and fallbacks, and those after which it loaded anyway
+	vetoed, warned            atomic.Bool
+
+	nullValue atomic.Pointer[[]byte]
+	nullKeys  atomic.Uint64 // times that it was written to another key than the last
+	nullHash  atomic.Uint64
+}
+
+// Sign is what a write suggests.
+type Sign uint8
+
+// The signs.
+const (
+	NoSign    Sign = iota
+	Counted        // it is an increment
+	Locked         // it takes the key with NX, and answers no miss
+	WroteBack      // it renews or rewrites a value that was just read
+)
+
+// SawWrite takes a write that stands for so many.
+func (ev *Evidence) SawWrite(sign Sign, weight uint64) {
+	ev.writes.Add(weight)
+	switch sign {
+	case Counted:
+		ev.counts.Add(weight)
+	case Locked:
+		ev.locks.Add(weight)
+	case WroteBack:
+		ev.writeBacks.Add(weight)
+	}
+}
+
+// SawRefill takes the value, which is nil for a collection, and the TTL of a write that answers a miss.
+func (ev *Evidence) SawRefill(hash uint64, value []byte, ttl time.Duration) {
+	switch {
+	case value != nil && looksNull(value):
+		if seen := ev.nullValue.Load(); seen == nil || !bytes.Equal(*seen, value) {
+			ev.nullValue.Store(new(append([]byte{}, value...)))
+			ev.nullKeys.Store(0)
+		}
+		if ev.nullHash.Swap(hash) != hash {
+			ev.nullKeys.Add(1)
+		}
+	case ttl > 0:
+		ev.ttl.Store(int64(ttl))
+	}
+}
+
+// TTL returns that of the latest refill that had one.
+func (ev *Evidence) TTL() time.Duration { return time.Duration(ev.ttl.Load()) }
+
+// FirstVeto is true the first time that it is called.
+func (ev *Evidence) FirstVeto() bool { return !ev.vetoed.Load() && !ev.vetoed.Swap(true) }
+
+// IgnoredRefusal takes a refill after a placeholder or a fallback. It is true when IgnoresRefusals first is.
+func (ev *Evidence) IgnoredRefusal() bool {
+	ev.ignored.Add(1)
+	return ev.IgnoresRefusals() && !ev.warned.Swap(true)
+}
+
+// IgnoresRefusals reports whether the application takes the placeholder or the fallback for a miss.
+func (ev *Evidence) IgnoresRefusals() bool {
+	ignored := ev.ignored.Load()
+	return ignored >= 2*enoughEvidence && 4*ignored >= ev.Refusals.Load()
+}
+
+// nullWords are the only values that Seawall will ever show, so a real one cannot be taken for a placeholder.
+var nullWords = [...]string{"", "{}", "[]", "null", "nil", "none", "n;", "-1", "*", "empty", "notfound", "not_found", "missing"}
+
+func looksNull(value []byte) bool {
+	if len(value) > 128 {
+		return false
+	}
+	word := bytes.Trim(value, `"_<>$@#`)
+	for _, null := range nullWords {
+		if len(word) == len(null) && bytes.EqualFold(word, []byte(null)) {
+			return true
+		}
+	}
+	return len(value) < 80 && bytes.Contains(value, []byte("org.springframework.cache.support.NullValue"))
+}
+
+// stateName is a word in a key's name that speaks of state.
+type stateName struct {
+	kind, noun string
+	pattern    *regexp.Regexp
+}
+
+var stateNames = []*stateName{
+	{"lock", "a lock", regexp.MustCompile(`(?i)(^|[^a-z])(locks?|mutex|redlock|leader|semaphore)($|[^a-z])|锁`)},
+	{"throttle", "a throttle", regexp.MustCompile(`(?i)throttl|rate.?limit|limiter|cooldown|attempts|rack.*attack|(^|[^a-z])(bann?(ed)?|quota)($|[^a-z])|^limit[^a-z]|限流`)},
+	{"login", "a login", regexp.MustCompile(`(?i)session|login|(^|[^a-z])(sess|auth|sso)($|[^a-z])|会话|登录`)},
+	{"token", "a token", regexp.MustCompile(`(?i)token|captcha|nonce|csrf|idempot|(^|[^a-z])(otp|jwt|verify|sms)($|[^a-z])|验证码`)},
+	{"polled", "a result that is polled for", regexp.MustCompile(`(?i)celery-task-meta`)},
+}
+
+// suggestedBy returns what a shape's words suggest, unless the rule's own glob has them.
+func suggestedBy(shape, rule string) *stateName {
+	for _, name := range stateNames {
+		if name.pattern.MatchString(shape) && !name.pattern.MatchString(rule) {
+			return name
+		}
+	}
+	return nil
+}
+
+// enoughEvidence is the number of commands below which nothing is concluded.
+const enoughEvidence = 4
+
+// behaviour returns the kind of state that the family's traffic shows, or nothing.
+func (f *Family) behaviour() string {
+	switch locks, counts, writeBacks := f.locks.Load(), f.counts.Load(), f.writeBacks.Load(); {
+	case locks >= enoughEvidence && locks > f.Refills.Load() && locks > f.Hits.Load():
+		return "lock"
+	case counts >= enoughEvidence && 2*counts > f.writes.Load():
+		return "counter"
+	case writeBacks >= enoughEvidence && 2*writeBacks >= f.Hits.Load():
+		return "login"
+	}
+	return ""
+}
+
+// IsState reports whether the family's keys are locks, logins, throttles or counters.
+func (f *Family) IsState() bool { return f.name != nil || f.behaviour() != "" }
+
+// StateEvidence says why IsState holds, and of what kind.
+func (f *Family) StateEvidence() (kind string, evidence []string) {
+	switch kind = f.behaviour(); kind {
+	case "lock":
+		evidence = append(evidence, fmt.Sprintf("%d NX writes answered no miss", f.locks.Load()))
+	case "counter":
+		evidence = append(evidence, fmt.Sprintf("%d of its writes are increments", f.counts.Load()))
+	case "login":
+		evidence = append(evidence, "its values are written back or renewed about as often as they are read")
+	}
+	if f.name != nil {
+		return f.name.kind, append([]string{"its name suggests " + f.name.noun}, evidence...)
+	}
+	return kind, evidence
+}

@@ -1,0 +1,103 @@
+package family
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"seawall/internal/clock"
+	"seawall/internal/status"
+	"seawall/policy/preset"
+)
+
+// poolMemory is how long a family is said to be unprotected after its application's pool ran out.
+const poolMemory = 10 * time.Minute
+
+// Status describes the family. wait is the longest that its readers may be parked.
+func (f *Family) Status(wait time.Duration, now clock.Time) status.Family {
+	s := status.Family{
+		Shape: f.Shape, Rule: f.Rule, Hits: f.Hits.Load(), Misses: f.Misses.Load(), Leases: f.Leases.Load(),
+		Refills: f.Refills.Load(), Writes: f.writes.Load(), FillTime: time.Duration(f.fills.usual.Load()),
+		SlowFillTime: f.SlowFill(), TTL: f.TTL(), Vetoed: f.Rule != "" && !f.Named && f.IsState(),
+	}
+	if p := cmp.Or(f.framework.Load(), preset.ForKey([]byte(f.sample))); p != nil {
+		s.Framework = p.Name
+	}
+	if value := f.nullValue.Load(); value != nil && f.nullKeys.Load() >= enoughEvidence-1 {
+		s.Placeholder, s.WritePlaceholder = *value, true
+	}
+	f.judge(&s)
+	s.Protected, s.Why = f.protection(&s, wait, now)
+	if p := f.Refresh.pause(now); p != nil {
+		s.Why += "; early refresh has " + p.describe(now)
+	}
+	return s
+}
+
+func (f *Family) judge(s *status.Family) {
+	s.Kind, s.Evidence = f.StateEvidence()
+	if s.Kind == "" && s.Leases >= 5*enoughEvidence && s.Refills == 0 && s.Hits < s.Misses {
+		s.Kind, s.Evidence = "polled", []string{fmt.Sprintf("none of %d misses was refilled", s.Misses)}
+	}
+	if s.Refills > 0 {
+		s.Evidence = append(s.Evidence, fmt.Sprintf("%d of %d first misses were refilled, usually in %v",
+			s.Refills, max(s.Leases, s.Refills), roundDuration(s.FillTime)))
+	}
+	switch {
+	case s.Kind != "":
+		s.Verdict = "state"
+	case s.Refills >= enoughEvidence && s.Hits >= s.Refills || s.Refills > 0 && s.Hits >= 20*s.Writes:
+		s.Verdict = "cache"
+		s.Evidence = append(s.Evidence, fmt.Sprintf("each refill is read about %d times", s.Hits/s.Refills))
+	default:
+		s.Verdict = "unknown"
+	}
+	if n := f.OwnLocks.Load(); n > 0 {
+		s.Evidence = append(s.Evidence, fmt.Sprintf("the application took its own lock for %d misses", n))
+	}
+	if f.IgnoresRefusals() {
+		s.Evidence = append(s.Evidence, fmt.Sprintf("the application loaded %d keys for which it got the placeholder or the fallback", f.ignored.Load()))
+	}
+}
+
+func roundDuration(d time.Duration) time.Duration {
+	if d < 10*time.Millisecond {
+		return d.Round(100 * time.Microsecond)
+	}
+	return d.Round(time.Millisecond)
+}
+
+func (f *Family) protection(s *status.Family, wait time.Duration, now clock.Time) (protected bool, why string) {
+	declared := f.Rule != ""
+	known, unknown := f.Parks(declared, true, now), f.Parks(declared, false, now)
+	pause := cmp.Or(f.waiting.knownKeys.pause(now), f.waiting.unknownKeys.pause(now))
+	switch ranOutAt := f.waiting.poolRanOutAt.Load(); {
+	case f.IsState() && !f.Named:
+		return false, "it is left alone as state: " + s.Evidence[0]
+	case wait == 0:
+		return false, "parking is turned off"
+	case s.Hits+s.Misses == 0:
+		return false, "none of its reads is one whose miss Seawall can see, such as GET or HGET outside a script"
+	case 2*f.Unparkable.Load() > s.Misses:
+		return false, "most of its misses cannot wait: they come under WATCH or tracking, or undeclared on a shared connection"
+	case f.Rereads.Yes():
+		return false, "the application reads again under a lock of its own, and lets one caller load"
+	case ranOutAt != 0 && now.Sub(ranOutAt) < poolMemory:
+		return false, "the application's pool is smaller than its crowd of callers, so a cold key cannot be saved; set stale"
+	case known && unknown && declared:
+		return true, "declared as cache"
+	case known && unknown:
+		return true, "its misses are seen to be refilled promptly"
+	case known && pause != nil:
+		return true, "only keys known to have had a value; for the rest it has " + pause.describe(now)
+	case known:
+		return true, "only keys known to have had a value: most other misses are not refilled"
+	case pause != nil:
+		return false, pause.describe(now)
+	case s.Misses == 0:
+		return false, "undeclared, and none of its reads has missed"
+	case s.Leases < enoughEvidence:
+		return false, "undeclared, and too few of its misses have been seen yet"
+	}
+	return false, "undeclared, and its misses are not seen to be refilled promptly"
+}

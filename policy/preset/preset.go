@@ -1,0 +1,133 @@
+// Package preset is what Seawall knows of frameworks. The knowledge is data, in presets.yaml.
+package preset
+
+import (
+	"bytes"
+	"crypto/sha1"
+	_ "embed"
+	"encoding/base64"
+	"encoding/hex"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Preset describes one framework. presets.yaml explains the fields.
+type Preset struct {
+	Name        string `yaml:"-"`
+	Title       string
+	Placeholder Bytes
+	State       []*regexp.Regexp
+	Keys        []*regexp.Regexp
+	Values      []Bytes
+	MaxJitter   time.Duration `yaml:"max_jitter"`
+	Overwrites  bool
+	TryAgain    bool `yaml:"try_again"`
+	Scripts     map[Digest]*Script
+}
+
+// Script is what one of a framework's scripts does to a field of its first key.
+type Script struct {
+	Does      Effect
+	Field     int
+	Value     int
+	Now       int // the client's clock, in Unix milliseconds
+	ExpiresAt int `yaml:"expires_at"` // by that clock, or 0 for never
+}
+
+// Effect is the kind of a script.
+type Effect string
+
+// The effects.
+const (
+	Reads   Effect = "read" // and answers nil for a miss. Running it again does no harm
+	Fills   Effect = "fill"
+	Removes Effect = "remove"
+)
+
+// Digest is the SHA-1 by which Redis names a script.
+type Digest [sha1.Size]byte
+
+// UnmarshalText reads a digest in hex.
+func (d *Digest) UnmarshalText(text []byte) error {
+	if len(text) != hex.EncodedLen(len(d)) {
+		return hex.ErrLength
+	}
+	_, err := hex.Decode(d[:], text)
+	return err
+}
+
+// Bytes is written in base64.
+type Bytes []byte
+
+// UnmarshalText decodes them.
+func (b *Bytes) UnmarshalText(text []byte) (err error) {
+	*b, err = base64.StdEncoding.AppendDecode(nil, text)
+	return err
+}
+
+//go:embed presets.yaml
+var source []byte
+
+// all panics on a mistake: the text is compiled in, so any test finds it.
+var all = func() (presets []*Preset) {
+	var byName map[string]*Preset
+	decoder := yaml.NewDecoder(bytes.NewReader(source))
+	decoder.KnownFields(true)
+	if err := decoder.Decode(&byName); err != nil {
+		panic("presets.yaml: " + err.Error())
+	}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		byName[name].Name = name
+		presets = append(presets, byName[name])
+	}
+	return presets
+}()
+
+// Names lists the presets.
+func Names() (names []string) {
+	for _, p := range all {
+		names = append(names, p.Name)
+	}
+	return names
+}
+
+// Named returns a preset, or nil.
+func Named(name string) *Preset { return find(func(p *Preset) bool { return p.Name == name }) }
+
+// ForValue returns the preset of the framework that serialised a value, or nil.
+func ForValue(value []byte) *Preset {
+	return find(func(p *Preset) bool {
+		return slices.ContainsFunc(p.Values, func(start Bytes) bool { return bytes.HasPrefix(value, start) })
+	})
+}
+
+// ForKey returns the preset of the framework that names its keys so, or nil.
+func ForKey(text []byte) *Preset { return find(func(p *Preset) bool { return matches(p.Keys, text) }) }
+
+// ForScript returns a script that some framework sends, and that framework's preset.
+func ForScript(digest Digest) (*Script, *Preset) {
+	for _, p := range all {
+		if script := p.Scripts[digest]; script != nil {
+			return script, p
+		}
+	}
+	return nil, nil
+}
+
+func find(holds func(*Preset) bool) *Preset {
+	if i := slices.IndexFunc(all, holds); i >= 0 {
+		return all[i]
+	}
+	return nil
+}
+
+// IsState reports whether the framework uses the key as state. A nil preset knows of none.
+func (p *Preset) IsState(text []byte) bool { return p != nil && matches(p.State, text) }
+
+func matches(patterns []*regexp.Regexp, text []byte) bool {
+	return slices.ContainsFunc(patterns, func(pattern *regexp.Regexp) bool { return pattern.Match(text) })
+}

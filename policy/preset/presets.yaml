@@ -1,0 +1,83 @@
+# What Seawall knows of each framework. bench/apps runs the real libraries against these.
+#
+#   placeholder  a value that the framework reads as "no such row", in base64
+#   state        patterns of the keys that it uses as locks, logins and counters
+#   values       what its serialised values begin with, in base64; keys: patterns of its cache keys. They identify it
+#   max_jitter   the most by which a TTL may be shortened
+#   overwrites   it loads a row again after a hit, so every write of a value is a load
+#   try_again    it answers TRYAGAIN by freeing its connection and asking again
+#   scripts      by SHA-1; field, value, now and expires_at are positions in ARGV
+
+spring:
+  title: Spring's cache
+  placeholder: rO0ABXNyACtvcmcuc3ByaW5nZnJhbWV3b3JrLmNhY2hlLnN1cHBvcnQuTnVsbFZhbHVlAAAAAAAAAAECAAB4cA==
+  state: ['~lock$', '^spring:session:']
+  keys: ['^[\w.-]+::[^:]']
+
+redisson:
+  title: Redisson
+  # The Spring manager's NullValue in Kryo 5, the default codec since 3.19.
+  placeholder: AQBvcmcucmVkaXNzb24uc3ByaW5nLmNhY2hlLk51bGxWYWx15Q==
+  state: ['^redisson_', ':redisson_options$']
+  try_again: true
+  scripts:
+    a4a9ee0c75d574fecc66bd2aeb3bda3db0489fd5: {does: read, field: 2} # 3.13
+    a383653c28a2f1517924412ba236179ad89548b2: {does: read, field: 2} # from 3.17, with a TTL only
+    5ba8bfbad2a802bbb16bd42936dccf1ba5701d4a: {does: read, field: 2} # from 3.17, with a longest idle time
+    db7a020a6557c1125bf6f88fff550bd30ab2333e: {does: fill, field: 5, value: 6, now: 1, expires_at: 2} # 3.13
+    401d7fca9b4e9022dffaa4fd236958c2babbc2f3: {does: fill, field: 5, value: 6, now: 1, expires_at: 2} # 3.17
+    4c4fce63ce80c4d4aa282ce739d8495713b49efa: {does: fill, field: 5, value: 6, now: 1, expires_at: 2} # from 3.23
+    9b685e1701377cfef2bd44d1c23770aaa4143fbf: {does: remove, field: 1} # 3.13
+    7873dcf52ad3e542c1187b5a7aca8f73b1482a35: {does: remove, field: 1} # 3.17
+    c42d8304d5ce8068f6c13d3c0a1d9b1c5c601606: {does: remove, field: 2} # from 3.23
+
+jetcache:
+  title: JetCache
+  # A holder of null that expires in 2100.
+  placeholder: SpU6gKztAAVzcgAjY29tLmFsaWNwLmpldGNhY2hlLkNhY2hlVmFsdWVIb2xkZXKRV5KGvZ9UbQIAA0oACmFjY2Vzc1RpbWVKAApleHBpcmVUaW1lTAAFdmFsdWV0ABJMamF2YS9sYW5nL09iamVjdDt4cAAAAAAAAAAAAAADuyzD2ABw
+  state: ['_#(RL|TS)#$']
+  values: [SpU6gA==, SpU6gg==, SpU6gw==]
+
+mybatis:
+  title: MyBatis's Redis cache
+  # An empty ArrayList.
+  placeholder: rO0ABXNyABNqYXZhLnV0aWwuQXJyYXlMaXN0eIHSHZnHYZ0DAAFJAARzaXpleHAAAAAAdwQAAAAAeA==
+  keys: ['^(\w+\.)+[\w$]*(Mapper|Dao|DAO)$']
+
+django:
+  title: Django
+  placeholder: gAVOLg== # None, pickled
+  state: [':django\.contrib\.sessions\.', ':\d+:throttle_']
+  keys: ['^[\w.-]*:\d+:[a-zA-Z]']
+  values: [gAWV, gASV]
+
+rails:
+  title: Rails
+  # An entry of nil, without an expiry or a version.
+  placeholder: BAhvOiBBY3RpdmVTdXBwb3J0OjpDYWNoZTo6RW50cnkJOgtAdmFsdWUwOg1AdmVyc2lvbjA6EEBjcmVhdGVkX2F0ZgYwOhBAZXhwaXJlc19pbjA=
+  state: ['rack::attack:', '_session_id:']
+  values: [BAhvOiBBY3RpdmVTdXBwb3J0OjpDYWNoZTo6RW50cnk=, AAQIWw==, ABE=]
+  # With race_condition_ttl, Redis keeps an entry for 5 minutes past the expiry in it. This leaves one of them.
+  max_jitter: 4m
+  overwrites: true
+
+laravel:
+  title: Laravel
+  placeholder: YjowOw== # false; its own null, N;, reads as a miss
+  state: [':[a-zA-Z0-9]{40}(:timer)?$', ':tag:[^:]+:(key|entries)$', ':(standard|forever)_ref$']
+  keys: ['^[\w-]*_cache_?:']
+
+symfony:
+  title: Symfony
+  placeholder: Tjs= # null
+  state: ['^sf_s', ':[0-9a-f]{40}$']
+
+wordpress:
+  title: WordPress
+  state: [':transient:doing_cron$']
+  keys: ['^[\w-]*:(options|posts|post_meta|terms|users):']
+
+dotnet:
+  title: .NET's IDistributedCache
+  # Sessions are named by a GUID.
+  state: ['[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$']

@@ -1,0 +1,141 @@
+package policy
+
+import (
+	"seawall/conf"
+	"seawall/internal/command"
+	"seawall/internal/keyhash"
+	"seawall/internal/status"
+	"seawall/policy/family"
+	"seawall/policy/lease"
+	"seawall/policy/preset"
+)
+
+// defence looks at a read. Unless its verdict is Proceed, that is the outcome, and later defences do not see the read.
+type defence func(*Read) Decision
+
+// The defences, in their order.
+var (
+	// beforeRead sees every read of a key, before a copy or Redis is asked. It may only refuse.
+	beforeRead = []defence{noteProbe}
+	// afterMiss sees each key or field that was not there, and again whenever a parked read has missed again.
+	afterMiss = []defence{gate, rememberAbsent, takeLease}
+)
+
+// Verdict is what a reader gets.
+type Verdict uint8
+
+// The verdicts.
+const (
+	Proceed Verdict = iota // what it has found, or is about to. For a miss, the application goes to its database
+	Park                   // nothing yet: its Waiter will be woken
+	Reread                 // nothing yet: the key was written after Redis answered
+	Hold                   // nothing yet: Redis is away, and the database has all that it may take
+	Stale                  // the key's last value
+	Refresh                // a miss in place of the value, so that it refills the key early
+	Refuse                 // the decision's Answer
+)
+
+// Decision is the outcome of a read.
+type Decision struct {
+	Verdict Verdict
+	Answer  *conf.Answer
+}
+
+// Part is the place of a key or field in its command.
+type Part uint8
+
+// The parts.
+const (
+	Only     Part = iota
+	Several       // it is one of several, each of which is loaded by itself
+	Attached      // it is loaded together with another
+)
+
+// Read is one key, or one field of a hash, that a client asks for.
+type Read struct {
+	Key    *Key
+	Field  []byte // nil for the whole key
+	Style  command.Miss
+	Part   Part
+	Preset *preset.Preset // whose script the read is, if any
+
+	// The rest is for Hit, Miss and Expiring.
+	Reader    *lease.Reader
+	Missed    bool // an earlier attempt of this read found nothing
+	Keeps     bool // the client may store what it reads: in a client-side cache, or back under WATCH
+	Outage    bool // it is Seawall that has no value, as Redis is away
+	MayDelete bool // the client's user may
+
+	engine   *Engine
+	settings *settings
+	family   *family.Family // nil before a miss
+	terms    lease.Terms
+}
+
+// unit names the key or its field in every table.
+func (r *Read) unit() uint64 {
+	if r.Field != nil {
+		return keyhash.Field(r.Key.Hash, r.Field)
+	}
+	return r.Key.Hash
+}
+
+func (r *Read) count(outcome status.Outcome) { r.engine.count(r.Key, outcome) }
+
+func (e *Engine) decide(defences []defence, r *Read) Decision {
+	for _, defend := range defences {
+		if decision := defend(r); decision.Verdict != Proceed {
+			return r.unlessShadow(decision)
+		}
+	}
+	return Decision{}
+}
+
+// BeforeRead takes a read that has just arrived. Of r, only Key and Style need be set.
+func (e *Engine) BeforeRead(r *Read) Decision {
+	r.engine, r.settings, r.family = e, e.settings.Load(), nil
+	e.countCommand(r.Key)
+	return e.decide(beforeRead, r)
+}
+
+// Miss decides what becomes of a read that found no value.
+func (e *Engine) Miss(r *Read) Decision {
+	r.engine, r.settings, r.family = e, e.settings.Load(), e.familyOf(r.Key)
+	if r.family.Recognise(r.Preset); !r.Missed {
+		r.family.Misses.Add(1)
+	}
+	r.shadowMiss()
+	return e.decide(afterMiss, r)
+}
+
+// Hit takes a read for which Redis had a value. The verdict is Proceed, unless the value is only a part of a refill
+// that the read has waited for, or is to be refreshed early.
+func (e *Engine) Hit(r *Read) Decision {
+	r.engine, r.settings = e, e.settings.Load()
+	if r.Missed {
+		if decision := r.foundRefill(); decision.Verdict != Proceed {
+			return decision
+		}
+	}
+	if r.learnsAbsence() {
+		e.clearAbsence(r.unit())
+	}
+	r.shadowHit()
+	e.HitCopy(r)
+	if r.Preset != nil {
+		return e.expiringEntry(r)
+	}
+	return Decision{}
+}
+
+// HitCopy takes a read that a copy answered, which says nothing of any refill.
+func (e *Engine) HitCopy(r *Read) {
+	// The set is too large for the processor's cache. Under load, a key that matters is read often enough to get in.
+	if e.sampler.oneIn(8) {
+		e.seen.value.Add(r.unit())
+	}
+	e.seen.read.Add(r.Key.Hash, r.Reader.Now)
+	if weight := e.sampler.weight(); weight > 0 && r.Part != Attached {
+		e.familyOf(r.Key).Hits.Add(weight)
+	}
+}

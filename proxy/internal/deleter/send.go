@@ -1,0 +1,123 @@
+// Package deleter sends the deletes that no client is waiting for: second deletes, those that failed during an outage,
+// and those that follow changes in the database. Unlike a client's command, one that may have run can be sent again.
+package deleter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"seawall/bigkey"
+	"seawall/conf"
+	"seawall/internal/backend"
+	"seawall/internal/backend/link"
+	"seawall/internal/clock"
+	"seawall/internal/resp"
+	"seawall/internal/status"
+	"seawall/policy/redelete"
+)
+
+// Deleter is safe for concurrent use. Every owner of a deletion is a *backend.Group.
+type Deleter struct {
+	Pool     *backend.Pool
+	Queue    *redelete.Queue
+	Config   func() *conf.Config
+	Outcomes *status.OutcomeCounter
+	Log      *slog.Logger
+	// Deleted is told of each delete that has been sent, whatever came of it.
+	Deleted func(key []byte, db int)
+
+	overdue []redelete.Deletion // taken from the queue; they belong to Run, and then to Finish
+	owed    owed
+}
+
+// errRefused marks a delete that trying again will not mend.
+var errRefused = errors.New("refused by Redis")
+
+func isFinal(err error) bool {
+	var refusal *link.Refusal
+	return errors.Is(err, errRefused) || errors.As(err, &refusal) && refusal.Credentials
+}
+
+// Send sends one command for each deletion, and returns each one's error.
+func (d *Deleter) Send(ctx context.Context, deletions []redelete.Deletion) []error {
+	type route struct {
+		group *backend.Group
+		node  *backend.Node
+	}
+	routes, batches := d.Pool.Routes(), map[route][]int{}
+	errs := make([]error, len(deletions))
+	for i, deletion := range deletions {
+		r := route{deletion.Owner.(*backend.Group), routes.ForKey([]byte(deletion.Key))}
+		if errs[i] = r.node.Refusal(); errs[i] == nil {
+			batches[r] = append(batches[r], i)
+		}
+	}
+	var sent sync.WaitGroup
+	for r, indexes := range batches {
+		sent.Go(func() {
+			name := d.command(r.group, r.node, []byte(deletions[indexes[0]].Key))
+			requests := make([][]byte, len(indexes))
+			for j, i := range indexes {
+				requests[j] = resp.Command(name, deletions[i].Key)
+			}
+			replies, err := r.group.Do(ctx, r.node, link.Slow, requests...)
+			for j, i := range indexes {
+				if errs[i] = err; err == nil {
+					errs[i] = d.confirm(ctx, r.group, r.node, requests[j], replies[j])
+				}
+				d.Deleted([]byte(deletions[i].Key), r.group.Database())
+			}
+		})
+	}
+	sent.Wait()
+	return errs
+}
+
+// AsUnlink reports whether a DEL of so many keys goes to the node as UNLINK. proven says that the user may send both.
+func AsUnlink(node *backend.Node, keys int, proven bool) bool {
+	server := node.Capabilities()
+	return bigkey.Deletion{
+		Keys: keys, Proven: proven, MaybeProxy: server.VendorProxy || !server.Info && !server.Tracking, LowOnMemory: node.Pressure().Full,
+	}.AsUnlink()
+}
+
+func (d *Deleter) command(group *backend.Group, node *backend.Node, key []byte) string {
+	group.AwaitRights(node, key)
+	rights := group.Rights(node, key, clock.Now())
+	switch {
+	case rights == nil:
+	case rights.OnlyUnlink, d.Config().Defences.Unlink && AsUnlink(node, 1, rights.Unlink):
+		return "UNLINK"
+	}
+	return "DEL"
+}
+
+var asking = resp.Command("ASKING")
+
+func (d *Deleter) confirm(ctx context.Context, group *backend.Group, node *backend.Node, request, reply []byte) error {
+	if to, ok := d.Pool.Follow(node, reply); ok {
+		replies, err := group.Do(ctx, to.Node, link.Slow, asking, request)
+		if err != nil {
+			return err
+		}
+		reply = replies[1]
+	}
+	switch {
+	case !resp.IsError(reply):
+		return nil
+	case resp.HasPrefix(reply, "-NOPERM") || resp.HasPrefix(reply, "-NOAUTH") || resp.IsUnknownCommand(reply):
+		group.Account().ForgetRights()
+		return fmt.Errorf("%w: %s", errRefused, errorCode(reply))
+	}
+	return errors.New(errorCode(reply))
+}
+
+// errorCode returns an error's first word. The rest can quote a key.
+func errorCode(reply []byte) string {
+	var code string
+	_, _ = fmt.Sscan(string(resp.Text(reply)), &code)
+	return code
+}

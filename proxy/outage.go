@@ -1,0 +1,274 @@
+package proxy
+
+// What Seawall answers by itself while Redis is away, for a rule's outage: the handshakes of clients that it has lately
+// seen accepted; reads of declared keys, from their copies or else with a miss; and the refills of those misses, which
+// it keeps. Deletes that fail are owed, and are carried out before the key is next used.
+
+import (
+	"errors"
+
+	"seawall/hotkey"
+	"seawall/internal/backend"
+	"seawall/internal/backend/link"
+	"seawall/internal/clock"
+	"seawall/internal/command"
+	"seawall/internal/resp"
+	"seawall/internal/status"
+	"seawall/policy"
+	"seawall/proxy/internal/clientcmd"
+	"seawall/proxy/internal/copies"
+)
+
+// absenceOf returns the node's outage, if it has one.
+func absenceOf(node *backend.Node) (_ hotkey.Outage, ok bool) {
+	if outage := node.Outage(); outage != nil {
+		return hotkey.Outage{Epoch: node.Epoch(), Since: outage.SilentSince}, true
+	}
+	return hotkey.Outage{}, false
+}
+
+var noAuth = resp.Error("NOAUTH Authentication required.")
+
+// answerWithoutRedis takes a call that has failed, and reports whether it has dealt with it.
+func (s *session) answerWithoutRedis(c *call) bool {
+	away, ok := absenceOf(c.trip.node)
+	if refusal := (*link.Refusal)(nil); !ok && errors.As(c.trip.failure, &refusal) && backend.IsOutOfService(refusal.Reply) {
+		away, ok = hotkey.Outage{Epoch: c.trip.node.Epoch(), Since: c.trip.failedAt}, true
+	}
+	switch {
+	case !ok:
+		return false
+	case c.mode == stranger && s.who.access == locked && !clientcmd.IsLogin(c.spec, &c.req):
+		s.conclude(c, noAuth)
+		return true
+	case c.spec.Has(command.Read) || c.read.style != command.NoMiss:
+		return s.readWithoutRedis(c, away, true)
+	case c.write.Spec != nil:
+		return c.trip.losses == 0 && s.keepRefill(c, away)
+	}
+	return s.greet(c, away)
+}
+
+// greet answers a command that libraries send on connecting. PHP connects for every request.
+func (s *session) greet(c *call, away hotkey.Outage) bool {
+	change := clientcmd.ReadChange(c.spec, &c.req)
+	next := change.Apply(c.group.Identity)
+	switch {
+	case !s.config.Defences.Replica || s.now.Sub(away.Since) >= s.srv.engine.LongestOutage() || s.state() > pinned || len(s.private.Links) > 0:
+		return false
+	case change.Login == nil && s.who.access != admitted:
+		return false
+	case (change.Login != nil || change.DB != nil) && !s.srv.pool.Accepted(next.Credentials, next.DB):
+		return false
+	}
+	reply := clientcmd.Handshake(c.spec, &c.req, c.trip.node.Capabilities(), c.group.Identity.RESP3)
+	if reply != nil {
+		s.count(status.OutageAnswered)
+		s.complete(c, reply)
+	}
+	return reply != nil
+}
+
+func (s *session) servesInOutage(key *policy.Key, away hotkey.Outage) bool {
+	return key.Rule != nil && s.config.Defences.Replica && s.now.Sub(away.Since) < key.Rule.Outage
+}
+
+// whileAway returns what Seawall holds for a read, if the node does not answer. That need not be an outage yet.
+func (s *session) whileAway(key *policy.Key, q question, group *backend.Group, node *backend.Node) []byte {
+	if since := node.UnreachableSince(); since != 0 {
+		return s.heldValue(key, q, group, hotkey.Outage{Epoch: node.Epoch(), Since: since})
+	}
+	return nil
+}
+
+func (s *session) heldValue(key *policy.Key, q question, group *backend.Group, away hotkey.Outage) (value []byte) {
+	if !s.servesInOutage(key, away) {
+		return nil
+	}
+	replica, query := s.srv.copies, q.query(key, group)
+	if refill := replica.KeptRefill(query, away, s.now); refill != nil {
+		value = copies.Answer(refill, q.spec, q.req, q.field, group.Identity.RESP3, s.now)
+	}
+	switch {
+	case value != nil:
+	case q.style == command.MissZero: // it says that the key is there only if a GET could then have it
+		if query.Request = nil; replica.ForOutage(query, away, s.now) != nil {
+			value = q.style.Present()
+		}
+	case q.spec.Has(command.Copy):
+		value = replica.ForOutage(query, away, s.now)
+	}
+	if value != nil {
+		s.count(status.OutageServed)
+	}
+	return value
+}
+
+// readWithoutRedis reports whether the read has finished, or is parked.
+func (s *session) readWithoutRedis(c *call, away hotkey.Outage, mayWait bool) bool {
+	whole, q := c.whole(), c.read.question
+	switch {
+	case c.mode >= exact || c.verbatim || q.spec == nil || c.keyAt == 0 || c.req.Len() > 2 && c.spec.HasKeyList() && c.spec != command.MGet:
+		return false
+	case c == whole && c.read.putOff && s.isSealed(c):
+		s.settle(c)
+		return true
+	case c.spec == command.MGet:
+		return s.readManyWithoutRedis(c, away, mayWait)
+	}
+	if value := s.heldValue(&c.key, q, c.group, away); value != nil {
+		s.finish(c, value)
+		return true
+	}
+	return q.style != command.NoMiss && s.servesInOutage(&c.key, away) && s.missWithoutRedis(c, q.absent(c.group.Identity.RESP3), mayWait)
+}
+
+func (s *session) readManyWithoutRedis(c *call, away hotkey.Outage, mayWait bool) bool {
+	whole, served := c.whole(), true
+	s.eachKey(c, func(key *policy.Key, _ int) { served = served && s.servesInOutage(key, away) })
+	if !served {
+		return false
+	}
+	if c == whole {
+		s.dropPieces(c)
+		c.beginPieces()
+	}
+	s.eachKey(c, func(key *policy.Key, position int) {
+		index := position - 1
+		if c != whole {
+			index = c.indexes[index]
+		}
+		if s.mayCopy(key, c.spec) && !s.exceeds(len(whole.values), queueShare) {
+			if value := s.heldValue(key, c.read.question, c.group, away); value != nil {
+				s.setPiece(whole, index, value, true)
+			}
+		}
+	})
+	if c == whole {
+		return s.missWithoutRedis(c, c.appendPieces(nil), mayWait)
+	}
+	whole.read.outage, whole.trip.node, c.read.reader.SentAt = true, c.trip.node, s.now
+	s.concludePart(c, nil)
+	return true
+}
+
+func (s *session) missWithoutRedis(c *call, frame []byte, mayWait bool) bool {
+	c.read.outage, c.read.reader.SentAt = true, clock.Now()
+	if s.judge(c, frame, mayWait) {
+		return true
+	}
+	c.read.outage, c.trip.overBudget = false, true
+	return false
+}
+
+// rescueReads answers the reads at the head of the queue that were sent to a node which has since stopped answering.
+// Their links still hold them, and their replies are ignored.
+func (s *session) rescueReads() {
+	for slot := s.replies.Head(); slot != nil && s.phase != closed; slot = s.replies.Head() {
+		c, t := slot.Call, &slot.Call.trip
+		if !t.inFlight || t.received > 0 || t.discarding || !c.spec.Has(command.Read) || c.key.Rule == nil || t.node.UnreachableSince() == 0 {
+			return
+		}
+		c.refs++
+		away, isOutage := absenceOf(t.node)
+		switch {
+		case isOutage && s.readWithoutRedis(c, away, false):
+		case !isOutage && c.read.copyable && s.finishFromCopy(c):
+		default:
+			c.refs--
+			return
+		}
+		if l := s.private.To(t.node, s.routes); l != nil && t.isPrivate() {
+			l.Spoil()
+		}
+		s.land(c)
+		t.orphaned = true
+	}
+}
+
+func (s *session) finishFromCopy(c *call) bool {
+	if c.req.Len() > 2 && c.spec == command.MGet {
+		return false
+	}
+	value := s.whileAway(&c.key, c.read.question, c.group, c.trip.node)
+	if value != nil {
+		s.replies.Write(&c.slot, c.read.header())
+		s.finish(c, value)
+	}
+	return value != nil
+}
+
+// keepRefill acknowledges a write that answers a miss, and keeps it in place of Redis. Whatever Redis still has under
+// the key is older, so its delete is owed.
+func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
+	w, engine, replica := &c.write.Write, s.srv.engine, s.srv.copies
+	reply := copies.Acknowledgement(w)
+	if reply == nil || c.mode >= exact || c.verbatim || c.split.whole != nil || c.trip.route == viaEveryNode {
+		return false
+	}
+	get := question{spec: command.Get}
+	w.Now, w.Changed = s.now, true
+	isRefill := true
+	s.eachKey(c, func(key *policy.Key, position int) {
+		w.Position = position
+		continues := (c.spec.Has(command.Expiry) || c.spec.Has(command.Adds) && engine.JustRefilled(key, s.now)) &&
+			replica.KeptRefill(get.query(key, c.group), away, s.now) != nil
+		isRefill = isRefill && s.servesInOutage(key, away) && s.routes.ForKey(key.Name) == c.trip.node && (continues || engine.AwaitsRefill(key, w))
+	})
+	if !isRefill {
+		return false
+	}
+	s.eachKey(c, func(key *policy.Key, position int) {
+		w.Position = position
+		query := get.query(key, c.group)
+		refill := copies.Refilled(replica.KeptRefill(query, away, s.now), w, engine.Leases.Outstanding(key.Hash, s.now).Nils > 0)
+		replica.KeepRefill(query, refill, away, key.Rule.Outage, s.now)
+		s.srv.deleter.Owe(key.Hash, key.Name, c.group)
+		engine.Wrote(key, w)
+	})
+	s.count(status.OutageKept)
+	s.finish(c, reply)
+	return true
+}
+
+// oweDelete takes a key of a write that has failed.
+func (s *session) oweDelete(c *call, key *policy.Key) {
+	if (c.spec == command.Del || c.spec == command.Unlink) && key.Rule != nil && s.config.Defences.Breaker {
+		s.srv.deleter.Owe(key.Hash, key.Name, c.group)
+	}
+}
+
+// owedHashes lists the keys of the call that have a delete owed, if its node can take them.
+func (s *session) owedHashes(c *call) (hashes []uint64) {
+	if c.mode >= stranger || c.trip.node.Outage() != nil {
+		return nil
+	}
+	members := []*call{c}
+	if c.exec != nil {
+		members = c.exec.members
+	}
+	for _, member := range members {
+		for _, position := range member.spec.AppendKeys(nil, &member.req) {
+			if hash := keyHash(c.group.Identity.DB, member.req.Arg(position)); s.srv.deleter.Owes(hash) {
+				hashes = append(hashes, hash)
+			}
+		}
+	}
+	return hashes
+}
+
+func (s *session) owesDelete(c *call) bool {
+	return s.srv.deleter.OwesAny() && len(s.owedHashes(c)) > 0
+}
+
+// payDeletes takes the first of the resends.
+func (s *session) payDeletes(c *call) {
+	hashes := s.owedHashes(c)
+	s.resendAfter(c, func() {
+		if err := s.srv.deleter.Pay(s.srv.ctx, hashes); err != nil {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			c.trip.fail(err, s.resends.sent, clock.Now())
+		}
+	})
+}

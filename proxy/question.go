@@ -1,0 +1,97 @@
+package proxy
+
+import (
+	"seawall/conf"
+	"seawall/hotkey"
+	"seawall/internal/backend"
+	"seawall/internal/command"
+	"seawall/internal/keyhash"
+	"seawall/internal/resp"
+	"seawall/policy"
+	"seawall/policy/preset"
+)
+
+// question is what a read asks of its key.
+type question struct {
+	spec   *command.Spec
+	req    *resp.Request
+	style  command.Miss
+	field  int            // the position of its first field; 0 if it asks for the whole key
+	preset *preset.Preset // whose script it is, if any
+}
+
+func ask(spec *command.Spec, req *resp.Request) question {
+	q := question{spec: spec, req: req, style: spec.MissOf(req)}
+	if spec.Has(command.Fields) && (q.style == command.MissNil || q.style == command.MissNils) {
+		q.field = 2
+	}
+	return q
+}
+
+func (q question) firstField() []byte {
+	if q.field == 0 {
+		return nil
+	}
+	return q.req.Arg(q.field)
+}
+
+// firstUnit names the call's first key or field to the leases.
+func (c *call) firstUnit() uint64 {
+	if c.read.field != 0 {
+		return keyhash.Field(c.key.Hash, c.read.firstField())
+	}
+	return c.key.Hash
+}
+
+// query names the copy that answers it for one key. GET and MGET share theirs.
+func (q question) query(key *policy.Key, group *backend.Group) *hotkey.Query {
+	query := &hotkey.Query{Key: key.Name, NameHash: key.NameHash, DB: key.DB, Scope: group.Scope}
+	if q.spec != command.Get && q.spec != command.MGet {
+		query.Request = q.req.Raw
+	}
+	return query
+}
+
+// header returns what comes before one key's value in the reply.
+func (q question) header() []byte {
+	if q.spec == command.MGet {
+		return oneElement
+	}
+	return nil
+}
+
+// absent returns the value of a key that is not there.
+func (q question) absent(resp3 bool) []byte {
+	if q.style != command.MissNils || q.field == 0 {
+		return q.spec.Absent(resp3)
+	}
+	reply := resp.AppendArray(nil, q.req.Len()-q.field)
+	for range q.req.Len() - q.field {
+		reply = append(reply, resp.Nil(resp3)...)
+	}
+	return reply
+}
+
+// missesIn reports whether a reply has a miss in it.
+func (q question) missesIn(frame []byte) bool {
+	if q.style != command.MissNils {
+		return q.style.Is(frame)
+	}
+	for value, rest := resp.Cut(resp.Body(frame)); value != nil; value, rest = resp.Cut(rest) {
+		if resp.IsNil(value) {
+			return true
+		}
+	}
+	return false
+}
+
+// appendAnswer encodes a placeholder or a fallback, for one key or field.
+func appendAnswer(dst []byte, q question, answer *conf.Answer) []byte {
+	switch {
+	case answer.Error != "":
+		return resp.AppendError(dst, answer.Error)
+	case q.style.Probes():
+		return append(dst, q.style.Present()...)
+	}
+	return resp.AppendBulk(dst, answer.Value)
+}
