@@ -214,38 +214,35 @@ func TestAKeysSizeIsThatOfItsContent(t *testing.T) {
 	}
 }
 
-func commandPaths(t testing.TB) map[string]func() {
+func detectorPaths() map[string]func() {
 	detector, hot, turn := newDetectorRig(), keyIn(0, "product:1"), 0
 	cold := make([]*Key, 1<<12)
 	for i := range cold {
 		cold[i] = keyIn(0, fmt.Sprint("user:", i))
 	}
-	replica := newReplicaRig(t, 1<<20)
-	query, now := replica.install("product:1", Result{TTL: -1}), replica.clock.Now()
 	detector.run(time.Second, 1000, func() { detector.Read(hot, &detector.client) })
 	return map[string]func(){
-		"ReadHot": func() { detector.Read(hot, &detector.client) },
+		"ReadHot":  func() { detector.Read(hot, &detector.client) },
+		"WriteHot": func() { detector.Write(hot, &detector.client) },
 		"ReadCold": func() {
 			turn++
 			key := cold[turn%len(cold)]
 			key.Hash = key.Hash*6364136223846793005 + 1
 			detector.Read(key, &detector.client)
 		},
-		"Lookup":     func() { replica.Lookup(query, now) },
-		"Invalidate": func() { replica.Invalidate(cold[0].Name, cold[0].Hash, true) },
 	}
 }
 
-func TestACommandAllocatesNothing(t *testing.T) {
-	for name, path := range commandPaths(t) {
+func TestCountingAllocatesNothing(t *testing.T) {
+	for name, path := range detectorPaths() {
 		if allocs := testing.AllocsPerRun(1000, path); allocs != 0 {
 			t.Errorf("%s allocates %v times", name, allocs)
 		}
 	}
 }
 
-func BenchmarkCommand(b *testing.B) {
-	for name, path := range commandPaths(b) {
+func BenchmarkDetector(b *testing.B) {
+	for name, path := range detectorPaths() {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
