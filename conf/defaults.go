@@ -42,6 +42,15 @@ func Default() *Config {
 	}
 }
 
+// fitDefaults gives the buffers and the replica at most a quarter of the memory each. The other half is for garbage,
+// connections and Bloom filters.
+func (c *Config) fitDefaults(memory int64) {
+	if memory > 0 {
+		c.Limits.TotalBuffers = min(c.Limits.TotalBuffers, memory/4)
+		c.HotKeys.ReplicaSize = min(c.HotKeys.ReplicaSize, memory/4)
+	}
+}
+
 // DefaultRule returns the rule that --cache makes.
 func DefaultRule(match glob.Pattern) Rule {
 	return Rule{

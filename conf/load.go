@@ -16,6 +16,7 @@ type Sources struct {
 	File    string              // when empty, SEAWALL_CONFIG names the file, if any
 	Environ []string            // as os.Environ returns it
 	Flags   map[string][]string // by top-level key; only cache and except take several values
+	Memory  int64               // the bytes that the process may use, to which the defaults are fitted; 0 if unknown
 }
 
 const (
@@ -60,6 +61,7 @@ func (s Sources) parse(data []byte) (*Config, error) {
 		return nil, err
 	}
 	d := &draft{Config: *Default()}
+	d.fitDefaults(s.Memory)
 	d.endpoint = endpoint{network: d.Backend.Network, addrs: d.Backend.Addrs}
 	d.File, d.digest = s.file(), digestOf(data)
 	root.warnings = &d.Warnings

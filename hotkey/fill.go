@@ -26,7 +26,7 @@ const (
 
 // Reply is a value that Redis gave a client.
 type Reply struct {
-	Frame  []byte // nil if it is too large to be at hand
+	Frame  []byte
 	Epoch  *tracking.Epoch
 	SentAt clock.Time
 	Now    clock.Time
@@ -60,7 +60,7 @@ func (r *Replica) Offer(q *Query, reply *Reply) Offered {
 	}
 	e.frequency = min(e.frequency+1, maxCount)
 	needsWatch, frequency, askedAt := r.needsWatch(e, reply), e.frequency, e.askedAt
-	keeps := !needsWatch && reply.Frame != nil && r.keeps(e, reply)
+	keeps := !needsWatch && r.keeps(e, reply)
 	old := e.copyFor(q)
 	mu.Unlock()
 	switch size := copySize(len(q.Request), len(reply.Frame)); {

@@ -5,6 +5,7 @@ package proxy
 import (
 	"slices"
 	"strings"
+	"unicode"
 
 	"seawall/conf"
 	"seawall/internal/backend"
@@ -23,7 +24,7 @@ func (srv *Server) logCapabilities(node *backend.Node) {
 			"node", node.Addr, "problem", c.CredentialsBad)
 	}
 	if !c.Tracking {
-		log.Info("without client tracking, a copy is fetched again every 100 ms", "node", node.Addr)
+		log.Info("without client tracking, only hot keys are read from copies, each for 100 ms", "node", node.Addr)
 	}
 }
 
@@ -46,6 +47,12 @@ func (srv *Server) logDefences(cfg *conf.Config) {
 	srv.log.Info("defences", "on", on, "off", off)
 	if !declared {
 		srv.log.Info("no key is declared as cache: jitter and the replica need --cache GLOB, or a rule; seawall suggest proposes some")
+	}
+	for _, rule := range cfg.Rules {
+		if rule.Cache && !strings.ContainsFunc(rule.Match.String(), unicode.IsLetter) {
+			srv.log.Warn("this glob covers locks, logins and counters too; keys that behave as such are left alone, "+
+				"but a narrower glob is safer, and seawall suggest proposes some", "rule", rule.Match.String())
+		}
 	}
 	if cfg.Shadow {
 		srv.log.Info("shadow mode: commands are forwarded unchanged, and the defences only count what they would do")

@@ -36,5 +36,5 @@ func (f *flags) sources(environ []string) conf.Sources {
 			given[key] = []string{strconv.FormatBool(*on)}
 		}
 	}
-	return conf.Sources{File: f.Config, Environ: environ, Flags: given}
+	return conf.Sources{File: f.Config, Environ: environ, Flags: given, Memory: availableMemory()}
 }

@@ -45,6 +45,7 @@ func (serveCommand) Run(ctx context.Context, cfg *conf.Config, sources conf.Sour
 	signal.Notify(handOvers, syscall.SIGUSR2)
 	signal.Ignore(syscall.SIGPIPE)
 
+	limitHeap()
 	s, err := start(ctx, cfg)
 	if err != nil {
 		return err
