@@ -202,26 +202,29 @@ func (s *session) finishFromCopy(c *call) bool {
 // the key is older, so its delete is owed.
 func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
 	w, engine, replica := &c.write.Write, s.srv.engine, s.srv.copies
-	reply := copies.Acknowledgement(w)
-	if reply == nil || c.mode >= exact || c.verbatim || c.split.whole != nil || c.trip.route == viaEveryNode {
+	if c.mode >= exact || c.verbatim || c.split.whole != nil || c.trip.route == viaEveryNode {
 		return false
 	}
 	get := question{spec: command.Get}
 	w.Now, w.Changed = s.now, true
-	isRefill := true
+	isRefill := c.keyAt != 0
 	s.eachKey(c, func(key *policy.Key, position int) {
 		w.Position = position
-		continues := (c.spec.Has(command.Expiry) || c.spec.Has(command.Adds) && engine.JustRefilled(key, s.now)) &&
-			replica.KeptRefill(get.query(key, c.group), away, s.now) != nil
-		isRefill = isRefill && s.servesInOutage(key, away) && s.routes.ForKey(key.Name) == c.trip.node && (continues || engine.AwaitsRefill(key, w))
+		before := replica.KeptRefill(get.query(key, c.group), away, s.now)
+		continues := before != nil && (c.spec.Has(command.Expiry) || c.spec.Has(command.Adds) && engine.JustRefilled(key, s.now))
+		isRefill = isRefill && copies.Keepable(before, w) && s.servesInOutage(key, away) && s.routes.ForKey(key.Name) == c.trip.node &&
+			(continues || engine.AwaitsRefill(key, w))
 	})
 	if !isRefill {
 		return false
 	}
+	var reply []byte
 	s.eachKey(c, func(key *policy.Key, position int) {
 		w.Position = position
 		query := get.query(key, c.group)
-		refill := copies.Refilled(replica.KeptRefill(query, away, s.now), w, engine.Leases.Outstanding(key.Hash, s.now).Nils > 0)
+		before := replica.KeptRefill(query, away, s.now)
+		refill := copies.Refilled(before, w, engine.Leases.Outstanding(key.Hash, s.now).Nils > 0)
+		reply = copies.Acknowledgement(before, &refill, w)
 		replica.KeepRefill(query, refill, away, key.Rule.Outage, s.now)
 		s.srv.deleter.Owe(key.Hash, key.Name, c.group)
 		engine.Wrote(key, w)

@@ -19,32 +19,49 @@ import (
 // maxKeptElements bounds a collection, which is copied for each part of its refill.
 const maxKeptElements = 4096
 
-// Acknowledgement returns Redis's reply to a write of a key that is not there, or nil unless that can be kept.
-func Acknowledgement(w *policy.Write) []byte {
-	req := w.Request
-	switch name := w.Spec.Name; {
-	case w.Script != nil && w.Script.Does == preset.Fills && policy.ScriptArgument(req, w.Script.Value) != 0:
-		return resp.Int(1)
-	case w.Spec.Has(command.Pairs) && req.Len()%2 == 1 || name == "mset" && req.Len()%2 == 0 || req.Len() > 2*maxKeptElements:
-	case name == "hmset" || name == "mset":
-		return resp.OK
-	case w.Spec.Has(command.Pairs):
-		return resp.Int(int64(req.Len()/2 - 1))
-	case name == "rpush" || name == "lpush" || name == "sadd":
-		return resp.Int(int64(req.Len() - 2))
-	case !w.Store.Open || w.Store.XX || w.Store.Get:
-	case name == "set" || name == "setex" || name == "psetex":
-		return resp.OK
-	case name == "setnx" || name == "expire" || name == "pexpire":
-		return resp.Int(1)
+func elements(kept *hotkey.Refill) int {
+	if kept == nil {
+		return 0
 	}
-	return nil
+	return len(kept.Fields) + len(kept.Members)
 }
 
-// Refilled returns what is kept after a write that Acknowledgement has taken. before may be nil. whole is set if the
-// whole key was missed, and not only a field.
+// Keepable reports whether a write can be kept on top of before, which may be nil.
+func Keepable(before *hotkey.Refill, w *policy.Write) bool {
+	req := w.Request
+	switch name := w.Spec.Name; {
+	case elements(before) > maxKeptElements || req.Len() > 2*maxKeptElements:
+		return false
+	case w.Script != nil:
+		return w.Script.Does == preset.Fills && policy.ScriptArgument(req, w.Script.Value) != 0
+	case name == "mset":
+		return req.Len()%2 == 1
+	case w.Spec.Has(command.Pairs):
+		return req.Len()%2 == 0
+	case name == "rpush" || name == "lpush" || name == "sadd":
+		return true
+	}
+	return w.Store.Open && !w.Store.XX && !w.Store.Get && slices.Contains(storeCommands, w.Spec.Name)
+}
+
+var storeCommands = []string{"set", "setex", "psetex", "setnx", "expire", "pexpire"}
+
+// Acknowledgement returns Redis's reply to a keepable write that has turned before into after.
+func Acknowledgement(before, after *hotkey.Refill, w *policy.Write) []byte {
+	switch name := w.Spec.Name; {
+	case name == "rpush" || name == "lpush":
+		return resp.Int(int64(elements(after)))
+	case name == "hset" || name == "sadd":
+		return resp.Int(int64(elements(after) - elements(before)))
+	case name == "hmset" || name == "mset" || name == "set" || name == "setex" || name == "psetex":
+		return resp.OK
+	}
+	return resp.Int(1)
+}
+
+// Refilled returns what is kept after a keepable write. whole is set if the whole key was missed, and not only a field.
 func Refilled(before *hotkey.Refill, w *policy.Write, whole bool) (next hotkey.Refill) {
-	if before != nil && w.Value() == nil && len(before.Fields)+len(before.Members) <= maxKeptElements {
+	if before != nil && w.Value() == nil {
 		next = *before
 	}
 	req := w.Request
