@@ -128,7 +128,7 @@ func (d *draft) readBackend(v value) error {
 	}
 	// Credentials in this URL override those of the sources read before it.
 	if d.endpoint.password != "" {
-		d.password = ""
+		d.password, d.passwordFile = "", ""
 	}
 	if d.endpoint.username != "" {
 		d.username = ""
@@ -140,12 +140,14 @@ func (d *draft) finishBackend() error {
 	e, b := d.endpoint, &d.Backend
 	b.Network, b.Addrs, b.DB = e.network, e.addrs, e.db
 	b.Username, b.Password = cmp.Or(d.username, e.username), cmp.Or(d.password, e.password)
+	b.PasswordFile = d.passwordFile
 	if b.Password == "" && d.username == "" {
 		// redis-cli reads redis://word@host as a password too.
 		b.Username, b.Password = "", Secret(e.username)
 	}
 	if e.master != "" {
-		b.Sentinel = &Sentinel{Master: e.master, Username: d.sentinel.Username, Password: d.sentinel.Password}
+		b.Sentinel = new(d.sentinel)
+		b.Sentinel.Master = e.master
 	}
 	if e.tls {
 		b.TLS = new(d.backendTLS)
@@ -175,6 +177,16 @@ func (d *draft) isOwnBackend() bool {
 		}
 	}
 	return slices.Contains(own, d.Backend.Addrs[0])
+}
+
+// Hosts returns the URL's hosts, without their ports.
+func (b Backend) Hosts() (hosts []string) {
+	for _, addr := range b.Addrs {
+		if host, _, err := net.SplitHostPort(addr); err == nil {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
 }
 
 // String returns the backend as a URL without credentials.

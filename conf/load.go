@@ -64,7 +64,7 @@ func (s Sources) parse(data []byte) (*Config, error) {
 	d.fitDefaults(s.Memory)
 	d.endpoint = endpoint{network: d.Backend.Network, addrs: d.Backend.Addrs}
 	d.File, d.digest = s.file(), digestOf(data)
-	root.warnings = &d.Warnings
+	root.config = &d.Config
 	d.inFile, err = root.readMap(d.schema())
 	d.origins = maps.Clone(d.inFile)
 	if err := errors.Join(err, d.readVariables(s.variables()), d.readFlags(s.Flags)); err != nil {
@@ -174,5 +174,5 @@ func (d *draft) written(name string, texts ...string) value {
 	if len(texts) == 1 {
 		node = node.Content[0]
 	}
-	return value{node: node, name: name, warnings: &d.Warnings}
+	return value{node: node, name: name, config: &d.Config}
 }

@@ -34,9 +34,10 @@ type Config struct {
 	Rules            []Rule  // in matching order: --except, the file's rules, --cache
 	Binlog           *Binlog // nil unless configured
 
-	File     string   // the file that was read; empty without one
-	Warnings []string // likely mistakes that do not stop Seawall
-	digest   digest   // of File, to tell when it has changed
+	File        string   // the file that was read; empty without one
+	Warnings    []string // likely mistakes that do not stop Seawall
+	digest      digest   // of File and secretFiles, to tell when they have changed
+	secretFiles []string
 }
 
 // Acting returns the settings as far as they change what clients and Redis see. In shadow mode no defence does.
@@ -71,19 +72,22 @@ type Backend struct {
 	Network  string   // "tcp" or "unix"
 	Addrs    []string // one address, or the Sentinels' when Sentinel is set
 	Username string
-	Password Secret
-	DB       int // the URL's database, for warm and bigkeys; clients select their own
-	Sentinel *Sentinel
-	TLS      *BackendTLS   // nil without TLS
-	Timeout  time.Duration // silence, while commands wait, after which a node counts as down
-	Links    int           // shared connections per identity and node; 0 picks by the number of cores
+	Password Secret // as it was at the start; a dial takes CurrentPassword
+	// PasswordFile is where Password was read, if it came from a file of its own.
+	PasswordFile string
+	DB           int // the URL's database, for warm and bigkeys; clients select their own
+	Sentinel     *Sentinel
+	TLS          *BackendTLS   // nil without TLS
+	Timeout      time.Duration // silence, while commands wait, after which a node counts as down
+	Links        int           // shared connections per identity and node; 0 picks by the number of cores
 }
 
 // Sentinel names the master and holds the Sentinels' own credentials.
 type Sentinel struct {
-	Master   string
-	Username string
-	Password Secret
+	Master       string
+	Username     string
+	Password     Secret
+	PasswordFile string // as in Backend
 }
 
 // BackendTLS is TLS towards Redis and the Sentinels.

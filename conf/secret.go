@@ -3,6 +3,7 @@ package conf
 import (
 	"cmp"
 	"errors"
+	"os"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -26,16 +27,76 @@ func secretFile(field *Secret) reader {
 		if err != nil {
 			return err
 		}
-		data, err := readFile(name)
-		if err == nil {
-			data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-		}
-		if err != nil {
+		if *field, err = readSecret(name); err != nil {
 			return v.fail("cannot read the file that it names: " + cmp.Or(errors.Unwrap(err), err).Error())
 		}
-		if *field = Secret(strings.TrimRight(string(data), "\r\n")); *field == "" {
+		if *field == "" {
 			return v.fail("the file that it names is empty")
 		}
+		if isRegular(name) {
+			v.config.secretFiles = append(v.config.secretFiles, name)
+			v.config.digest.addSecret(*field)
+		}
 		return nil
+	}
+}
+
+func readSecret(name string) (Secret, error) {
+	data, err := readFile(name)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	return Secret(strings.TrimRight(string(data), "\r\n")), err
+}
+
+// isRegular is false of a pipe, which can be read only once.
+func isRegular(name string) bool {
+	info, err := os.Stat(name)
+	return err == nil && info.Mode().IsRegular()
+}
+
+// passwordFile is secretFile for a password that is read again at each dial.
+func passwordFile(field *Secret, file *string) reader {
+	return func(v value) error {
+		*file = ""
+		if name, err := v.path(); err == nil && isRegular(name) {
+			*file = name
+		}
+		return secretFile(field)(v)
+	}
+}
+
+// password reads one that is written out. It overrides a file that an earlier source named.
+func password(field *Secret, file *string) reader {
+	return func(v value) error {
+		*file = ""
+		return text(field)(v)
+	}
+}
+
+// CurrentPassword returns the password for a dial that happens now, so that it can rotate.
+func (b Backend) CurrentPassword() Secret { return current(b.Password, b.PasswordFile) }
+
+// CurrentPassword is Backend's, for the Sentinels.
+func (s *Sentinel) CurrentPassword() Secret { return current(s.Password, s.PasswordFile) }
+
+// current falls back on the first password while its file is missing or empty, as it may be in the midst of a change.
+func current(first Secret, file string) Secret {
+	if file == "" {
+		return first
+	}
+	if now, err := readSecret(file); err == nil && now != "" {
+		return now
+	}
+	return first
+}
+
+// ignoreRotation keeps a reload from taking a rotated password for a setting that needs a restart.
+func (b *Backend) ignoreRotation(running Backend) {
+	if b.PasswordFile != "" && b.PasswordFile == running.PasswordFile {
+		b.Password = running.Password
+	}
+	if s, was := b.Sentinel, running.Sentinel; s != nil && was != nil && s.PasswordFile != "" && s.PasswordFile == was.PasswordFile {
+		s.Password = was.Password
 	}
 }

@@ -13,11 +13,12 @@ import (
 // A draft is a Config being read. It keeps apart what can be put together only when every source has spoken.
 type draft struct {
 	Config
-	endpoint   endpoint
-	username   string
-	password   Secret
-	sentinel   Sentinel
-	backendTLS BackendTLS
+	endpoint     endpoint
+	username     string
+	password     Secret
+	passwordFile string
+	sentinel     Sentinel
+	backendTLS   BackendTLS
 
 	except, rules, cache []placedRule
 
@@ -42,8 +43,8 @@ func (d *draft) schema() schema {
 		{name: "admin_token_file", read: token(secretFile, &d.AdminToken)},
 		{name: "backend", read: d.readBackend},
 		{name: "backend_username", read: text(&d.username)},
-		{name: "backend_password", read: text(&d.password)},
-		{name: "backend_password_file", read: secretFile(&d.password)},
+		{name: "backend_password", read: password(&d.password, &d.passwordFile)},
+		{name: "backend_password_file", read: passwordFile(&d.password, &d.passwordFile)},
 		{name: "backend_tls", section: schema{
 			{name: "ca", read: path(&d.backendTLS.CA)},
 			{name: "cert", read: path(&d.backendTLS.Cert)},
@@ -52,8 +53,8 @@ func (d *draft) schema() schema {
 			{name: "insecure_skip_verify", read: boolean(&d.backendTLS.InsecureSkipVerify)},
 		}},
 		{name: "sentinel_username", read: text(&d.sentinel.Username)},
-		{name: "sentinel_password", read: text(&d.sentinel.Password)},
-		{name: "sentinel_password_file", read: secretFile(&d.sentinel.Password)},
+		{name: "sentinel_password", read: password(&d.sentinel.Password, &d.sentinel.PasswordFile)},
+		{name: "sentinel_password_file", read: passwordFile(&d.sentinel.Password, &d.sentinel.PasswordFile)},
 		{name: "timeout", read: positiveDuration(&d.Backend.Timeout)},
 		{name: "hold", read: duration(&d.Hold)},
 		{name: "links", read: whole(&d.Backend.Links, 0, 256)},

@@ -25,7 +25,7 @@ type value struct {
 	line int
 	name string // the key, variable or flag
 
-	warnings *[]string // of the whole load
+	config *Config // that is being read
 }
 
 // A reader parses a value into the field that it was made for.
@@ -45,7 +45,9 @@ func (v value) where() string {
 func (v value) fail(problem string) error { return fmt.Errorf("%s: %s", v.where(), problem) }
 
 // warn reports a likely mistake that might also be meant.
-func (v value) warn(doubt string) { *v.warnings = append(*v.warnings, v.fail(doubt).Error()) }
+func (v value) warn(doubt string) {
+	v.config.Warnings = append(v.config.Warnings, v.fail(doubt).Error())
+}
 
 var harmless = regexp.MustCompile(`^[\pL\pN_.,%+ -]{0,24}$`)
 

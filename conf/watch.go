@@ -21,9 +21,10 @@ type Reload struct {
 }
 
 // Watch reads the sources again on each signal, and when the file has changed and then stayed the same from one tick to
-// the next, which a file that is still being written does not. It calls apply with each outcome until ctx ends.
+// the next, which a file that is still being written does not. The files of secrets count as part of it. It calls apply
+// with each outcome until ctx ends.
 func (s Sources) Watch(ctx context.Context, running *Config, signals <-chan os.Signal, ticks <-chan time.Time, apply func(Reload)) {
-	if info, err := os.Stat(s.file()); s.file() == "" || err == nil && !info.Mode().IsRegular() {
+	if info, err := os.Stat(s.file()); s.file() == "" && len(running.secretFiles) == 0 || err == nil && !info.Mode().IsRegular() {
 		ticks = nil
 	}
 	tried, previous := running.digest, running.digest
@@ -39,6 +40,10 @@ func (s Sources) Watch(ctx context.Context, running *Config, signals <-chan os.S
 		data, err := s.read()
 		now := digestOf(data)
 		now.unreadable = err != nil
+		for _, name := range running.secretFiles {
+			secret, _ := readSecret(name) // the reload reports what is wrong with it
+			now.addSecret(secret)
+		}
 		settled := now == previous
 		if previous = now; !forced && (!settled || now == tried) {
 			continue
@@ -49,7 +54,7 @@ func (s Sources) Watch(ctx context.Context, running *Config, signals <-chan os.S
 			outcome = s.reload(running, data)
 		}
 		if outcome.Err == nil {
-			running = outcome.Config
+			running, tried = outcome.Config, outcome.Config.digest
 		}
 		apply(outcome)
 	}
@@ -57,14 +62,16 @@ func (s Sources) Watch(ctx context.Context, running *Config, signals <-chan os.S
 
 // A digest stands for a file's content, which may hold passwords and so is not kept.
 type digest struct {
-	sum        [sha256.Size]byte
-	unreadable bool
+	sum, secrets [sha256.Size]byte
+	unreadable   bool
 }
 
 func digestOf(data []byte) digest { return digest{sum: sha256.Sum256(data)} }
 
+func (d *digest) addSecret(secret Secret) { d.secrets = sha256.Sum256(append(d.secrets[:], secret...)) }
+
 func (s Sources) reload(running *Config, data []byte) Reload {
-	if root, err := parseDocument("", data); err == nil && root.isNull() && digestOf(data) != running.digest {
+	if root, err := parseDocument("", data); err == nil && root.isNull() && digestOf(data).sum != running.digest.sum {
 		return Reload{Err: fmt.Errorf("%s has no settings, as after a failed write; to drop every rule, write rules: []", s.file())}
 	}
 	next, err := s.parse(data)
@@ -72,6 +79,7 @@ func (s Sources) reload(running *Config, data []byte) Reload {
 		return Reload{Err: err}
 	}
 	var kept []string
+	next.Backend.ignoreRotation(running.Backend)
 	keep(&kept, "listen", &next.Listen, running.Listen)
 	keep(&kept, "tls", &next.TLS, running.TLS)
 	keep(&kept, "admin", &next.Admin, running.Admin)

@@ -7,6 +7,8 @@ import (
 	"crypto/x509"
 	"fmt"
 	"log/slog"
+	"net/netip"
+	"slices"
 
 	"seawall/conf"
 )
@@ -59,21 +61,49 @@ func Client(settings *conf.BackendTLS, log *slog.Logger) (*tls.Config, error) {
 }
 
 // ForHost returns a copy of Client's configuration for one dial: with the files as they are now, and verifying host
-// unless a server name is configured.
+// unless a server name is configured. A cluster or a Sentinel may announce an IP address that no certificate has, as
+// Azure's do. Such a server may also show a certificate for one of urlHosts, the names by which it was found.
 //
-// crypto/tls has no hook that gives a client fresh roots. Verifying by hand in VerifyConnection is no substitute, as it
-// is not told which IP address was dialled. So the server-side hook, which clients ignore, leads to the fresh copy.
-func ForHost(config *tls.Config, host string) *tls.Config {
+// crypto/tls has no hook that gives a client fresh roots. So the server-side hook, which clients ignore, leads to the
+// fresh copy.
+func ForHost(config *tls.Config, host string, urlHosts ...string) *tls.Config {
 	if config.GetConfigForClient != nil {
 		if fresh, err := config.GetConfigForClient(nil); err == nil && fresh != nil {
 			config = fresh
 		}
 	}
 	config = config.Clone()
-	if config.ServerName == "" {
-		config.ServerName = host
+	if config.ServerName != "" {
+		return config
+	}
+	config.ServerName = host
+	if names := slices.DeleteFunc(slices.Clone(urlHosts), isAddress); isAddress(host) && len(names) > 0 && !config.InsecureSkipVerify {
+		// crypto/tls verifies only one name, so verifyAny takes over from it.
+		config.ServerName, config.InsecureSkipVerify = names[0], true
+		config.VerifyConnection = verifyAny(config.RootCAs, append(names, host))
 	}
 	return config
+}
+
+func isAddress(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil
+}
+
+// verifyAny checks the chain as crypto/tls does, and that the certificate is for one of the hosts.
+func verifyAny(roots *x509.CertPool, hosts []string) func(tls.ConnectionState) error {
+	return func(state tls.ConnectionState) error {
+		chain := state.PeerCertificates // a client's is never empty
+		fits := slices.IndexFunc(hosts, func(host string) bool { return chain[0].VerifyHostname(host) == nil })
+		options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), DNSName: hosts[max(fits, 0)]}
+		for _, cert := range chain[1:] {
+			options.Intermediates.AddCert(cert)
+		}
+		if _, err := chain[0].Verify(options); err != nil {
+			return &tls.CertificateVerificationError{UnverifiedCertificates: chain, Err: err}
+		}
+		return nil
+	}
 }
 
 // material is what a set of files holds. Either part is nil when its files are not configured.

@@ -58,13 +58,13 @@ func (d *dialer) dial(ctx context.Context, network, addr string) (net.Conn, erro
 	if d.tls == nil {
 		return plain.DialContext(ctx, network, addr)
 	}
-	return (&tls.Dialer{NetDialer: plain, Config: certs.ForHost(d.tls, host)}).DialContext(ctx, network, addr)
+	return (&tls.Dialer{NetDialer: plain, Config: certs.ForHost(d.tls, host, d.backend.Hosts()...)}).DialContext(ctx, network, addr)
 }
 
 // signIn stands in for go-redis's own, which cannot fall back to the one-argument user:password that DCS takes.
 func (d *dialer) signIn(ctx context.Context, conn *redis.Conn) error {
 	var err error
-	switch user, password := d.backend.Username, string(d.backend.Password); {
+	switch user, password := d.backend.Username, string(d.backend.CurrentPassword()); {
 	case user != "":
 		err = conn.AuthACL(ctx, user, password).Err()
 		if isRefusal(err) && conn.Auth(ctx, user+":"+password).Err() == nil {
@@ -106,9 +106,10 @@ func (d *dialer) failoverOptions() *redis.FailoverOptions {
 	sentinel := d.backend.Sentinel
 	return &redis.FailoverOptions{
 		MasterName: sentinel.Master, SentinelAddrs: d.backend.Addrs, Dialer: d.dial,
-		SentinelUsername: sentinel.Username, SentinelPassword: string(sentinel.Password),
-		Username: d.backend.Username, Password: string(d.backend.Password), DB: d.backend.DB,
-		Protocol: protocol, DisableIdentity: true,
+		SentinelUsername: sentinel.Username, SentinelPassword: string(sentinel.CurrentPassword()),
+		CredentialsProvider: func() (string, string) { return d.backend.Username, string(d.backend.CurrentPassword()) },
+		DB:                  d.backend.DB,
+		Protocol:            protocol, DisableIdentity: true,
 		MaxRetries: -1, DialerRetries: 1, DialTimeout: dialTimeout,
 		ReadTimeout: replyTimeout, ContextTimeoutEnabled: true,
 	}
@@ -135,7 +136,7 @@ func (d *dialer) askSentinel(ctx context.Context, addr string) (string, error) {
 	settings := d.backend.Sentinel
 	options := d.nodeOptions("tcp", addr)
 	options.OnConnect, options.ReadTimeout = nil, dialTimeout
-	options.Username, options.Password = settings.Username, string(settings.Password)
+	options.Username, options.Password = settings.Username, string(settings.CurrentPassword())
 	sentinel := redis.NewSentinelClient(options)
 	defer func() { _ = sentinel.Close() }()
 	master, err := sentinel.GetMasterAddrByName(ctx, settings.Master).Result()

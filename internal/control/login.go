@@ -44,7 +44,7 @@ func TakesAnyPassword(ctx context.Context, backend conf.Backend, network, addr, 
 
 // verdict signs in on a new connection, since a connection stays signed in when its password changes, and then asks.
 func verdict(ctx context.Context, backend conf.Backend, network, addr string, login Login, ask func(*redis.Conn) error) (bool, error) {
-	backend.Username, backend.Password, backend.DB = login.User, login.Password, 0
+	backend.Username, backend.Password, backend.PasswordFile, backend.DB = login.User, login.Password, "", 0
 	d, err := newDialer(backend)
 	if err != nil {
 		return false, err

@@ -35,7 +35,7 @@ func (d *Dialer) Connect(ctx context.Context, addr string) (net.Conn, error) {
 		return conn, err
 	}
 	host, _, _ := net.SplitHostPort(addr)
-	secure, err := netio.ClientTLS(ctx, conn, certs.ForHost(d.TLS, host))
+	secure, err := netio.ClientTLS(ctx, conn, certs.ForHost(d.TLS, host, d.Settings.Hosts()...))
 	if err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
