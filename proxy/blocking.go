@@ -14,7 +14,7 @@ type blocking struct {
 }
 
 func (s *session) beginOpenEnded(c *call) {
-	if !c.blocks && !c.trip.node.IsDataCommand(c.req.Arg(0)) && s.scratch.plan.step != stepEnqueue {
+	if !c.blocks && c.spec == command.Unlisted && s.scratch.plan.step != stepEnqueue {
 		c.unknown = true
 		s.private.Unknown++
 	}

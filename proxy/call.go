@@ -230,6 +230,7 @@ func (s *session) finish(c *call, frame []byte) {
 	}
 	if c.trip.received == 0 && resp.HasPrefix(frame, "-") {
 		s.stats.errors.Add(1)
+		s.srv.pool.NoteError(c.spec, frame)
 	}
 	if c.trip.isPrivate() && &c.slot != s.replies.Head() {
 		s.replies.Answered(&c.slot)

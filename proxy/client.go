@@ -57,7 +57,7 @@ func (s *session) client(c *call) {
 		s.listClients(c)
 	case "client|kill":
 		s.killClients(c)
-	case "client|no-evict", "client|no-touch":
+	case "client|no-evict", "client|no-touch", "client|import-source":
 		c.then = s.configure(c, func() {})
 	}
 	s.ask(c)

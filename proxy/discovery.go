@@ -18,11 +18,13 @@ func (s *session) endpoint() clientcmd.Endpoint {
 	return clientcmd.EndpointAt(cmp.Or(s.config.Advertise, s.conn.LocalAddr().String()), s.who.group.Identity.RESP3)
 }
 
-func (s *session) info(c *call) {
-	if !s.topology.isOneServer() && !s.config.AdvertiseCluster {
-		c.then = unlessError(clientcmd.HideCluster)
-	}
-	s.forward(c)
+// thenFindCluster has a login that works wait until it is known whether the server is a cluster's member.
+func (s *session) thenFindCluster(c *call, identity auth.Identity) {
+	signIn := c.then
+	c.then = unlessError(func(reply []byte) []byte {
+		s.srv.pool.FindCluster(identity)
+		return signIn(reply)
+	})
 }
 
 // cluster has Redis answer first, so that a server that is no cluster, or a user without the right, gets its error.

@@ -59,7 +59,7 @@ func (s *session) mode() mode {
 
 // dispatch takes on one command, or returns false if it has to wait.
 func (s *session) dispatch(req *resp.Request, streamed bool) bool {
-	spec, x := command.Lookup(req), &s.scratch
+	spec, x := s.lookup(req), &s.scratch
 	if x.keyAt = 0; streamed || spec.Accepts(req) {
 		if x.keyAt = spec.FirstKey(req); x.keyAt != 0 {
 			s.resolve(s.who.group.Identity.DB, req.Arg(x.keyAt))
@@ -130,6 +130,7 @@ func init() {
 		stepEnqueue:              (*session).enqueue,
 		stepMirroredSubscription: (*session).subscribeEverywhere,
 		stepCaching:              (*session).caching,
+		stepLooseScript:          (*session).looseScript,
 	}
 }
 

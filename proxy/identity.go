@@ -106,12 +106,16 @@ func (s *session) changeIdentity(c *call) {
 			s.setName(string(change.Name))
 		}
 		s.private.Repeat(request, s.private.To(node, s.routes))
+		s.mirrors.Repeat(request)
 		if err := s.become(next, change.Login != nil); err != nil {
 			s.enter(closing)
 			return ownError(err.Error())
 		}
 		return reply
 	})
+	if change.Login != nil {
+		s.thenFindCluster(c, change.Apply(c.group.Identity))
+	}
 	s.askVia(c, via)
 }
 
@@ -131,7 +135,9 @@ func (s *session) become(next auth.Identity, signedIn bool) error {
 	}
 	s.who.group.Leave()
 	s.who.group = group
-	s.useRoutes(s.srv.pool.Routes())
+	if s.useRoutes(s.srv.pool.Routes()); signedIn {
+		s.connectWhileValid()
+	}
 	return nil
 }
 

@@ -91,6 +91,7 @@ const (
 	stepEnqueue
 	stepMirroredSubscription
 	stepCaching
+	stepLooseScript
 	stepCount
 )
 
@@ -228,7 +229,7 @@ func (p *plan) rare(conn *situation, req *resp.Request) {
 		}
 	case "readonly", "readwrite", "asking":
 		p.step = stepAsk
-	case "client|tracking", "client|no-evict", "client|no-touch":
+	case "client|tracking", "client|no-evict", "client|no-touch", "client|import-source":
 		p.step, p.route = stepClient, viaPrivate
 	default:
 		p.step = stepClient

@@ -19,6 +19,7 @@ import (
 	"seawall/internal/status"
 	"seawall/policy"
 	"seawall/policy/lease"
+	"seawall/proxy/internal/cluster"
 	"seawall/proxy/internal/copies"
 	"seawall/proxy/internal/deleter"
 	"seawall/proxy/internal/flight"
@@ -49,6 +50,7 @@ type Server struct {
 	deleter  *deleter.Deleter
 	flights  flight.Table
 	scripts  scripts.Store
+	shards   cluster.Memory
 	apps     lease.Apps
 	bulky    bulkyReads
 	memory   memory.Budget

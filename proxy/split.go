@@ -7,12 +7,9 @@ import (
 	"bytes"
 	"slices"
 
-	"seawall/internal/backend"
 	"seawall/internal/backend/auth"
-	"seawall/internal/backend/link"
 	"seawall/internal/command"
 	"seawall/internal/resp"
-	"seawall/proxy/internal/cluster"
 )
 
 type splitState struct {
@@ -71,18 +68,20 @@ func (s *session) sendInParts(c *call) bool {
 	if len(order) == 0 {
 		s.concludeWhole(c)
 	}
+	caching := s.private.TakePreceding()
 	for rest := order; len(rest) > 0; {
 		size := 1
 		for size < len(rest) && rest[size]>>32 == rest[0]>>32 {
 			size++
 		}
-		s.sendPart(c, rest[:size])
+		s.sendPart(c, rest[:size], caching)
 		rest = rest[size:]
 	}
 	return true
 }
 
-func (s *session) sendPart(whole *call, keys []uint64) {
+// sendPart sends the keys of one slot, after the client's CLIENT CACHING if there was one.
+func (s *session) sendPart(whole *call, keys []uint64, caching []byte) {
 	source, step := whole.outgoing(), whole.spec.KeyStep()
 	part := s.blankCall(whole.spec, whole.mode)
 	part.group, part.split.whole, part.slot.Serial, part.indexes = whole.group, whole, whole.slot.Serial, part.indexes[:0]
@@ -98,6 +97,9 @@ func (s *session) sendPart(whole *call, keys []uint64) {
 	part.takeKey(s.resolve(whole.group.Identity.DB, part.req.Arg(1)), 1)
 	part.read.question, part.read.copyable, part.read.putOff = ask(part.spec, &part.req), whole.read.copyable, whole.read.putOff
 	part.trip.route, part.trip.node = whole.trip.route, s.routes.ForKey(part.key.Name)
+	if caching != nil {
+		part.precede(caching)
+	}
 	whole.split.partsLeft++
 	s.send(part)
 }
@@ -161,32 +163,4 @@ func (c *call) appendPieces(dst []byte) []byte {
 		}
 	}
 	return dst
-}
-
-// fanOut sends a command to every primary of a cluster.
-func (s *session) fanOut(c *call) {
-	if s.routes.Guessed {
-		s.conclude(c, ownError("not all of the cluster's primaries are known; the backend URL needs a user that may run CLUSTER SLOTS"))
-		return
-	}
-	nodes := cluster.Needed(c.spec, s.routes.Nodes)
-	if i := slices.IndexFunc(nodes, func(n *backend.Node) bool { return n.Refusal() != nil }); i >= 0 { // it runs nowhere, or everywhere
-		c.trip.node = nodes[i]
-		s.failed(c, nodes[i].Refusal())
-		return
-	}
-	ctx, group, patience := s.srv.ctx, c.group, c.patience()
-	fan := cluster.Fan{Nodes: nodes, Ask: func(node *backend.Node, request []byte) []byte {
-		return replyOrError(node)(link.First(group.Do(ctx, node, patience, request)))
-	}}
-	for _, node := range nodes {
-		if c.write.Spec != nil {
-			s.written.add(node, nil)
-		}
-	}
-	var reply []byte
-	s.offload(func() { reply = fan.Do(c.spec, &c.req) }, func() {
-		c.write.mayHaveRun = resp.IsError(reply) // on the other primaries
-		s.conclude(c, reply)
-	})
 }

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"fmt"
+	"strings"
 
 	"seawall/internal/backend"
 	slots "seawall/internal/backend/topology"
@@ -31,6 +32,14 @@ func (s *session) useRoutes(routes *backend.Routes) {
 	s.in.limits.Unauthenticated = s.who.access == unchecked || s.who.access == locked
 }
 
+// lookup returns a command's spec from the table or, failing that, from what the server has said of it.
+func (s *session) lookup(req *resp.Request) *command.Spec {
+	if spec := command.Lookup(req); spec != command.Unlisted {
+		return spec
+	}
+	return s.srv.pool.Routes().Any().Lookup(req)
+}
+
 // nodeFor returns the node for a command whose first key, if it has one, is given.
 func (s *session) nodeFor(m mode, spec *command.Spec, req *resp.Request, key []byte) *backend.Node {
 	switch {
@@ -41,6 +50,17 @@ func (s *session) nodeFor(m mode, spec *command.Spec, req *resp.Request, key []b
 		return s.routes.ForKey(req.Arg(1))
 	}
 	return s.home()
+}
+
+// connectWhileValid opens the links of a client that has just signed in with credentials of its own. A token may have
+// expired by the client's first command, or by its first on some node of a cluster. Each link then lasts as a direct
+// connection would. A link that cannot be had now is tried again when it is needed.
+func (s *session) connectWhileValid() {
+	if s.who.group.Unshared() {
+		for _, node := range s.routes.Nodes {
+			_, _ = s.privateTo(node, pinned)
+		}
+	}
 }
 
 // home returns the node for commands without keys.
@@ -80,8 +100,10 @@ func (t sharded) refine(p *plan, conn *situation, spec *command.Spec, req *resp.
 		}
 	case p.step == stepTransaction:
 		p.step, p.drained, p.alone = stepShardedTransaction, true, true
-	case name == "monitor" || name == "shutdown":
-		p.refuse(stepRefuse, notOnCluster(string(req.Arg(0))))
+	case p.spec.Has(command.Node):
+		p.refuse(stepRefuse, notOnCluster(strings.ToUpper(strings.ReplaceAll(name, "|", " "))))
+	case cluster.IsLoose(p.spec, req):
+		p.step, p.drained = stepLooseScript, true
 	case name == "script|kill" || name == "function|kill" || name == "function|stats":
 		p.step = stepBusyServer
 	case name == "cluster" && clientcmd.OfOneNode(clientcmd.Subcommand(req)):
@@ -109,7 +131,7 @@ func (sharded) inTransaction(p *plan, spec *command.Spec, req *resp.Request) {
 		p.refuse(stepRefuse, resp.Error("ERR WATCH inside MULTI is not allowed"))
 	case name == "quit" || name == "reset" || name == "post" || name == "host:":
 		p.route = viaShared
-	case spec.Has(command.Conn) && name != "unwatch" && name != "info" || spec.Has(command.All):
+	case spec.Has(command.Conn) && name != "unwatch" && name != "info" || spec.Has(command.All|command.Node):
 		p.refuse(stepDoom, ownError(fmt.Sprintf("'%s' cannot be part of a transaction on a cluster", name)))
 	default:
 		*p = plan{step: stepEnqueue, spec: spec}

@@ -14,6 +14,7 @@ import (
 	"seawall/internal/resp"
 	"seawall/policy"
 	"seawall/proxy/internal/clientcmd"
+	"seawall/proxy/internal/cluster"
 	"seawall/proxy/internal/txn"
 )
 
@@ -191,8 +192,20 @@ func (s *session) enqueue(c *call) {
 		s.finish(c, crossSlot)
 		return
 	}
-	if c.trip.node = s.transactionNode(); c.spec.Has(command.Write) {
-		if !s.knowsRights(c, (*session).enqueue) {
+	switch c.trip.node = s.transactionNode(); {
+	case cluster.IsLoose(c.spec, &c.req):
+		s.vetScript(c, (*session).queue)
+	case c.spec.Name == "info":
+		s.mergeInfo(c)
+		fallthrough
+	default:
+		s.queue(c)
+	}
+}
+
+func (s *session) queue(c *call) {
+	if c.spec.Has(command.Write) {
+		if !s.knowsRights(c, (*session).queue) {
 			return
 		}
 		s.beforeWrite(c)
@@ -223,6 +236,6 @@ func (c *call) assemble() {
 		member.trip.node = c.trip.node
 		member.fitScript()
 		c.precede(member.outgoing().Raw)
-		c.spoils = c.spoils || member.spec.Has(command.Unknown)
+		c.spoils = c.spoils || member.spec == command.Unlisted
 	}
 }

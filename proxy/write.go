@@ -98,7 +98,7 @@ func (s *session) beforeWrite(c *call) {
 
 // writesUnnamed reports whether a write has keys that are not in its request, as far as it is known.
 func (c *call) writesUnnamed() bool {
-	return c.spec.Has(command.Unknown) || c.keyAt == 0 && c.spec != command.Exec || c.trip.streamed && !namesAllKeys(c.spec, &c.req)
+	return c.spec.Has(command.Unknown) && c.spec.Has(command.Opaque) || c.keyAt == 0 && c.spec != command.Exec || c.trip.streamed && !namesAllKeys(c.spec, &c.req)
 }
 
 // endCopies ends the freshness of the copies of the call's keys, and reports whether they had any.

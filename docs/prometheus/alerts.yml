@@ -23,6 +23,20 @@ groups:
         annotations:
           summary: Seawall at {{ $labels.instance }} has found no Redis primary.
 
+      - alert: SeawallControlLost
+        expr: seawall_control_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Seawall at {{ $labels.instance }} cannot sign in to Redis, or cannot ask where the primaries are. Its log says why.
+
+      - alert: SeawallCrossSlot
+        expr: rate(seawall_crossslot_errors_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.command }} through {{ $labels.instance }} keeps failing on keys in different slots. They need one hash tag.'
+
       - alert: SeawallRedisFlapping
         expr: increase(seawall_node_breaker_trips_total[15m]) > 3
         labels: {severity: warning}

@@ -33,3 +33,13 @@ tests:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 12m
         exp_samples: [{labels: '{alertname="SeawallWaitsTimingOut", instance="slow"}', value: 1}]
+
+  - name: a password that is refused for a moment passes, and one that stays refused fires
+    interval: 15s
+    input_series:
+      - {series: 'seawall_control_up{instance="rotating"}', values: "1x4 0 0 1x20"}
+      - {series: 'seawall_control_up{instance="locked out"}', values: "1x4 0x22"}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples: [{labels: '{alertname="SeawallControlLost", instance="locked out"}', value: 1}]

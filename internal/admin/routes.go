@@ -72,6 +72,8 @@ func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "draining", http.StatusServiceUnavailable)
 	case exclude == "" && !s.options.Source.Backend().Ready:
 		http.Error(w, "no Redis primary answers", http.StatusServiceUnavailable)
+	case exclude == "" && s.options.Source.Backend().Blind:
+		http.Error(w, "a failover would be missed; the log says why", http.StatusServiceUnavailable)
 	default:
 		_, _ = io.WriteString(w, "ready\n")
 	}

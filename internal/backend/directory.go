@@ -39,7 +39,7 @@ func (d *directory) init(p *Pool) {
 func (d *directory) Publish(m topology.Map) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	next := &Routes{Guessed: m.Guessed, kind: m.Kind, owners: m.Owners}
+	next := &Routes{Guessed: m.Guessed, Layout: m.Checksum(), kind: m.Kind, owners: m.Owners}
 	for _, addr := range m.Addrs {
 		next.Nodes = append(next.Nodes, d.node(addr))
 	}

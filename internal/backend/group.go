@@ -60,9 +60,12 @@ func (g *Group) SignedIn() {
 	g.login.rejected.Store(false)
 }
 
-// Unshared reports whether only one client has ever signed in with the credentials. They may be a token that expires,
-// after which no new connection could be opened for that client.
-func (g *Group) Unshared() bool { return g.Identity.User != "" && g.login.clients.Load() == 1 }
+// Unshared reports whether each client needs connections of its own, since the credentials may expire, after which no
+// new one could be opened for it. That holds if only one client has ever signed in with them, and for what is plainly a
+// token: the connections of a pool often have the same.
+func (g *Group) Unshared() bool {
+	return g.Identity.User != "" && (g.login.clients.Load() == 1 || g.Identity.IsToken())
+}
 
 // Send implements Sender.
 func (g *Group) Send(node *Node, lane uint64, raw []byte, receiver link.Receiver, count int, patience link.Patience) error {

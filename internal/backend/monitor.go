@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"seawall/conf"
+	"seawall/internal/backend/auth"
 	"seawall/internal/backend/breaker"
 	"seawall/internal/backend/link"
 	"seawall/internal/clock"
@@ -25,6 +26,8 @@ const (
 	heartbeat = 500 * time.Millisecond
 	// pressureEvery is how often the node's memory is looked at.
 	pressureEvery = 900 * time.Millisecond
+	// loginEvery is how often a password that was refused is tried again. Each try counts in ACL LOG.
+	loginEvery = 3 * time.Second
 )
 
 var (
@@ -40,6 +43,7 @@ type monitor struct {
 	node       *Node
 	last       *unreported // nil until the connection's first check
 	pressureAt clock.Time
+	loginAt    clock.Time
 }
 
 func (m *monitor) run() {
@@ -121,7 +125,7 @@ func (m *monitor) connect() (*Feed, error) {
 	n.locked.needed.Store(found.NeedsPassword)
 	n.pressure.Store(found.pressure)
 	n.renewEpoch()
-	m.last = nil
+	m.last, m.loginAt = nil, began
 	m.check(feed) // so that the first client finds an epoch that is valid
 	n.feed.Store(feed)
 	if found.Cluster {
@@ -162,7 +166,7 @@ func (m *monitor) keepAlive(feed *Feed) {
 	}()
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
-	for alive := true; alive; alive = m.check(feed) {
+	for alive := true; alive; alive = m.check(feed) && !m.canSignInAgain() {
 		select {
 		case <-feed.link.Done():
 			return
@@ -170,6 +174,23 @@ func (m *monitor) keepAlive(feed *Feed) {
 		case <-ticker.C:
 		}
 	}
+}
+
+// canSignInAgain reports whether Redis now takes the credentials that it refused when the connection was opened. The
+// password's file and the server do not change at the same moment, and either may come first.
+func (m *monitor) canSignInAgain() bool {
+	n, now := m.node, clock.Now()
+	if !n.facts.Load().refusesOwn || now.Sub(m.loginAt) < loginEvery {
+		return false
+	}
+	m.loginAt = now
+	ctx, cancel := context.WithTimeout(n.ctx, n.pool.dialer.Settings.Timeout)
+	defer cancel()
+	w, login, err := auth.Open(ctx, &n.pool.dialer, n.Addr)
+	if err == nil {
+		_ = w.Close()
+	}
+	return err == nil && !login.Refused
 }
 
 // question is a request, and what to do with its reply.

@@ -22,9 +22,9 @@ import (
 	"seawall/internal/backend/link"
 	"seawall/internal/backend/topology"
 	"seawall/internal/clock"
+	"seawall/internal/command"
 	"seawall/internal/memory"
 	"seawall/internal/resp"
-	"seawall/internal/status"
 )
 
 // Events tells the proxy what the nodes say. The methods are called on the backend's goroutines, and must not block.
@@ -70,6 +70,10 @@ type Pool struct {
 	private atomic.Int64  // of those, the ones that clients hold or held
 	lives   atomic.Uint64 // the last that a node began
 
+	askingForCluster sync.Mutex
+	askedForCluster  atomic.Bool
+	crossSlot        []atomic.Uint64 // by command.Spec.ID
+
 	settled chan struct{}
 	settle  func()
 	changed atomic.Pointer[chan struct{}]
@@ -84,7 +88,7 @@ func NewPool(cfg *conf.Config, options Options) *Pool {
 		p.lanes = min(max(runtime.GOMAXPROCS(0)/2, 1), maxLanes)
 	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
-	p.settled = make(chan struct{})
+	p.settled, p.crossSlot = make(chan struct{}), make([]atomic.Uint64, len(command.Specs()))
 	p.settle = sync.OnceFunc(func() { close(p.settled) })
 	p.changed.Store(new(make(chan struct{})))
 	p.nodes.init(p)
@@ -100,7 +104,8 @@ func (p *Pool) Start() {
 	p.topology.Start()
 	p.tasks.Go(func() { p.topology.Run(p.ctx) })
 	p.tasks.Go(func() {
-		for ; p.ctx.Err() == nil; sleep(p.ctx, time.Second) {
+		for problem := ""; p.ctx.Err() == nil; sleep(p.ctx, time.Second) {
+			problem = p.logControl(problem)
 			p.nodes.sweep(clock.Now())
 			if p.Routes().Any().Outage() == nil { // during one, the groups are the memory of who may sign in
 				p.groups.sweep(clock.Now().Add(-groupLifetime))
@@ -128,10 +133,8 @@ func (p *Pool) announce() { close(*p.changed.Swap(new(make(chan struct{})))) }
 func (p *Pool) Join(identity auth.Identity) (*Group, error) { return p.groups.join(identity) }
 
 // JoinOwn returns the group for Seawall's own work in a database.
-func (p *Pool) JoinOwn(node *Node, db int) (*Group, error) {
-	own := node.facts.Load().own
-	own.Own = true // also before the first probe
-	return p.Join(auth.Identity{Credentials: own, DB: db})
+func (p *Pool) JoinOwn(_ *Node, db int) (*Group, error) {
+	return p.Join(auth.Identity{Credentials: auth.Own, DB: db})
 }
 
 // AskAsOwn sends one request as Seawall's own user, and waits for the reply.
@@ -157,6 +160,28 @@ func (p *Pool) RightsChanged() { p.groups.forgetRights() }
 
 // Logins returns the sender on which Redis checks clients' credentials.
 func (p *Pool) Logins() Sender { return &p.logins }
+
+// FindCluster takes the identity of a client that has just signed in. Without a password of its own Seawall cannot tell a
+// cluster's member from a lone server, and would pass one node's DBSIZE or SCAN off as the whole. So it asks as the
+// first such client.
+func (p *Pool) FindCluster(identity auth.Identity) {
+	node := p.Routes().Any()
+	if c := node.Capabilities(); p.askedForCluster.Load() || !c.NeedsPassword || c.CredentialsBad == "" || p.Routes().kind != "standalone" {
+		return
+	}
+	p.askingForCluster.Lock()
+	defer p.askingForCluster.Unlock()
+	if p.askedForCluster.Load() {
+		return
+	}
+	defer p.askedForCluster.Store(true)
+	if l, err := node.Acquire(auth.Identity{Credentials: identity.Credentials}, Once, nil); err == nil {
+		defer l.Release()
+		if reply, err := link.First(l.Do(node.whileUp(), link.Quick, slotsQuery)); err == nil {
+			p.topology.Overheard(node.Addr, reply)
+		}
+	}
+}
 
 // Redirect is a MOVED or ASK reply.
 type Redirect struct {
@@ -189,20 +214,6 @@ func (p *Pool) Close() {
 	p.settle()
 	p.announce()
 	p.tasks.Wait()
-}
-
-// Status describes the primaries.
-func (p *Pool) Status() status.Backend {
-	routes := p.Routes()
-	s, slots := status.Backend{Topology: routes.kind}, make([]int, len(routes.Nodes))
-	for _, owner := range routes.owners {
-		slots[owner]++
-	}
-	for i, n := range routes.Nodes {
-		node := n.status(slots[i])
-		s.Nodes, s.Ready = append(s.Nodes, node), s.Ready || node.Up && node.Capabilities.Probed
-	}
-	return s
 }
 
 // Connections counts all that are open.

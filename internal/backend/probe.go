@@ -21,9 +21,9 @@ import (
 // facts are what a probe found. Nothing is inferred from the version that a command can show.
 type facts struct {
 	status.Capabilities
-	own          auth.Credentials // in the form that Redis accepted
+	refusesOwn   bool // the URL's credentials
 	limits       resp.Limits
-	dataCommands map[string]bool // that Redis lists with keys and Seawall does not know
+	commands     *command.Learned
 	runID        string
 	remoteAddr   string
 	isPrimary    bool
@@ -39,11 +39,8 @@ func (f *facts) sameServer(other *facts) bool {
 // Limits returns the sizes of request that the node accepts.
 func (n *Node) Limits() resp.Limits { return n.facts.Load().limits }
 
-// IsDataCommand reports whether the node lists the command as one that works on keys, as modules' commands do.
-// Such a command leaves its connection as it found it.
-func (n *Node) IsDataCommand(name []byte) bool {
-	return n.facts.Load().dataCommands[strings.ToLower(string(name))]
-}
+// Lookup returns the spec of a command that is not in Seawall's table, as the node describes it, or command.Unlisted.
+func (n *Node) Lookup(req *resp.Request) *command.Spec { return n.facts.Load().commands.Lookup(req) }
 
 // AtLeast reports whether the node is known to run that version of Redis or a later one. Valkey counts as 7.2.
 func (n *Node) AtLeast(major, minor int) bool { return atLeast(n.Capabilities(), major, minor) }
@@ -122,7 +119,7 @@ func open(ctx context.Context, d *link.Dialer, addr string) (*link.Wire, *facts,
 	if err != nil {
 		return nil, nil, err
 	}
-	f := &facts{own: login.Credentials, limits: resp.DefaultLimits, remoteAddr: w.RemoteAddr().String()}
+	f := &facts{refusesOwn: login.Refused, limits: resp.DefaultLimits, remoteAddr: w.RemoteAddr().String()}
 	f.NeedsPassword, f.CredentialsBad = login.NeedsPassword, login.Problem
 	return w, f, nil
 }
@@ -175,7 +172,7 @@ func (f *facts) explore(exchange func(requests [][]byte) ([][]byte, error)) erro
 	if size, ok := resp.ParseInt([]byte(setting(config))); ok && size > 0 {
 		f.limits.Bulk = size
 	}
-	f.readCommands(commands)
+	f.commands = command.Learn(commands)
 	return nil
 }
 
@@ -202,21 +199,6 @@ func (f *facts) readInfo(info map[string]string) {
 	f.runID, f.isPrimary, f.pressure = info["run_id"], info["role"] == "master", readPressure(info, f)
 	// A vendor's proxy has no tracking, and either no process of its own to show or no ids for its clients.
 	f.VendorProxy = f.Info && !f.Tracking && (f.runID == "" || !f.Client && atLeast(&f.Capabilities, 5, 0))
-}
-
-func (f *facts) readCommands(reply []byte) {
-	f.dataCommands = map[string]bool{}
-	for _, entry := range resp.Elements(reply) {
-		fields := resp.Elements(entry)
-		if len(fields) < 4 {
-			continue
-		}
-		name := strings.ToLower(string(resp.Text(fields[0])))
-		onData := bytes.Contains(fields[2], []byte("+readonly\r\n")) || bytes.Contains(fields[2], []byte("+write\r\n"))
-		if onData && command.Named(name) == nil {
-			f.dataCommands[name] = true
-		}
-	}
 }
 
 func infoFields(replies ...[]byte) map[string]string {

@@ -9,7 +9,8 @@ import (
 // Routes says which node holds which keys. It never changes once published.
 type Routes struct {
 	Nodes   []*Node // the primaries; never empty
-	Guessed bool    // learned from redirections alone, so Nodes may lack some primaries
+	Guessed bool    // see topology.Map: Nodes may lack some primaries
+	Layout  uint32  // a checksum of which address has which slots, the same in every proxy
 
 	kind   string
 	owners []uint16 // by slot, an index into Nodes; nil except on a cluster

@@ -31,8 +31,9 @@ const (
 	Repeat                    // is no read of a key, and yet does no harm if it runs twice
 	Split                     // is split by slot on a cluster
 	All                       // goes to every primary of a cluster
-	Channel                   // is routed by a shard channel
-	Unknown                   // is not in the table
+	Channel                   // is routed by its first argument, such as a shard channel
+	Node                      // concerns one node, and is refused on a cluster
+	Unknown                   // is not in the table; see learn.go
 )
 
 // Measure says how a reply reveals the size of the key.

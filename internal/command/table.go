@@ -17,18 +17,22 @@ var traitNames = map[string]Trait{
 	"read": Read, "write": Write, "copy": Copy, "fields": Fields, "remove": Remove, "expiry": Expiry,
 	"counter": Counter, "opaque": Opaque, "script": Script, "flush": Flush, "slow": Slow, "block": Block,
 	"conn": Conn, "state": State, "repeat": Repeat, "adds": Adds, "pairs": Pairs, "split": Split, "all": All, "channel": Channel,
+	"node": Node,
 }
 
 var measureNames = map[string]Measure{"length": Length, "whole": Whole, "entries": Entries, "part": Part}
 
 // table is an open-addressed index that ignores letter case without copying the name.
 type table struct {
-	slots   [2048]*Spec
+	slots   [tableSlots]*Spec
 	specs   []*Spec
 	unknown *Spec
 }
 
-const longestName = 32
+const (
+	tableSlots  = 2048
+	longestName = 32
+)
 
 func (t *table) slot(name []byte) **Spec {
 	var hash uint32

@@ -59,6 +59,10 @@ type Backend struct {
 	Topology string // "standalone", "sentinel" or "cluster"
 	Ready    bool   // at least one primary answers
 	Nodes    []Node // the primaries
+	// ControlProblem says why Seawall's own connections cannot do their work. Blind is set if it would miss a failover.
+	ControlProblem string
+	Blind          bool
+	CrossSlot      map[string]uint64 // by command, the CROSSSLOT errors that clients have had
 }
 
 // Node is one primary.

@@ -88,6 +88,11 @@ func connections(to sink, t *status.Totals) {
 
 func backend(to sink, b status.Backend) {
 	to.gauge("backend_ready", "1 while at least one primary answers.")(flag(b.Ready))
+	to.gauge("control_up", "0 while Seawall's own password is refused, or it cannot ask where the primaries are.")(flag(b.ControlProblem == ""))
+	crossSlot := to.counter("crossslot_errors_total", "Commands refused because their keys are in different slots.", "command")
+	for name, count := range b.CrossSlot {
+		crossSlot(float64(count), name)
+	}
 	up := to.gauge("node_up", "0 while the node's breaker is open.", "node")
 	trips := to.counter("node_breaker_trips_total", "Times that the node's breaker opened.", "node")
 	tracking := to.gauge("node_tracking", "1 when the node offers client tracking.", "node")

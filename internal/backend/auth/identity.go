@@ -28,6 +28,14 @@ func FromArguments(args ...string) Credentials {
 	return c
 }
 
+// longestPassword is twice what managed services allow. AWS's and Azure's tokens are longer still.
+const longestPassword = 256
+
+// IsToken reports whether the credentials are too long for a password, and so are likely to expire.
+func (c Credentials) IsToken() bool {
+	return c.User != "" && len(c.Command)-len(c.User) > longestPassword
+}
+
 // Identity is all the state of a connection that clients can share.
 type Identity struct {
 	Credentials
@@ -40,12 +48,17 @@ var ping = resp.Command("PING")
 // Assume gives a new connection the identity. With askID it returns Redis's id for the connection, or 0.
 func (id Identity) Assume(ctx context.Context, d *link.Dialer, w *link.Wire, askID bool) (clientID int64, _ error) {
 	var requests [][]byte
-	if id.Command != "" {
+	var err error
+	switch {
+	case id.Own:
+		err = assumeOwn(ctx, d, w)
+	case id.Command == "":
+		err = signOut(ctx, d, w)
+	default:
 		requests = append(requests, []byte(id.Command))
-	} else if !id.Own {
-		if err := signOut(ctx, d, w); err != nil {
-			return 0, err
-		}
+	}
+	if err != nil {
+		return 0, err
 	}
 	if id.RESP3 {
 		requests = append(requests, resp.Command("HELLO", "3"))

@@ -11,10 +11,14 @@ import (
 
 // OwnLogin is what came of signing in with the backend URL's credentials.
 type OwnLogin struct {
-	Credentials   Credentials // in the form that Redis accepted
-	NeedsPassword bool        // a client without credentials is refused
-	Problem       string      // Redis's refusal of the credentials, or of their absence
+	NeedsPassword bool   // a client without credentials is refused
+	Problem       string // Redis's refusal of the credentials, or of their absence
+	Refused       bool   // the URL has credentials, and Redis did not take them
 }
+
+// Own is the credentials of Seawall's own work. The password is not among them: each connection signs in with the one
+// that is current.
+var Own = Credentials{Own: true}
 
 // Open connects for Seawall's own work. Credentials that Redis refuses are no error: clients bring their own.
 func Open(ctx context.Context, d *link.Dialer, addr string) (*link.Wire, OwnLogin, error) {
@@ -27,7 +31,7 @@ func Open(ctx context.Context, d *link.Dialer, addr string) (*link.Wire, OwnLogi
 		_ = w.Close()
 		return nil, OwnLogin{}, err
 	}
-	if login.Credentials.Own = true; hasCertificate(d) && !login.NeedsPassword { // the certificate may have been one
+	if hasCertificate(d) && !login.NeedsPassword { // the certificate may have been one
 		reply, err := PingAsStranger(ctx, d, addr)
 		login.NeedsPassword = err != nil || resp.IsError(reply)
 	}
@@ -45,7 +49,7 @@ func signIn(ctx context.Context, d *link.Dialer, w *link.Wire) (login OwnLogin, 
 	if login.NeedsPassword = resp.HasPrefix(reply, "-NOAUTH"); login.NeedsPassword {
 		login.Problem = "Redis needs a password, and the backend URL has none"
 	}
-	for i, form := range forms(d.Settings.Username, string(d.Settings.Password)) {
+	for i, form := range forms(d.Settings.Username, string(d.Settings.CurrentPassword())) {
 		replies, err := w.Exchange(ctx, []byte(form.Command), ping)
 		if err != nil {
 			return login, err
@@ -53,8 +57,8 @@ func signIn(ctx context.Context, d *link.Dialer, w *link.Wire) (login OwnLogin, 
 		if err := Unready(replies[1]); err != nil { // NOAUTH hid it
 			return login, err
 		}
-		if !resp.IsError(replies[0]) {
-			login.Credentials, login.Problem = form, ""
+		if login.Refused = resp.IsError(replies[0]); !login.Refused {
+			login.Problem = ""
 			break
 		}
 		if i == 0 {
@@ -62,6 +66,15 @@ func signIn(ctx context.Context, d *link.Dialer, w *link.Wire) (login OwnLogin, 
 		}
 	}
 	return login, nil
+}
+
+// assumeOwn refuses a connection on which no work could be done, so that the next one tries the password again.
+func assumeOwn(ctx context.Context, d *link.Dialer, w *link.Wire) error {
+	login, err := signIn(ctx, d, w)
+	if err == nil && login.NeedsPassword && login.Problem != "" {
+		return &link.Refusal{Reply: resp.Error("NOAUTH Seawall could not sign in: " + login.Problem)}
+	}
+	return err
 }
 
 // forms lists the ways to send the credentials. Huawei DCS takes an account as one argument.

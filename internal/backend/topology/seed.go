@@ -2,12 +2,16 @@ package topology
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"seawall/conf"
+	"seawall/internal/clock"
 	"seawall/internal/resp"
 )
 
@@ -27,6 +31,7 @@ type seed struct {
 	mu      sync.Mutex
 	current *Map
 	members []string // every one last heard of, replicas too
+	silence silence
 }
 
 func (s *seed) Start() {
@@ -35,6 +40,12 @@ func (s *seed) Start() {
 }
 
 func (s *seed) Refresh() { s.refresh.raise() }
+
+func (s *seed) Lost() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.silence.lost(clock.Now())
+}
 
 func (s *seed) now() *Map {
 	s.mu.Lock()
@@ -54,7 +65,7 @@ func (s *seed) Run(ctx context.Context) {
 		case <-time.After(pause):
 		}
 		if current := s.now(); current.Owners != nil || s.host.Health(current.Addrs[0]).Member {
-			s.askMember(ctx, s.memberToAsk(current, turn))
+			_ = s.askMember(ctx, s.memberToAsk(current, turn)) // Lost tells of failures
 			time.Sleep(refreshGap)
 		}
 	}
@@ -72,45 +83,84 @@ func (s *seed) memberToAsk(current *Map, turn int) string {
 }
 
 func (s *seed) FoundMember(ctx context.Context, addr string) {
-	if s.now().Owners == nil && !s.askMember(ctx, addr) {
-		s.log.Warn("CLUSTER SLOTS gave no slots, so routes are learned from redirections", "node", addr)
+	if s.now().Owners != nil {
+		return
+	}
+	err := s.askMember(ctx, addr)
+	if err == nil {
+		return
+	}
+	s.log.Warn("CLUSTER SLOTS gave no slots, so routes are learned from redirections", "node", addr, "cause", err)
+	// A vendor's proxy may pass on a shard's INFO, and have no CLUSTER. One that forbids it is a member.
+	if strings.HasPrefix(err.Error(), "NOPERM") {
+		s.guess(slices.Repeat([]string{addr}, Slots))
 	}
 }
 
-func (s *seed) askMember(ctx context.Context, addr string) bool {
+func (s *seed) Overheard(addr string, reply []byte) {
+	if owners, _, _, err := parseSlots(addr, reply); err == nil {
+		s.guess(owners)
+	}
+}
+
+// guess publishes a first map that only redirections will keep up to date.
+func (s *seed) guess(owners []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current.Owners == nil {
+		s.publish(owners, true)
+	}
+}
+
+func (s *seed) askMember(ctx context.Context, addr string) error {
 	ctx, cancel := context.WithTimeout(ctx, s.settings.Timeout)
 	defer cancel()
 	before := s.now()
 	reply, err := s.host.Ask(ctx, addr, resp.Command("CLUSTER", "SLOTS"))
-	if err != nil || resp.IsError(reply) {
-		return false
-	}
-	owners, members := make([]string, Slots), []string(nil)
-	for _, entry := range resp.Elements(reply) {
-		first, last, addrs := parseSlotRange(addr, entry)
-		members = append(members, addrs...)
-		for slot := first; slot <= last && len(addrs) > 0; slot++ {
-			owners[slot] = addrs[0]
-		}
-	}
-	if len(members) == 0 {
-		return false
-	}
-	for slot, owner := range owners {
-		if owner == "" { // any member can say that nobody serves it
-			owners[slot] = members[0]
-		}
+	var owners, members []string
+	var whole bool
+	if err == nil {
+		owners, members, whole, err = parseSlots(addr, reply)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if err != nil {
+		s.silence.failed(fmt.Errorf("no member tells the cluster's slots; %s: %w", addr, err), clock.Now())
+		return err
+	}
+	s.silence.answered()
 	if s.current != before { // a redirection is newer than this answer
 		s.Refresh()
-		return true
+		return nil
 	}
 	slices.Sort(members)
 	s.members = slices.Compact(members)
-	s.publish(owners, false)
-	return true
+	s.publish(owners, !whole)
+	return nil
+}
+
+// parseSlots reads a reply to CLUSTER SLOTS. whole is false if some primary's address is unknown.
+func parseSlots(asked string, reply []byte) (owners, members []string, whole bool, _ error) {
+	if resp.IsError(reply) {
+		return nil, nil, false, errors.New(string(resp.Text(reply)))
+	}
+	owners, whole = make([]string, Slots), true
+	for _, entry := range resp.Elements(reply) {
+		first, last, addrs := parseSlotRange(asked, entry)
+		for slot := first; slot <= last && len(addrs) > 0; slot++ {
+			owners[slot], whole = addrs[0], whole && addrs[0] != unknownAddr
+		}
+		members = append(members, slices.DeleteFunc(addrs, func(addr string) bool { return addr == unknownAddr })...)
+	}
+	if len(members) == 0 {
+		return nil, nil, false, errors.New("it names no primary")
+	}
+	for slot, owner := range owners {
+		if owner == "" || owner == unknownAddr { // any member can say that nobody serves it, or who does
+			owners[slot] = members[0]
+		}
+	}
+	return owners, members, whole, nil
 }
 
 func (s *seed) Follow(from string, reply []byte) (Redirect, bool) {
@@ -118,6 +168,9 @@ func (s *seed) Follow(from string, reply []byte) (Redirect, bool) {
 	to := Redirect{Addr: addr, Ask: resp.HasPrefix(reply, "-ASK ")}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if ok && hasUnknownHost(addr) {
+		return s.followUnknown(slot, to)
+	}
 	if current := s.current; ok && !to.Ask && current.owner(slot) != addr {
 		owners := make([]string, Slots)
 		for i := range owners {
@@ -128,6 +181,22 @@ func (s *seed) Follow(from string, reply []byte) (Redirect, bool) {
 		s.Refresh()
 	}
 	return to, ok
+}
+
+// followUnknown takes a redirection to a port on a host without a name, which may be any host. CLUSTER SLOTS does give
+// its IP address, so the command goes to the slot's owner again until that has been read. An ASK is tried on the only
+// member with that port, which redirects it in turn if it is not the one.
+func (s *seed) followUnknown(slot int, to Redirect) (Redirect, bool) {
+	if s.current.Owners == nil || s.current.Guessed {
+		return Redirect{}, false
+	}
+	s.Refresh()
+	port := to.Addr[len(unknownHost):]
+	onPort := slices.DeleteFunc(slices.Clone(s.members), func(addr string) bool { return !strings.HasSuffix(addr, port) })
+	if to.Ask && len(onPort) == 1 {
+		return Redirect{Addr: onPort[0], Ask: true}, true
+	}
+	return Redirect{Addr: s.current.owner(slot)}, true
 }
 
 func (m *Map) owner(slot int) string {

@@ -42,6 +42,7 @@ type sentinel struct {
 	source   string // the Sentinel that first told of epoch
 	heardAt  clock.Time
 	failures map[string]bool
+	silence  silence
 }
 
 func (s *sentinel) Start() {
@@ -50,7 +51,15 @@ func (s *sentinel) Start() {
 
 func (s *sentinel) Refresh() { s.refresh.raise() }
 
+func (s *sentinel) Lost() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.silence.lost(clock.Now())
+}
+
 func (*sentinel) FoundMember(context.Context, string) {}
+
+func (*sentinel) Overheard(string, []byte) {}
 
 func (*sentinel) Follow(string, []byte) (Redirect, bool) { return Redirect{}, false }
 
@@ -65,7 +74,10 @@ func (s *sentinel) Run(ctx context.Context) {
 func (s *sentinel) follow(ctx context.Context, addr string) {
 	settings := &s.dialer.Settings
 	client := redis.NewSentinelClient(&redis.Options{
-		Addr: addr, Username: settings.Sentinel.Username, Password: string(settings.Sentinel.Password),
+		Addr: addr,
+		CredentialsProvider: func() (string, string) {
+			return settings.Sentinel.Username, string(settings.Sentinel.CurrentPassword())
+		},
 		Dialer:   func(ctx context.Context, _, addr string) (net.Conn, error) { return s.dialer.Connect(ctx, addr) },
 		Protocol: 2, DisableIdentity: true, MaxRetries: -1, DialerRetries: 1, PoolSize: 2, ReadTimeout: settings.Timeout,
 	})
@@ -118,6 +130,7 @@ func (s *sentinel) failed(addr string, err error) {
 	if !s.failures[addr] {
 		s.log.Warn("a Sentinel does not name the master", "sentinel", addr, "cause", err)
 	}
+	s.silence.failed(fmt.Errorf("no Sentinel names the master; %s: %w", addr, err), clock.Now())
 	if s.failures[addr] = true; s.master == "" {
 		s.host.Unresolved(fmt.Errorf("asking Sentinel %s: %w", addr, err), len(s.failures) == len(s.dialer.Settings.Addrs))
 	}
@@ -127,6 +140,7 @@ func (s *sentinel) hear(addr, master string, epoch uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.failures, addr)
+	s.silence.answered()
 	now, down := clock.Now(), s.host.Health(s.master).Down
 	switch {
 	case s.master == "" || epoch > s.epoch || down && now.Sub(s.heardAt) > epochLifetime:

@@ -3,6 +3,7 @@ package topology
 import (
 	"bytes"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -50,9 +51,17 @@ func parseRedirection(asked string, reply []byte) (slot int, addr string, ok boo
 	return slot, memberAddr(asked, strings.Trim(words[2][:colon], "[]"), words[2][colon+1:]), true
 }
 
+// A node that is set to announce its host name, and has none, is given as unknownHost.
+const (
+	unknownHost = "?"
+	unknownAddr = "?:0"
+)
+
+func hasUnknownHost(addr string) bool { return strings.HasPrefix(addr, unknownHost+":") }
+
 // memberAddr completes an address that a member gave. No host means the one that was asked.
 func memberAddr(asked, host, port string) string {
-	if host == "" || host == "?" {
+	if host == "" {
 		host, _, _ = net.SplitHostPort(asked)
 	}
 	return net.JoinHostPort(host, port)
@@ -66,10 +75,26 @@ func parseSlotRange(asked string, entry []byte) (first, last int, addrs []string
 	}
 	for _, member := range fields[2:] {
 		if endpoint := resp.Elements(member); len(endpoint) >= 2 {
-			addrs = append(addrs, memberAddr(asked, string(resp.Text(endpoint[0])), string(resp.Text(endpoint[1]))))
+			addrs = append(addrs, endpointAddr(asked, endpoint))
 		}
 	}
 	from, _ := resp.Header(fields[0])
 	to, _ := resp.Header(fields[1])
 	return int(min(max(from, 0), Slots)), int(min(max(to, -1), Slots-1)), addrs
+}
+
+// endpointAddr reads a node of CLUSTER SLOTS: its host, port, id and a map of its other names.
+func endpointAddr(asked string, endpoint [][]byte) string {
+	host, port := string(resp.Text(endpoint[0])), string(resp.Text(endpoint[1]))
+	if host != unknownHost {
+		return memberAddr(asked, host, port)
+	}
+	if len(endpoint) > 3 {
+		for pair := range slices.Chunk(resp.Elements(endpoint[3]), 2) {
+			if len(pair) == 2 && string(resp.Text(pair[0])) == "ip" {
+				return memberAddr(asked, string(resp.Text(pair[1])), port)
+			}
+		}
+	}
+	return unknownAddr
 }

@@ -12,7 +12,7 @@ func TestRedirectionsNameANodeInEveryForm(t *testing.T) {
 		"MOVED 1 10.0.0.2:7000":      "10.0.0.2:7000",
 		"ASK 16383 node.example:1":   "node.example:1",
 		"MOVED 1 :7000":              "asked:7000",
-		"MOVED 1 ?:7000":             "asked:7000",
+		"MOVED 1 ?:7000":             "?:7000",
 		"MOVED 1 2001:db8::1:7000":   "[2001:db8::1]:7000",
 		"MOVED 1 [2001:db8::1]:7000": "[2001:db8::1]:7000",
 		"MOVED 16384 10.0.0.2:7000":  "",

@@ -3,10 +3,16 @@
 package topology
 
 import (
+	"cmp"
 	"context"
+	"encoding/binary"
+	"hash/crc32"
 	"log/slog"
+	"strings"
+	"time"
 
 	"seawall/internal/backend/link"
+	"seawall/internal/clock"
 )
 
 // Topology is one way of finding the primaries.
@@ -17,8 +23,12 @@ type Topology interface {
 	Run(ctx context.Context)
 	// Refresh has the primaries looked up again soon.
 	Refresh()
+	// Lost returns why changes can no longer be followed, or nil.
+	Lost() error
 	// FoundMember is told of a server that says it is in a cluster. It returns once the slots have been asked for.
 	FoundMember(ctx context.Context, addr string)
+	// Overheard takes a server's reply to CLUSTER SLOTS that Seawall could not have asked for with its own credentials.
+	Overheard(addr string, reply []byte)
 	// Follow reads a MOVED or ASK reply that came from a server, and updates the map for a MOVED. The reply must be
 	// Redis's own and not a script's: Seawall logs in at the address that it names.
 	Follow(from string, reply []byte) (to Redirect, ok bool)
@@ -46,7 +56,16 @@ type Map struct {
 	Kind    string   // "standalone", "sentinel" or "cluster"
 	Addrs   []string // the primaries; never empty
 	Owners  []uint16 // by slot, an index into Addrs; nil except on a cluster
-	Guessed bool     // learned from redirections alone, so Addrs may lack some primaries
+	Guessed bool     // learned from redirections alone, or some primary has no address, so Addrs may lack some
+}
+
+// Checksum changes when a slot moves to another address.
+func (m *Map) Checksum() uint32 {
+	text := []byte(strings.Join(m.Addrs, " "))
+	for _, owner := range m.Owners {
+		text = binary.BigEndian.AppendUint16(text, owner)
+	}
+	return crc32.ChecksumIEEE(text)
 }
 
 // Redirect is a MOVED or ASK reply.
@@ -61,6 +80,32 @@ func New(dialer *link.Dialer, host Host, log *slog.Logger) Topology {
 		return &sentinel{dialer: dialer, host: host, log: log, refresh: newSignal(), failures: map[string]bool{}}
 	}
 	return &seed{settings: &dialer.Settings, host: host, log: log, refresh: newSignal()}
+}
+
+// lostAfter is for how long no source has to answer before the topology counts as lost. One slow member or Sentinel
+// does not make it so.
+const lostAfter = 5 * time.Second
+
+// silence is the failures since a source last answered. There are none until one has: that is a matter of settings.
+type silence struct {
+	heard bool
+	since clock.Time
+	cause error
+}
+
+func (s *silence) answered() { *s = silence{heard: true} }
+
+func (s *silence) failed(cause error, now clock.Time) {
+	if s.heard {
+		s.since, s.cause = cmp.Or(s.since, now), cause
+	}
+}
+
+func (s *silence) lost(now clock.Time) error {
+	if now.Sub(s.since) < lostAfter {
+		return nil
+	}
+	return s.cause
 }
 
 type signal chan struct{}

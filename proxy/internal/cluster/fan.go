@@ -3,7 +3,7 @@ package cluster
 
 import (
 	"bytes"
-	"hash/crc32"
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -15,17 +15,25 @@ import (
 	"seawall/internal/resp"
 )
 
+// Memory is what all of a proxy's clients share of a cluster. The zero value is empty.
+type Memory struct {
+	cursors tickets
+	scripts verdicts
+}
+
 // Fan sends a command to every primary, and merges the replies.
 type Fan struct {
-	Nodes []*backend.Node
+	Nodes  []*backend.Node
+	Layout uint32 // see backend.Routes
+	Memory *Memory
 	// Ask returns a node's reply, or an error in its place.
 	Ask func(node *backend.Node, request []byte) []byte
 }
 
-// Needed returns the nodes that a command must reach. Some replies are still right when the primaries that are down
-// are left out: a client that meets NOSCRIPT there later loads its script again.
+// Needed returns the nodes that a command must reach. Some replies are still whole when the primaries that are down
+// are left out: those have no subscribers, and a client that meets NOSCRIPT there later loads its script again.
 func Needed(spec *command.Spec, nodes []*backend.Node) []*backend.Node {
-	if name := spec.Name; name == "script|load" || name == "script|exists" || name == "randomkey" || strings.HasPrefix(name, "pubsub|") {
+	if name := spec.Name; name == "script|load" || name == "script|exists" || strings.HasPrefix(name, "pubsub|") {
 		if up := slices.DeleteFunc(slices.Clone(nodes), func(n *backend.Node) bool { return n.Refusal() != nil }); len(up) > 0 {
 			return up
 		}
@@ -38,22 +46,44 @@ func (f *Fan) Do(spec *command.Spec, req *resp.Request) []byte {
 	if spec.Name == "scan" {
 		return f.scan(req)
 	}
-	replies := make([][]byte, len(f.Nodes))
+	replies, failure := f.askAll(req.Raw)
+	if failure != nil {
+		return failure
+	}
+	if spec.Name == "script|load" {
+		f.Memory.scripts.judge(req.Arg(2))
+	}
+	return merge(spec.Name, req, replies)
+}
+
+// askAll returns every node's reply, or else the first error.
+func (f *Fan) askAll(request []byte) (replies [][]byte, failure []byte) {
+	replies = make([][]byte, len(f.Nodes))
 	var asked sync.WaitGroup
 	for i, node := range f.Nodes {
-		asked.Go(func() { replies[i] = f.Ask(node, req.Raw) })
+		asked.Go(func() { replies[i] = f.Ask(node, request) })
 	}
 	asked.Wait()
 	if i := slices.IndexFunc(replies, resp.IsError); i >= 0 {
-		return replies[i]
+		return nil, replies[i]
 	}
-	return merge(spec.Name, replies)
+	return replies, nil
 }
 
-func merge(name string, replies [][]byte) []byte {
+func sum(a, b int64) int64   { return a + b }
+func least(a, b int64) int64 { return min(a, b) }
+func most(a, b int64) int64  { return max(a, b) }
+
+func merge(name string, req *resp.Request, replies [][]byte) []byte {
 	switch name {
-	case "dbsize", "pubsub|numpat":
-		return Combine(replies, func(a, b int64) int64 { return a + b })
+	case "dbsize":
+		return Combine(replies, sum)
+	case "lastsave": // all of the data was on disk then
+		return Combine(replies, least)
+	case "pubsub|numpat": // it counts distinct patterns, and Seawall's clients have all of theirs on one node
+		return Combine(replies, most)
+	case "slowlog", "commandlog", "acl|log":
+		return mergeLog(name, req, replies)
 	case "keys", "pubsub|channels", "pubsub|shardchannels":
 		var all [][]byte
 		for _, reply := range replies {
@@ -66,11 +96,51 @@ func merge(name string, replies [][]byte) []byte {
 			return found[rand.IntN(len(found))]
 		}
 	case "script|exists":
-		return CombineColumns(replies, func(a, b int64) int64 { return min(a, b) })
-	case "pubsub|numsub", "pubsub|shardnumsub":
-		return CombineColumns(replies, func(a, b int64) int64 { return a + b })
+		return CombineColumns(replies, least)
+	case "pubsub|shardnumsub":
+		return CombineColumns(replies, sum)
+	case "pubsub|numsub":
+		counts, highest := resp.Elements(CombineColumns(replies, sum)), resp.Elements(CombineColumns(replies, most))
+		for i := 1; i < len(counts); i += 2 {
+			if isNotification(resp.Text(counts[i-1])) { // each of its subscribers is on every node
+				counts[i] = highest[i]
+			}
+		}
+		return resp.Map(replies[0][0] == '%', counts...)
 	}
 	return replies[0]
+}
+
+// mergeLog adds up the lengths of a log, or lists its newest entries first.
+func mergeLog(name string, req *resp.Request, replies [][]byte) []byte {
+	if replies[0][0] != '*' || req.Is(1, "help") {
+		return Combine(replies, sum)
+	}
+	var entries [][]byte
+	for _, reply := range replies {
+		entries = append(entries, resp.Elements(reply)...)
+	}
+	age := func(entry []byte) float64 {
+		fields := resp.Elements(entry)
+		at, sign := 1, -1.0 // a slow command's time
+		if name == "acl|log" {
+			at, sign = 1+slices.IndexFunc(fields, func(field []byte) bool { return string(resp.Text(field)) == "age-seconds" }), 1
+		}
+		if at >= len(fields) {
+			return 0
+		}
+		seconds, _ := strconv.ParseFloat(string(resp.Text(fields[at])), 64)
+		return sign * seconds
+	}
+	slices.SortStableFunc(entries, func(a, b []byte) int { return cmp.Compare(age(a), age(b)) })
+	count := int64(10) // Redis's default
+	if req.Len() > 2 {
+		count, _ = resp.ParseInt(req.Arg(2))
+	}
+	if count >= 0 && count < int64(len(entries)) {
+		entries = entries[:count]
+	}
+	return resp.Array(entries...)
 }
 
 // Combine folds integer replies. Anything else is the same on every node.
@@ -97,44 +167,4 @@ func CombineColumns(replies [][]byte, fold func(a, b int64) int64) []byte {
 		}
 	}
 	return resp.Map(replies[0][0] == '%', merged...)
-}
-
-// A cursor holds the node's own, a checksum of the list of primaries, and the node's place in it. If the list
-// changes the scan starts over: SCAN may repeat keys, and may not skip any.
-const (
-	cursorNodeBits = 10
-	cursorListBits = 9
-)
-
-func (f *Fan) scan(req *resp.Request) []byte {
-	cursor, err := strconv.ParseUint(string(req.Arg(1)), 10, 64)
-	if err != nil {
-		return f.Ask(f.Nodes[0], req.Raw)
-	}
-	var list uint32
-	for _, node := range f.Nodes {
-		list = crc32.Update(list, crc32.IEEETable, []byte(node.Addr))
-	}
-	mark := uint64(list%(1<<cursorListBits)) << cursorNodeBits
-	const ownShift = cursorNodeBits + cursorListBits
-	index, own := cursor%(1<<cursorNodeBits), cursor>>ownShift
-	if cursor%(1<<ownShift)-index != mark || index >= uint64(len(f.Nodes)) {
-		index, own = 0, 0
-	}
-	args := []string{"SCAN", strconv.FormatUint(own, 10)}
-	for i := 2; i < req.Len(); i++ {
-		args = append(args, string(req.Arg(i)))
-	}
-	reply := f.Ask(f.Nodes[index], resp.Command(args...))
-	page := resp.Elements(reply)
-	if len(page) != 2 {
-		return reply
-	}
-	if own, _ = strconv.ParseUint(string(resp.Text(page[0])), 10, 64); own == 0 {
-		index++
-	}
-	if cursor = own<<ownShift | mark | index; index == uint64(len(f.Nodes)) {
-		cursor = 0
-	}
-	return resp.Array(resp.Bulk(strconv.FormatUint(cursor, 10)), page[1])
 }

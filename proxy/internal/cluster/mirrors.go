@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	"seawall/internal/backend"
@@ -51,7 +52,7 @@ func NewMirrors(listener Listener, home *backend.Node) *Mirrors {
 // KeyspaceNames lists the channels or patterns of a request that may be those of notifications.
 func KeyspaceNames(spec *command.Spec, req *resp.Request) (names []string) {
 	for i := 1; i < req.Len() && (spec.Name == "subscribe" || spec.Name == "psubscribe"); i++ {
-		if name := req.Arg(i); bytes.HasPrefix(name, []byte("__key")) {
+		if name := req.Arg(i); isNotification(name) || spec.Name == "psubscribe" && mayMatchNotification(name) {
 			names = append(names, string(name))
 		}
 	}
@@ -143,6 +144,14 @@ func (m *Mirrors) Fit(routes *backend.Routes, identity auth.Identity) error {
 	return nil
 }
 
+// Repeat passes on a change of the client's identity, such as a token that replaces one which is about to expire. m may
+// be nil.
+func (m *Mirrors) Repeat(request []byte) {
+	for i := 0; m != nil && i < len(m.mirrors); i++ {
+		_ = m.mirrors[i].link.Send(request, link.Ignore{}, 1, link.Quick)
+	}
+}
+
 // Close ends every mirror.
 func (m *Mirrors) Close() {
 	for _, other := range m.mirrors {
@@ -191,8 +200,19 @@ func (m *mirror) Intercept(frame []byte, _ link.Receiver, batch *link.Batch) boo
 	return true
 }
 
+// notificationPrefixes are those of Redis's channels. The last two begin several, for the fields of hashes.
+var notificationPrefixes = []string{"__keyspace@", "__keyevent@", "__subkeyspace", "__subkeyevent@"}
+
 func isNotification(channel []byte) bool {
-	return bytes.HasPrefix(channel, []byte("__keyspace@")) || bytes.HasPrefix(channel, []byte("__keyevent@"))
+	return slices.ContainsFunc(notificationPrefixes, func(prefix string) bool { return bytes.HasPrefix(channel, []byte(prefix)) })
+}
+
+// mayMatchNotification goes by what precedes the pattern's first wildcard: a key, and so a channel, can end in anything.
+func mayMatchNotification(pattern []byte) bool {
+	wildcard := bytes.IndexAny(pattern, `*?[\`)
+	return wildcard >= 0 && slices.ContainsFunc(notificationPrefixes, func(prefix string) bool {
+		return strings.HasPrefix(prefix, string(pattern[:wildcard]))
+	})
 }
 
 func (m *mirror) Congested() (congested bool) {
