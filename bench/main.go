@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"seawall/bench/apps"
+	"seawall/bench/replica"
 	"seawall/bench/rig"
 	"seawall/bench/scenario"
 	"seawall/bench/soak"
@@ -22,6 +23,7 @@ type commandLine struct {
 	Apps       apps.Command       `cmd:"" help:"Count the database queries of applications on real frameworks, directly and through Seawall."`
 	Scenarios  scenario.Command   `cmd:"" help:"Count database queries during cache failures: direct, with defences in the application, and through Seawall."`
 	Throughput throughput.Command `cmd:"" help:"Compare speed with direct Redis, twemproxy, HAProxy and predixy."`
+	Replica    replica.Command    `cmd:"" help:"Count what a working set larger than the replica costs Redis, and the database when Redis is killed."`
 	Soak       soak.Command       `cmd:"" help:"Watch memory, goroutines and descriptors under a long mixed load."`
 }
 

@@ -1,10 +1,12 @@
-// Package load is a lean generator of GETs and SETs. Each connection rewrites the key digits of one prepared batch
+// Package load is a lean generator of GETs, SETs and scripts. Each connection rewrites the key digits of one prepared batch
 // and compares what comes back with the one reply that is right, so it parses nothing and still catches a wrong answer.
 package load
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"slices"
@@ -22,25 +24,50 @@ const (
 	keyDigits = 12
 	// stall is how long a server may take over its last replies before the run fails.
 	stall = 20 * time.Second
-	// drawn is how many keys are chosen ahead of a run, so that Zipf costs the generator no more than uniform does.
-	drawn = 1 << 19
+	// Keys are chosen ahead of a run, so that Zipf costs the generator no more than uniform does: drawsPerKey times as
+	// many as there are, so that a cache gains nothing when the sequence comes round again.
+	drawsPerKey = 16
+	// script reads its key.
+	script = "return redis.call('GET', KEYS[1])"
 )
 
 // Workload is one cell of the benchmark's matrix.
 type Workload struct {
-	Command     string `json:"command"` // "get" or "set"
+	Command     string `json:"command"` // "get", "set", "eval", or "mixed": GETs with one SET in each batch
 	Keys        string `json:"keys"`    // "uniform", "zipf" or "one"
 	ValueSize   int    `json:"value_size"`
 	Connections int    `json:"connections"`
 	Pipeline    int    `json:"pipeline"`
+	Population  int64  `json:"population,omitempty"` // of keys; see KeyCount
 }
 
 func (w Workload) String() string {
 	return fmt.Sprintf("%s %s %dB c%d p%d", w.Command, w.Keys, w.ValueSize, w.Connections, w.Pipeline)
 }
 
-// KeyCount is how many keys the workload has: 100,000, or as many as fit in 100 MB.
-func (w Workload) KeyCount() int64 { return int64(min(100_000, 100<<20/w.ValueSize)) }
+// KeyCount is how many keys the workload has: its Population, or else 100,000 or as many as fit in 100 MB.
+func (w Workload) KeyCount() int64 {
+	return cmp.Or(w.Population, int64(min(100_000, 100<<20/w.ValueSize)))
+}
+
+// Key returns the name of the key with a number, from 1.
+func Key(number int64) string { return fmt.Sprintf("%s%0*d", keyPrefix, keyDigits, number) }
+
+// Value returns what every key holds.
+func (w Workload) Value() string { return strings.Repeat("x", w.ValueSize) }
+
+// Server is where a generator connects.
+type Server struct {
+	Addr string
+	TLS  *tls.Config // nil for none
+}
+
+func (s Server) dial(ctx context.Context) (net.Conn, error) {
+	if s.TLS != nil {
+		return (&tls.Dialer{Config: s.TLS}).DialContext(ctx, "tcp", s.Addr)
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", s.Addr)
+}
 
 // Result is what a run measured.
 type Result struct {
@@ -67,15 +94,15 @@ type caller struct {
 }
 
 // Dial opens the workload's connections.
-func Dial(ctx context.Context, addr string, w Workload) (*Generator, error) {
-	return dial(ctx, addr, w, w.draw())
+func Dial(ctx context.Context, server Server, w Workload) (*Generator, error) {
+	return dial(ctx, server, w, w.draw())
 }
 
-func dial(ctx context.Context, addr string, w Workload, keys []int64) (*Generator, error) {
+func dial(ctx context.Context, server Server, w Workload, keys []int64) (*Generator, error) {
 	g := &Generator{workload: w}
 	batch, digits, want := w.prepare()
 	for i := range w.Connections {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+		conn, err := server.dial(ctx)
 		if err != nil {
 			g.Close()
 			return nil, err
@@ -95,17 +122,28 @@ func Fill(ctx context.Context, addr string, w Workload) error {
 	for i := range keys {
 		keys[i] = int64(i + 1)
 	}
-	g, err := dial(ctx, addr, w, keys)
+	g, err := dial(ctx, Server{Addr: addr}, w, keys)
 	if err != nil {
 		return err
 	}
 	defer g.Close()
-	for sent := 0; sent < len(keys) && err == nil; sent += w.Pipeline {
-		if err = g.callers[0].conn.SetDeadline(time.Now().Add(stall)); err == nil {
-			err = g.callers[0].exchange()
-		}
+	return g.Send(len(keys))
+}
+
+// Send shares so many commands among the connections, and waits for their replies.
+func (g *Generator) Send(commands int) error {
+	var callers errgroup.Group
+	for _, c := range g.callers {
+		callers.Go(func() (err error) {
+			for sent := 0; sent < commands && err == nil; sent += g.workload.Pipeline * len(g.callers) {
+				if err = c.conn.SetDeadline(time.Now().Add(stall)); err == nil {
+					err = c.exchange()
+				}
+			}
+			return err
+		})
 	}
-	return err
+	return callers.Wait()
 }
 
 // Close closes the connections.
@@ -178,17 +216,20 @@ func (c *caller) exchange() error {
 
 // prepare returns one batch of commands, the end of each one's key number, and the replies that it must get.
 func (w Workload) prepare() (batch []byte, digits []int, want []byte) {
-	key, value := keyPrefix+strings.Repeat("0", keyDigits), strings.Repeat("x", w.ValueSize)
-	for range w.Pipeline {
-		if w.Command == "set" {
-			batch = redcon.AppendBulkString(redcon.AppendBulkString(redcon.AppendArray(batch, 3), "SET"), key)
-			digits = append(digits, len(batch)-len("\r\n"))
-			batch, want = redcon.AppendBulkString(batch, value), redcon.AppendOK(want)
-		} else {
-			batch = redcon.AppendBulkString(redcon.AppendBulkString(redcon.AppendArray(batch, 2), "GET"), key)
-			digits = append(digits, len(batch)-len("\r\n"))
-			want = redcon.AppendBulkString(want, value)
+	for i := range w.Pipeline {
+		before, after, reply := []string{"GET"}, []string{}, redcon.AppendBulkString(nil, w.Value())
+		if w.Command == "set" || w.Command == "mixed" && i == w.Pipeline-1 {
+			before, after, reply = []string{"SET"}, []string{w.Value()}, redcon.AppendOK(nil)
+		} else if w.Command == "eval" {
+			before = []string{"EVAL", script, "1"}
 		}
+		batch = redcon.AppendArray(batch, len(before)+1+len(after))
+		for at, arg := range slices.Concat(before, []string{Key(0)}, after) {
+			if batch = redcon.AppendBulkString(batch, arg); at == len(before) {
+				digits = append(digits, len(batch)-len("\r\n"))
+			}
+		}
+		want = append(want, reply...)
 	}
 	return batch, digits, want
 }
@@ -201,7 +242,7 @@ func (w Workload) draw() []int64 {
 	case "zipf":
 		pick = shop.Zipf(w.KeyCount())
 	}
-	keys := make([]int64, drawn)
+	keys := make([]int64, drawsPerKey*w.KeyCount())
 	for i := range keys {
 		keys[i] = pick()
 	}

@@ -10,7 +10,7 @@ import (
 
 func run(t *testing.T, addr string, w Workload) (Result, error) {
 	t.Helper()
-	generator, err := Dial(t.Context(), addr, w)
+	generator, err := Dial(t.Context(), Server{Addr: addr}, w)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -22,11 +22,12 @@ const warmUp = 500 * time.Millisecond
 
 // Command holds the flags of `bench throughput`.
 type Command struct {
-	Full    bool          `help:"Run all 72 workloads, not the usual 12."`
-	Only    []string      `placeholder:"WORDS" help:"Run the workloads, of all 72, whose names have all these words, as in 'get 100B c50'. Commas separate alternatives."`
-	Rounds  int           `default:"3" help:"Rounds of each workload; the report gives medians."`
-	Length  time.Duration `default:"1s" help:"Length of one contender's turn."`
-	Predixy string        `env:"PREDIXY" type:"existingfile" help:"A predixy binary to compare with too."`
+	Full     bool          `help:"Run all 74 workloads, not the usual 15."`
+	Only     []string      `placeholder:"WORDS" help:"Run the workloads, of all 74, whose names have all these words, as in 'get 100B c50'. Commas separate alternatives."`
+	Rounds   int           `default:"3" help:"Rounds of each workload; the report gives medians."`
+	Length   time.Duration `default:"1s" help:"Length of one contender's turn."`
+	Variants bool          `help:"Also run Seawall behind TLS, and with 1,000 rules."`
+	Predixy  string        `env:"PREDIXY" type:"existingfile" help:"A predixy binary to compare with too."`
 }
 
 // Run measures the workloads, printing each as it ends, and writes throughput.txt and .json.
@@ -43,8 +44,11 @@ func (c *Command) Run(ctx context.Context, out rig.Output) error {
 	err = testenv.Run(func(t testenv.T) {
 		testenv.Binary(t) // while the compiler still has every core
 		pinSelf(t)
-		server := testenv.Redis(t) // it inherits the pinning
-		contenders := startContenders(t, server, c.Predixy)
+		lineUp := newLineUp(t) // Redis inherits the pinning
+		server, contenders := lineUp.redis, lineUp.usual(c.Predixy)
+		if c.Variants {
+			contenders = append(contenders, lineUp.variants()...)
+		}
 		table.WriteString(header)
 		fmt.Fprint(out.Terminal, header)
 		for _, w := range workloads {
@@ -75,6 +79,11 @@ func pinSelf(t testenv.T) {
 
 func (c *Command) measure(ctx context.Context, t testenv.T, w load.Workload, contenders []contender) result {
 	turns := make([][]figures, len(contenders))
+	for _, who := range contenders {
+		if who.copies && w.Command == "get" {
+			rig.Must(t, fillReplica(ctx, w, who))
+		}
+	}
 	for round := range c.Rounds {
 		for n := range contenders {
 			i := (n + round) % len(contenders) // nobody always goes first
@@ -89,7 +98,7 @@ func (c *Command) measure(ctx context.Context, t testenv.T, w load.Workload, con
 }
 
 func (c *Command) turn(ctx context.Context, t testenv.T, w load.Workload, who contender) (figures, error) {
-	generator, err := load.Dial(ctx, who.addr, w)
+	generator, err := load.Dial(ctx, who.server, w)
 	if err != nil {
 		return figures{}, err
 	}
@@ -107,4 +116,15 @@ func (c *Command) turn(ctx context.Context, t testenv.T, w load.Workload, who co
 		P99:       rig.Milliseconds(run.P99),
 		CPU:       float64((who.cpu(t) - before).Microseconds()) / float64(run.Commands),
 	}, nil
+}
+
+// fillReplica reads each key about 15 times, which a turn on one connection would not.
+func fillReplica(ctx context.Context, w load.Workload, who contender) error {
+	w.Connections, w.Pipeline = 50, 16
+	generator, err := load.Dial(ctx, who.server, w)
+	if err != nil {
+		return err
+	}
+	defer generator.Close()
+	return generator.Send(15 * int(w.KeyCount()))
 }

@@ -10,9 +10,9 @@ import (
 
 // usual visits every value of every dimension, around the common case of 50 connections and small values.
 var usual = []string{
-	"get uniform 100B c1 p1", "get uniform 100B c50", "get uniform 100B c500 p1",
+	"get uniform 100B c1", "get uniform 100B c50", "get uniform 100B c500 p1",
 	"get zipf 100B c50", "get one 100B c50",
-	"set uniform 100B c50", "uniform 10240B c50 p1",
+	"set uniform 100B c50", "uniform 10240B c50 p1", "eval",
 }
 
 func matrix() (all []load.Workload) {
@@ -26,6 +26,9 @@ func matrix() (all []load.Workload) {
 				}
 			}
 		}
+	}
+	for _, pipeline := range []int{1, 16} {
+		all = append(all, load.Workload{Command: "eval", Keys: "uniform", ValueSize: 100, Connections: 50, Pipeline: pipeline})
 	}
 	return all
 }

@@ -8,21 +8,22 @@ import (
 	"seawall/bench/load"
 )
 
-const rowFormat = "%-28s %-10s %10s %9s %12s  %s\n"
+const rowFormat = "%-28s %-14s %10s %9s %12s  %s\n"
 
 var header = fmt.Sprintf(rowFormat, "WORKLOAD", "THROUGH", "K CMD/S", "P99 MS", "CPU µS/CMD", "")
 
 type result struct {
 	Workload load.Workload `json:"workload"`
 	Entries  []entry       `json:"contenders"`
-	BestPeer string        `json:"best_peer"`
-	Ratio    float64       `json:"seawall_to_best_peer"`
 }
 
 type entry struct {
 	Name   string    `json:"name"`
 	Median figures   `json:"median"`
 	Rounds []figures `json:"rounds"`
+	// Ratio is a Seawall's rate over that of the contender named by Against.
+	Ratio   float64 `json:"ratio,omitempty"`
+	Against string  `json:"against,omitempty"`
 }
 
 type figures struct {
@@ -33,7 +34,7 @@ type figures struct {
 
 func summarise(w load.Workload, contenders []contender, turns [][]figures) result {
 	r := result{Workload: w}
-	var ours, best float64
+	named := map[string]entry{}
 	for i, who := range contenders {
 		e := entry{Name: who.name, Rounds: turns[i], Median: figures{
 			PerSecond: median(turns[i], func(f figures) float64 { return f.PerSecond }),
@@ -41,13 +42,15 @@ func summarise(w load.Workload, contenders []contender, turns [][]figures) resul
 			CPU:       median(turns[i], func(f figures) float64 { return f.CPU }),
 		}}
 		r.Entries = append(r.Entries, e)
-		if who.name == seawallName {
-			ours = e.Median.PerSecond
-		} else if who.name != directName && e.Median.PerSecond > best {
-			r.BestPeer, best = who.name, e.Median.PerSecond
+		if named[who.name] = e; who.isPeer() && e.Median.PerSecond > named[bestPeer].Median.PerSecond {
+			named[bestPeer] = e
 		}
 	}
-	r.Ratio = ours / best
+	for i, who := range contenders {
+		if e, other := &r.Entries[i], named[who.against]; who.against != "" {
+			e.Ratio, e.Against = e.Median.PerSecond/other.Median.PerSecond, other.Name
+		}
+	}
 	return r
 }
 
@@ -65,11 +68,11 @@ func (r result) rows() string {
 	workload := r.Workload.String()
 	for _, e := range r.Entries {
 		cpu, remark := fmt.Sprintf("%.2f", e.Median.CPU), ""
-		switch e.Name {
-		case directName:
+		if e.Median.CPU == 0 {
 			cpu = "-"
-		case seawallName:
-			remark = fmt.Sprintf("%.2f× %s", r.Ratio, r.BestPeer)
+		}
+		if e.Against != "" {
+			remark = fmt.Sprintf("%.2f× %s", e.Ratio, e.Against)
 		}
 		fmt.Fprintf(&text, rowFormat, workload, e.Name, fmt.Sprintf("%.1f", e.Median.PerSecond/1000), fmt.Sprintf("%.2f", e.Median.P99), cpu, remark)
 		workload = ""

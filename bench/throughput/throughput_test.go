@@ -5,12 +5,13 @@ import (
 	"time"
 
 	"seawall/bench/load"
+	"seawall/internal/testenv"
 )
 
 func TestFlagsChooseWorkloads(t *testing.T) {
 	for want, command := range map[int]Command{
-		12: {},
-		72: {Full: true},
+		15: {},
+		74: {Full: true},
 		7:  {Only: []string{"get 100B c50", "set one 10240B c1 p16"}},
 		0:  {Only: []string{"get", "c5"}},
 	} {
@@ -21,12 +22,16 @@ func TestFlagsChooseWorkloads(t *testing.T) {
 	}
 }
 
-func TestSeawallIsComparedWithTheBestProxysMedian(t *testing.T) {
+func TestForwardingIsComparedWithTheBestProxysMedianAndCopiesWithRedis(t *testing.T) {
 	rounds := func(a, b, c float64) []figures { return []figures{{PerSecond: a}, {PerSecond: b}, {PerSecond: c}} }
+	proxy := new(testenv.Process)
 	r := summarise(load.Workload{},
-		[]contender{{name: directName}, {name: seawallName}, {name: "erratic"}, {name: "steady"}},
-		[][]figures{rounds(900, 900, 900), rounds(300, 100, 500), rounds(10, 800, 20), rounds(200, 190, 210)})
-	if r.BestPeer != "steady" || r.Ratio != 1.5 {
-		t.Fatalf("%v times %s", r.Ratio, r.BestPeer)
+		[]contender{
+			{name: directName}, {name: "forwarding", against: bestPeer, process: proxy}, {name: "declared", against: directName, process: proxy},
+			{name: "erratic", process: proxy}, {name: "steady", process: proxy},
+		},
+		[][]figures{rounds(900, 900, 900), rounds(300, 100, 500), rounds(1800, 1800, 1800), rounds(10, 800, 20), rounds(200, 190, 210)})
+	if forwarding, declared := r.Entries[1], r.Entries[2]; forwarding.Against != "steady" || forwarding.Ratio != 1.5 || declared.Ratio != 2 {
+		t.Fatalf("%+v", r.Entries)
 	}
 }
