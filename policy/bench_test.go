@@ -1,48 +1,53 @@
-package policy
+package policy_test
 
 import (
 	"fmt"
 	"testing"
 	"time"
 
-	"seawall/internal/command"
+	"seawall/policy"
+	"seawall/policy/internal/rig"
+	"seawall/policy/lease"
 )
 
 // commandPaths returns what the engine does for each kind of command, over many keys.
 func commandPaths(t testing.TB) map[string]func() {
-	r := newRig(t, products("loads_per_second: 1000000", "default_ttl: 1h"))
+	r := rig.New(t, rig.Products("loads_per_second: 1000000", "default_ttl: 1h"))
 	var (
-		key    Key
-		reader Reader
+		key    policy.Key
+		reader lease.Reader
 		names  [][]byte
 		turn   int
 	)
 	for i := range 1 << 13 {
 		names = append(names, fmt.Appendf(nil, "product:%d", i), fmt.Appendf(nil, "user:%d:profile", i))
 	}
-	now := r.now()
-	next := func() *Key {
+	now, conn := r.Now(), r.Connect()
+	next := func() *policy.Key {
 		turn, now = turn+1, now.Add(time.Microsecond)
 		r.Resolve(&key, 0, names[turn%len(names)], nil)
 		return &key
 	}
-	write := func(store Store) func() {
-		w := Write{Spec: command.Set, Store: store, Value: []byte("row"), Changed: true}
+	read := func(line string, answered func(*policy.Read) policy.Decision) func() {
+		read := &conn.Prepare(line).Read
 		return func() {
-			if w.Now = now; next().Rule != nil {
-				r.TTLFor(&key, &w.Store, w.Value, now)
-			}
+			read.Key, read.Reader, reader = next(), &reader, lease.Reader{Conn: &conn.Conn, ArrivedAt: now, SentAt: now, Now: now}
+			r.BeforeRead(read)
+			answered(read)
+		}
+	}
+	write := func(line string) func() {
+		spec, req := rig.Request(line)
+		w := policy.Write{Spec: spec, Request: req, Position: 1, Store: policy.ReadStore(spec, req), Conn: &conn.Conn, Changed: true}
+		return func() {
+			w.Now = now
+			r.BeforeWrite(next(), &w)
 			r.Wrote(&key, &w)
 		}
 	}
 	paths := map[string]func(){
-		"Hit": func() { r.Hit(next(), false, now, now) },
-		"Miss": func() {
-			reader = Reader{Conn: 1, ArrivedAt: now, SentAt: now, Now: now}
-			r.Miss(next(), &reader)
-		},
-		"Wrote":   write(Store{TTL: time.Hour, TTLArg: 4, ValueArg: 2, Open: true}),
-		"WroteNX": write(Store{ValueArg: 2, NX: true, Open: true}),
+		"Hit": read("GET k", r.Hit), "Miss": read("GET k", r.Miss), "MissField": read("HGET k f", r.Miss),
+		"Set": write("SET k row EX 3600"), "SetNX": write("SETNX k row"), "HSet": write("HSET k f v"),
 	}
 	for range names {
 		paths["Miss"]()
@@ -51,7 +56,8 @@ func commandPaths(t testing.TB) map[string]func() {
 }
 
 func TestACommandAllocatesNothing(t *testing.T) {
-	for name, path := range commandPaths(t) {
+	for name := range commandPaths(t) {
+		path := commandPaths(t)[name] // in an engine of its own, or NX would have the others' keys vetoed
 		if allocs := testing.AllocsPerRun(10, func() {
 			for range 100 {
 				path()

@@ -1,4 +1,4 @@
-package policy
+package policy_test
 
 import (
 	"testing"
@@ -6,77 +6,105 @@ import (
 
 	"seawall/internal/clock"
 	"seawall/internal/status"
+	"seawall/policy/family"
+	"seawall/policy/internal/rig"
 )
 
-// refreshes returns how many of so many readers of a copy get nil. The first reads on connection 1.
-func (r *rig) refreshes(readers uint64, name string, expiresAt clock.Time) (nils int) {
-	for conn := range readers {
-		if r.Refresh(r.key(name), conn+1, expiresAt, 10*time.Second, r.now()) {
-			nils++
+// shortly is within any family's lead.
+const shortly = 200 * ms
+
+// earlyMisses returns how many of so many readers of a copy get a miss.
+func earlyMisses(r *rig.Rig, readers int, line string, expiresAt clock.Time) (misses int) {
+	for range readers {
+		if r.Connect().Prepare(line).FromCopy(expiresAt).Result == "early" {
+			misses++
 		}
 	}
-	return nils
+	return misses
 }
 
-func (r *rig) expectLead(name string, want time.Duration) {
-	r.t.Helper()
-	if got := r.RefreshLead(r.key(name)); got != want {
-		r.t.Fatalf("%s is refreshed %v early, want %v", name, got, want)
-	}
+// isRefreshed reports whether a busy key that has so long to live is refreshed now.
+func isRefreshed(r *rig.Rig, name string, left time.Duration) bool {
+	return earlyMisses(r, 10, "GET "+name, r.Now().Add(left)) > 0
 }
 
-// refreshedEarly returns a key whose early nil has just gone to connection 1.
-func refreshedEarly(t *testing.T) (*rig, string) {
-	r := newRig(t, products())
-	key := r.load("product:", 20*ms)
-	if nils := r.refreshes(100, key, r.now().Add(shortestLead)); nils != 1 {
-		t.Fatalf("%d early nils", nils)
+// refreshedEarly returns a key whose early miss has just been handed out.
+func refreshedEarly(t *testing.T) (*rig.Rig, string) {
+	r := rig.New(t, rig.Products())
+	key := r.Load("product:", 20*ms)
+	r.Pass(time.Second)
+	if misses := earlyMisses(r, 100, "GET "+key, r.Now().Add(shortly)); misses != 1 {
+		t.Fatalf("%d early misses", misses)
 	}
 	return r, key
 }
 
 func TestEarlyRefreshNeedsADeclaredFamilyThatIsSeenToBeRefilled(t *testing.T) {
-	r := newRig(t, products(placeholder, "valid: {max: 2000000}")+"  - {match: \"page:*\", early_refresh: false}\n")
-	r.set("product:1")
-	r.expectLead("product:1", 0)
-	r.load("product:", 10*ms)
-	r.expectLead("product:1", shortestLead)
-	r.load("product:", 300*ms)
-	r.expectLead("product:1", 900*ms)
-	r.expectLead("product:3000000", 0)
-	r.expectLead(r.load("page:", 10*ms), 0)
-	r.expectLead(r.load("user:", 10*ms), 0)
+	r := rig.New(t, rig.Products(placeholder, "valid: {max: 2000000}")+"  - {match: \"page:*\", early_refresh: false}\n")
+	if r.Set("product:1"); isRefreshed(r, "product:1", shortly) {
+		t.Error("a key is refreshed before any refill was seen")
+	}
+	r.Load("product:", 10*ms)
+	for key, want := range map[string]bool{"product:2": true, "product:3000000": false, r.Load("page:", 10*ms): false, r.Load("user:", 10*ms): false} {
+		if got := isRefreshed(r, key, shortly); got != want {
+			t.Errorf("%s is refreshed: %t", key, got)
+		}
+	}
 }
 
-func TestEachExpiryCostsOneEarlyNil(t *testing.T) {
+func TestTheLeadFollowsTheFillTime(t *testing.T) {
+	for fill, want := range map[time.Duration]bool{10 * ms: false, 500 * ms: true} {
+		r := rig.New(t, rig.Products())
+		if r.Load("product:", fill); isRefreshed(r, "product:1", time.Second) != want || isRefreshed(r, "product:2", 4*time.Second) {
+			t.Errorf("with refills of %v the lead is wrong", fill)
+		}
+	}
+}
+
+func TestAKeyTooQuietToCostASecondLoadIsLeftToExpire(t *testing.T) {
+	r := rig.New(t, rig.Products())
+	r.Load("product:", 10*ms)
+	for expiresAt := r.Now().Add(time.Second); r.Now() < expiresAt; r.Pass(110 * ms) {
+		r.Connect().Prepare("GET product:1").FromCopy(expiresAt).Expect("value")
+	}
+}
+
+func TestEachExpiryCostsOneEarlyMiss(t *testing.T) {
 	r, key := refreshedEarly(t)
-	r.expectCount(status.RefreshBridged, 99)
-	if !r.Refreshing(r.key(key), 1) || r.Refreshing(r.key(key), 2) {
-		t.Error("the early nil is not known to be with connection 1 alone")
+	if bridged := r.Count(status.RefreshBridged); bridged < 98 {
+		t.Errorf("%d readers count as bridged", bridged)
 	}
-	r.set(key)
-	if nils := r.refreshes(10, key, r.now().Add(shortestLead+5*ms)); nils != 0 {
-		t.Errorf("%d more nils for the same expiry", nils)
+	if r.Set(key); isRefreshed(r, key, shortly+5*ms) {
+		t.Error("it is refreshed twice for the same expiry")
 	}
-	r.pass(10 * time.Second)
-	if nils := r.refreshes(10, key, r.now().Add(shortestLead)); nils != 1 {
-		t.Errorf("%d nils for the next expiry", nils)
+	r.Pass(10 * time.Second)
+	if misses := earlyMisses(r, 10, "GET "+key, r.Now().Add(shortly)); misses != 1 {
+		t.Errorf("%d misses for the next expiry", misses)
 	}
-	r.expectCount(status.RefreshUnanswered, 0)
+	r.ExpectCount(status.RefreshUnanswered, 0)
+	r.ExpectLoads(3)
 }
 
-func TestAnEarlyNilThatBringsNoRefillBacksOffAndDelaysNobody(t *testing.T) {
-	for name, answer := range map[string]string{"reads again under its lock": "SET other x", "refills with NX": "SETNX product:1000001 row"} {
+func TestAnEarlyMissThatBringsNoRefillBacksOffAndDelaysNobody(t *testing.T) {
+	for name, answer := range map[string]string{"writes nothing": "SET other ", "refills with NX": "SETNX "} {
 		t.Run(name, func(t *testing.T) {
-			r, key := refreshedEarly(t)
-			r.do(1, answer)
-			r.pass(shortestLead)
-			r.stored[key] = false
-			r.expectProtected(key)
-			r.set(key)
-			r.expectLead(key, 0)
-			r.expectReason("product:*", reasonNoEarlyRefill)
-			if r.pass(firstBackoff); r.RefreshLead(r.key(key)) == 0 {
+			r := rig.New(t, rig.Products())
+			for round := range 3 {
+				key := r.Load("product:", 20*ms)
+				r.Pass(time.Second)
+				if isRefreshed(r, key, shortly) {
+					r.Do(answer + key + " row")
+				}
+				r.Pass(shortly)
+				if r.Expire(key); round == 0 {
+					r.ExpectProtected(key)
+				}
+				r.Pass(time.Second)
+			}
+			if r.ExpectReason("product:*", family.NoEarlyRefill); isRefreshed(r, "product:1", shortly) {
+				t.Error("early refresh goes on")
+			}
+			if r.Pass(family.FirstBackoff); !isRefreshed(r, "product:1", shortly) {
 				t.Error("early refresh is not tried again")
 			}
 		})
@@ -86,49 +114,101 @@ func TestAnEarlyNilThatBringsNoRefillBacksOffAndDelaysNobody(t *testing.T) {
 func TestOneHotKeyWhoseRowIsGoneLeavesTheOthersRefreshed(t *testing.T) {
 	r, _ := refreshedEarly(t)
 	askEarly := func() (key string) {
-		key = r.lost()
-		if nils := r.refreshes(10, key, r.now().Add(shortestLead)); nils != 1 {
-			t.Fatalf("%d early nils", nils)
+		t.Helper()
+		if key = r.Lost(); !isRefreshed(r, key, shortly) {
+			t.Fatal("no early miss")
 		}
 		return key
 	}
-	r.pass(shortestLead)
-	r.set(askEarly())
+	r.Pass(2 * shortly)
+	r.Set(askEarly())
 	askEarly()
-	r.pass(shortestLead)
-	r.expectLead("product:1", shortestLead)
-
+	r.Pass(2 * shortly)
 	askEarly() // the second in a row to bring no refill
-	r.pass(shortestLead)
-	r.expectLead("product:1", 0)
+	if r.Pass(2 * shortly); isRefreshed(r, r.Lost(), shortly) {
+		t.Error("early refresh goes on")
+	}
 }
 
-func TestAnEarlyRefillThatWasOnlySlowEndsTheBackoff(t *testing.T) {
+func TestEarlyRefillsThatAreOnlySlowDoNotEndEarlyRefresh(t *testing.T) {
 	r, key := refreshedEarly(t)
-	r.pass(shortestLead)
-	r.stored[key] = false
-	r.expectProtected(key)
-	r.pass(50 * ms)
-	r.set(key)
-	r.set(key)
-	r.expectLead(key, 3*300*ms)
+	for range 3 {
+		r.Pass(shortly + 150*ms)
+		r.Set(key)
+		if key = r.Lost(); !isRefreshed(r, key, shortly) {
+			t.Fatal("early refresh has ended")
+		}
+	}
 }
 
 func TestAnEarlyRefillMayTakeAnotherRoute(t *testing.T) {
-	for lives, unanswered := range map[time.Duration]int{10 * time.Second: 0, shortestLead: 1} {
+	for lives, unanswered := range map[time.Duration]int{10 * time.Second: 0, shortly: 1} {
 		r, key := refreshedEarly(t)
-		r.pass(20 * ms)
-		r.ExpiresAfter(r.key(key), r.now().Add(lives), r.now())
-		r.pass(time.Second)
-		r.expectCount(status.RefreshUnanswered, unanswered)
+		r.Pass(20 * ms)
+		r.Leases.LivesUntil(r.Key(key).Hash, r.Now().Add(lives), r.Now())
+		r.Pass(time.Second)
+		r.ExpectCount(status.RefreshUnanswered, unanswered)
 	}
 }
 
 func TestReadersOfAKeyThatGoesDuringItsEarlyRefillWaitForThatRefill(t *testing.T) {
 	r, key := refreshedEarly(t)
-	r.stored[key] = false
-	reads := r.crowd(5, key)
-	r.pass(20 * ms)
-	r.set(key)
-	r.expect(reads, tally{"value": 5})
+	r.Expire(key)
+	reads := r.Crowd(5, key)
+	r.Pass(20 * ms)
+	r.Set(key)
+	r.Expect(reads, rig.Results{"value": 5})
+}
+
+func TestAnEarlyMissGoesToTheExistsAndNeverToTheGetAfterIt(t *testing.T) {
+	r := rig.New(t, rig.Products())
+	r.Load("product:", 20*ms) // other code of the application does load after a GET
+	r.Connect().Read("EXISTS product:1").Expect("nil")
+	r.Pass(20 * ms)
+	r.Set("product:1")
+	r.Pass(time.Second)
+	expiresAt := r.Now().Add(shortly)
+	if misses := earlyMisses(r, 10, "GET product:1", expiresAt); misses != 0 {
+		t.Errorf("%d GETs found nothing after they were told that the key is there", misses)
+	}
+	if misses := earlyMisses(r, 10, "EXISTS product:1", expiresAt); misses != 1 {
+		t.Errorf("%d early misses of EXISTS", misses)
+	}
+}
+
+func TestTheEarlyRefillOfACollectionReplacesTheOldValue(t *testing.T) {
+	const read = "LRANGE product:1 0 -1"
+	r := rig.New(t, rig.Products())
+	refill := func() {
+		for _, write := range []string{"RPUSH product:1 a", "RPUSH product:1 b", "EXPIRE product:1 10"} {
+			r.Pass(10 * ms)
+			r.Do(write)
+		}
+		if stored := r.Stored["product:1"]; len(stored) != 2 {
+			t.Fatalf("the list is %v", stored)
+		}
+	}
+	r.Connect().Read(read).Expect("nil")
+	refill()
+	r.Pass(time.Second)
+	expiresAt := r.Now().Add(shortly)
+	for range 10 {
+		g := r.Connect().Prepare(read)
+		g.MayDelete = false
+		g.FromCopy(expiresAt).Expect("value")
+	}
+	if misses := earlyMisses(r, 10, read, expiresAt); misses != 1 {
+		t.Fatalf("%d early misses", misses)
+	}
+	refill()
+}
+
+func TestAReaderThatMayKeepWhatItReadsGetsNoEarlyMiss(t *testing.T) {
+	r := rig.New(t, rig.Products())
+	r.Load("product:", 20*ms)
+	for range 10 {
+		g := r.Connect().Prepare("GET product:1")
+		g.Keeps = true
+		g.FromCopy(r.Now().Add(shortly)).Expect("value")
+	}
 }

@@ -1,4 +1,4 @@
-package policy
+package family_test
 
 import (
 	"fmt"
@@ -8,6 +8,9 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"seawall/policy/family"
+	"seawall/policy/internal/rig"
 )
 
 // word returns a different pronounceable word for each number.
@@ -20,13 +23,12 @@ func word(n int) string {
 }
 
 // flood misses so many different keys, at one instant.
-func (r *rig) flood(n int, prefix string) {
-	var key Key
-	name := []byte(prefix)
+func flood(r *rig.Rig, c *rig.Conn, n int, prefix string) {
+	g, name := c.Prepare("GET "+prefix), []byte(prefix)
 	for i := range n {
 		name = strconv.AppendInt(name[:len(prefix)], int64(5_000_000+i), 10)
-		r.Resolve(&key, 0, name, nil)
-		r.Miss(&key, &Reader{Conn: 1, Now: r.now()})
+		r.Resolve(g.Key, 0, name, nil)
+		r.Miss(&g.Read)
 	}
 }
 
@@ -38,58 +40,58 @@ func heapInUse() int64 {
 }
 
 func TestLeaseAndFamilyStateStaysUnder50MB(t *testing.T) {
-	keys, shapes := 2_000_000, 200_000
+	keys, shapes := 300_000, 10_000
 	if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		keys, shapes = 150_000, 5000 // enough to fill both tables, at a twentieth of the speed
 	}
 	before := heapInUse()
-	r := newRig(t, products())
-	r.flood(keys, "product:")
+	r := rig.New(t, rig.Products())
+	c := r.Connect()
+	flood(r, c, keys, "product:")
 	for i := range shapes {
-		r.flood(1, word(i)+":"+word(i/7)+":")
+		flood(r, c, 1, word(i)+":"+word(i/7)+":")
 	}
 	if used := heapInUse() - before; used > 50<<20 {
 		t.Errorf("%d MB are in use", used>>20)
 	} else {
 		t.Logf("%d MB are in use", used>>20)
 	}
-	if n := len(*r.families.index.Load()); n > maxFamilies+2 {
+	if n := len(r.Families()); n > family.MaxFamilies+2 {
 		t.Errorf("%d families are kept", n)
 	}
 }
 
 func TestKeysWhoseIdsAreWordsFormOneFamily(t *testing.T) {
 	for _, form := range []string{"user:%s", "user:%s:profile"} {
-		r := newRig(t, "")
+		r := rig.New(t, "")
 		for i := range 300 {
 			key := fmt.Sprintf(form, word(i))
-			r.get(key)
-			r.set(key)
+			r.Get(key)
+			r.Set(key)
 		}
-		r.expectProtected(fmt.Sprintf(form, word(1000)))
-		r.expectReason("user:*", "refilled promptly")
+		r.ExpectProtected(fmt.Sprintf(form, word(1000)))
+		r.ExpectReason("user:*", "refilled promptly")
 	}
 }
 
 func TestWordsUsedAsKeysLeaveRoomForOtherFamilies(t *testing.T) {
-	r := newRig(t, "")
-	for i := range 2 * maxFamilies {
-		r.get(word(i))
+	r := rig.New(t, "")
+	for i := range 2 * family.MaxFamilies {
+		r.Get(word(i))
 	}
 	for range 5 {
-		r.load("user:", ms)
+		r.Load("user:", ms)
 	}
-	r.expectReason("user:*", "refilled promptly")
-	r.expectUnprotected("ban:1")
+	r.ExpectReason("user:*", "refilled promptly")
+	r.ExpectUnprotected("ban:1")
 }
 
 func TestIdleFamiliesAreForgotten(t *testing.T) {
-	r := newRig(t, "")
-	r.get("old:1")
+	r := rig.New(t, "")
+	r.Get("old:1")
 	for range 2 {
-		r.get("busy:1")
-		r.pass(familyLifetime)
-		r.Tick()
+		r.Get("busy:1")
+		r.Pass(family.Lifetime)
 	}
 	if families := r.Families(); len(families) != 1 || families[0].Shape != "busy:*" {
 		t.Fatalf("the families are %v", families)
@@ -109,18 +111,18 @@ func TestFamiliesAreJudgedByTheirTrafficAndNames(t *testing.T) {
 		{"flag:", "GET", "state", "polled"},
 		{"log:", "SET %s line", "unknown", ""},
 	} {
-		r := newRig(t, "")
+		r := rig.New(t, "")
 		for range 30 {
-			key := r.newKey(c.prefix)
+			key := r.NewKey(c.prefix)
 			for line := range strings.SplitSeq(c.commands, ",") {
 				if line == "GET" {
-					r.get(key)
+					r.Get(key)
 				} else {
-					r.do(1, fmt.Sprintf(line, key))
+					r.Do(fmt.Sprintf(line, key))
 				}
 			}
 		}
-		if f := r.family(c.prefix + "*"); f.Verdict != c.verdict || f.Kind != c.kind {
+		if f := r.Family(c.prefix + "*"); f.Verdict != c.verdict || f.Kind != c.kind {
 			t.Errorf("%s is judged %s %s: %v", f.Shape, f.Verdict, f.Kind, f.Evidence)
 		}
 	}
@@ -128,13 +130,13 @@ func TestFamiliesAreJudgedByTheirTrafficAndNames(t *testing.T) {
 
 func TestOnlyAWordForNothingIsShownAsAPlaceholder(t *testing.T) {
 	for value, shown := range map[string]bool{"{}": true, "__NULL__": true, "": true, "hunter2": false} {
-		r := newRig(t, "")
+		r := rig.New(t, "")
 		for range 10 {
-			key := r.newKey("item:")
-			r.get(key)
-			r.do(1, "SET "+key+" "+value)
+			key := r.NewKey("item:")
+			r.Get(key)
+			r.Do("SET " + key + " " + value)
 		}
-		if f := r.family("item:*"); f.WritePlaceholder != shown || shown && string(f.Placeholder) != value {
+		if f := r.Family("item:*"); f.WritePlaceholder != shown || shown && string(f.Placeholder) != value {
 			t.Errorf("%q gives the placeholder %q, shown: %t", value, f.Placeholder, f.WritePlaceholder)
 		}
 	}

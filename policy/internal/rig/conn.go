@@ -1,0 +1,239 @@
+package rig
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"seawall/internal/clock"
+	"seawall/internal/command"
+	"seawall/internal/resp"
+	"seawall/policy"
+	"seawall/policy/lease"
+)
+
+// Conn is a client's connection.
+type Conn struct {
+	lease.Conn
+	Watching, InMulti bool
+
+	rig    *Rig
+	parked int
+	closed bool
+}
+
+// Connect opens a connection of the one application that most tests have.
+func (r *Rig) Connect() *Conn { return r.ConnectAs("shop") }
+
+// ConnectAs opens a connection of an application.
+func (r *Rig) ConnectAs(application string) *Conn {
+	c := &Conn{rig: r}
+	r.apps.Join(&c.Conn, application, r.Now())
+	return c
+}
+
+// Close closes it.
+func (c *Conn) Close() {
+	c.closed = true
+	c.rig.apps.Leave(&c.Conn, c.rig.Now())
+}
+
+// Ping is any command that has no key.
+func (c *Conn) Ping() {
+	if c.Active(c.rig.Now()); c.parked > 0 {
+		c.Multiplexed()
+	}
+}
+
+// Request splits a command at its spaces.
+func Request(line string) (*command.Spec, *resp.Request) {
+	args, req := strings.Split(line, " "), new(resp.Request)
+	req.Begin(len(args))
+	for _, arg := range args {
+		req.Add([]byte(arg))
+	}
+	return command.Lookup(req), req
+}
+
+// Read is a read of one key or field. A test may change it before Send.
+type Read struct {
+	policy.Read
+	// Result is "value", "nil", "stale", "early" for a miss before the expiry, "parked", "held", or the text of a refusal.
+	Result string
+	Found  []string // what the key held when it was read
+	Took   time.Duration
+	Then   func() // called once it is answered
+
+	conn   *Conn
+	parked bool
+}
+
+// Prepare returns a read that has just arrived.
+func (c *Conn) Prepare(line string) *Read {
+	spec, req := Request(line)
+	g := &Read{conn: c, Read: policy.Read{Key: c.rig.Key(string(req.Arg(1))), Style: spec.MissOf(req), MayDelete: true}}
+	if spec.Has(command.Fields) && (g.Style == command.MissNil || g.Style == command.MissNils) {
+		g.Field = req.Arg(2)
+	}
+	g.Reader = &lease.Reader{Conn: &c.Conn, ArrivedAt: c.rig.Now(), Now: c.rig.Now(), Parker: g}
+	return g
+}
+
+// Send sends it.
+func (g *Read) Send() *Read {
+	g.conn.Ping()
+	if decision := g.conn.rig.BeforeRead(&g.Read); decision.Verdict != policy.Proceed {
+		g.conclude(decision, "")
+	} else {
+		g.attempt()
+	}
+	return g
+}
+
+func (g *Read) attempt() {
+	r, reader := g.conn.rig, g.Reader
+	reader.SentAt, reader.Now = r.Now()+1, r.Now() // after any write of this instant
+	g.Found = r.Stored[string(g.Key.Name)]
+	if len(g.Found) > 0 && (g.Field == nil || slices.Contains(g.Found, string(g.Field))) {
+		g.conclude(r.Hit(&g.Read), "value")
+		return
+	}
+	decision := r.Miss(&g.Read)
+	g.Missed = true
+	g.conclude(decision, "nil")
+}
+
+var results = map[policy.Verdict]string{policy.Park: "parked", policy.Hold: "held", policy.Stale: "stale", policy.Refresh: "early"}
+
+func (g *Read) conclude(decision policy.Decision, found string) {
+	g.Took = g.conn.rig.Now().Sub(g.Reader.ArrivedAt)
+	switch g.Result = results[decision.Verdict]; decision.Verdict {
+	case policy.Park:
+		return
+	case policy.Reread:
+		g.conn.rig.t.Fatalf("%s is to be read again, though nothing was written after this attempt", g.Key.Name)
+	case policy.Proceed:
+		g.Result = found
+	case policy.Refuse:
+		g.Result = string(decision.Answer.Value) + decision.Answer.Error
+	}
+	if g.parked {
+		if g.conn.parked--; g.conn.parked == 0 {
+			g.conn.Unparked()
+		}
+	}
+	if g.Then != nil {
+		g.Then()
+	}
+}
+
+// FromCopy answers the read from a copy, of a key that was given ten seconds and expires then.
+func (g *Read) FromCopy(expiresAt clock.Time) *Read {
+	r, decision := g.conn.rig, policy.Decision{}
+	g.conn.Ping()
+	r.BeforeRead(&g.Read)
+	if r.HitCopy(&g.Read); g.Key.Rule.NearsExpiry(expiresAt, r.Now()) {
+		decision = r.Expiring(&g.Read, expiresAt, 10*time.Second)
+	}
+	g.conclude(decision, "value")
+	return g
+}
+
+// CanPark implements lease.Parker.
+func (g *Read) CanPark() bool { return !g.Keeps }
+
+// Park implements lease.Parker.
+func (g *Read) Park() lease.Waiter {
+	if !g.parked {
+		g.parked = true
+		g.conn.parked++
+	}
+	return g
+}
+
+// Wake implements lease.Waiter.
+func (g *Read) Wake() bool {
+	if !g.conn.closed {
+		g.attempt()
+	}
+	return !g.conn.closed
+}
+
+// Read sends a read.
+func (c *Conn) Read(line string) *Read { return c.Prepare(line).Send() }
+
+// Get sends a GET.
+func (c *Conn) Get(name string) *Read { return c.Read("GET " + name) }
+
+// GetWithStale sends a GET of a key whose last value the proxy has.
+func (c *Conn) GetWithStale(name string) *Read {
+	g := c.Prepare("GET " + name)
+	g.Reader.HasValue = true
+	return g.Send()
+}
+
+// Get sends a GET on a new connection.
+func (r *Rig) Get(name string) *Read { return r.Connect().Get(name) }
+
+// Crowd sends so many GETs, each on a new connection.
+func (r *Rig) Crowd(n int, name string) []*Read { return r.CrowdOf(n, "GET "+name) }
+
+// CrowdOf is Crowd for any read.
+func (r *Rig) CrowdOf(n int, line string) (reads []*Read) {
+	for range n {
+		reads = append(reads, r.Connect().Read(line))
+	}
+	return reads
+}
+
+type database int
+
+func (d database) Database() int { return int(d) }
+
+// Do carries out a write of one key, and returns how the engine had it changed. Waiters wake when the clock next moves.
+func (c *Conn) Do(line string) policy.Rewrite {
+	r := c.rig
+	spec, req := Request(line)
+	w := &policy.Write{
+		Spec: spec, Request: req, Position: spec.FirstKey(req), Store: policy.ReadStore(spec, req), Conn: &c.Conn, Owner: database(0),
+		Now: r.Now(), Watched: c.Watching, InTransaction: c.InMulti,
+	}
+	name := string(req.Arg(w.Position))
+	key := r.Key(name)
+	c.Ping()
+	rewrite := r.BeforeWrite(key, w)
+	if rewrite.DeleteFirst {
+		r.Expire(name)
+	}
+	switch w.Changed = !w.Store.NX || r.Stored[name] == nil; {
+	case !w.Changed || spec.Has(command.Expiry):
+	case spec.Has(command.Remove):
+		r.Expire(name)
+	case spec.Has(command.Adds):
+		r.Stored[name] = append(r.Stored[name], string(req.Arg(2)))
+	default:
+		r.Stored[name] = []string{string(w.Value())}
+	}
+	r.Wrote(key, w)
+	return rewrite
+}
+
+// Set stores a row, and wakes its waiters.
+func (c *Conn) Set(name string) {
+	c.Do("SET " + name + " row")
+	c.rig.Pass(0)
+}
+
+// Do carries out a write on a connection of its own, and wakes its waiters.
+func (r *Rig) Do(line string) policy.Rewrite {
+	defer r.Pass(0)
+	c := r.Connect()
+	defer c.Close()
+	return c.Do(line)
+}
+
+// Set is Do for a SET.
+func (r *Rig) Set(name string) { r.Do("SET " + name + " row") }
+
+// Del is Do for a DEL.
+func (r *Rig) Del(name string) { r.Do("DEL " + name) }

@@ -1,0 +1,150 @@
+// Package rig is for the tests of package policy and of those under it. It plays the proxy: it puts an engine in front
+// of a Redis that answers in no time, on a clock that the test moves.
+package rig
+
+import (
+	"bytes"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"seawall/conf"
+	"seawall/internal/clock"
+	"seawall/internal/clock/clocktest"
+	"seawall/internal/status"
+	"seawall/policy"
+	"seawall/policy/lease"
+)
+
+// Rig is one proxy.
+type Rig struct {
+	*policy.Engine
+	*World
+	Filter Filter
+	Logged bytes.Buffer
+
+	t    testing.TB
+	apps lease.Apps
+}
+
+// World is what the proxies of a fleet share.
+type World struct {
+	Time *clocktest.Clock
+	// Stored is Redis. It has the value of a string, the fields of a hash, and the elements of any other collection.
+	Stored map[string][]string
+
+	proxies []*Rig
+	serial  int
+}
+
+// NewWorld returns an empty Redis without a proxy.
+func NewWorld() *World { return &World{Time: clocktest.New(), Stored: map[string][]string{}} }
+
+// New returns a lone proxy under a configuration in YAML.
+func New(t testing.TB, config string) *Rig {
+	t.Helper()
+	return NewWorld().Proxy(t, nil, config)
+}
+
+// Proxy adds one.
+func (w *World) Proxy(t testing.TB, arbiter lease.Arbiter, config string) *Rig {
+	t.Helper()
+	r := &Rig{World: w, t: t, Filter: Filter{keys: map[string]bool{}}}
+	r.Engine = policy.New(r.parse(config), policy.Options{
+		Clock: w.Time, Log: slog.New(slog.NewTextHandler(&r.Logged, nil)), Outcomes: &status.OutcomeCounter{}, Arbiter: arbiter,
+		Filters: func(*conf.Rule) policy.Filter { return &r.Filter }, Patience: lease.DefaultPatience,
+	})
+	w.proxies = append(w.proxies, r)
+	return r
+}
+
+// Products is a configuration that declares product:* with the settings given.
+func Products(settings ...string) string {
+	return "rules:\n  - match: \"product:*\"\n    " + strings.Join(settings, "\n    ") + "\n"
+}
+
+// Everything is a configuration that declares every key with the settings given.
+func Everything(settings ...string) string {
+	return strings.Replace(Products(settings...), "product:*", "*", 1)
+}
+
+func (r *Rig) parse(config string) *conf.Config {
+	r.t.Helper()
+	cfg, err := conf.Parse("test.yaml", []byte(config))
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return cfg
+}
+
+// Configure reloads the configuration.
+func (r *Rig) Configure(config string) { r.Reload(r.parse(config)) }
+
+// Filter is every rule's Bloom filter. It has no false positives.
+type Filter struct {
+	Loading bool
+	keys    map[string]bool
+}
+
+// Admits implements policy.Filter.
+func (f *Filter) Admits(key []byte) bool { return f.Loading || f.keys[string(key)] }
+
+// Add implements policy.Filter.
+func (f *Filter) Add(key []byte) { f.keys[string(key)] = true }
+
+// Now returns the time.
+func (w *World) Now() clock.Time { return w.Time.Now() }
+
+// Pass moves the clock. The engines tick ten times a second, or a hundred times in all if that is less.
+func (w *World) Pass(d time.Duration) {
+	step, end := max(100*time.Millisecond, d/100), w.Now().Add(d)
+	for {
+		untilTick := step - time.Duration(w.Now())%step
+		if left := end.Sub(w.Now()); left < untilTick {
+			w.Time.Advance(left)
+			return
+		}
+		w.Time.Advance(untilTick)
+		for _, r := range w.proxies {
+			r.Tick()
+		}
+	}
+}
+
+// NewKey returns a name that ends in a number not used before.
+func (w *World) NewKey(prefix string) string {
+	w.serial++
+	return fmt.Sprint(prefix, 1_000_000+w.serial)
+}
+
+// Expire removes a key unseen by any proxy.
+func (w *World) Expire(name string) { delete(w.Stored, name) }
+
+// Key resolves a name.
+func (r *Rig) Key(name string) *policy.Key {
+	key := new(policy.Key)
+	r.Resolve(key, 0, []byte(name), nil)
+	return key
+}
+
+// Java returns a name as Java serialises it.
+func Java(text string) string { return "\xac\xed\x00\x05t\x00" + string(rune(len(text))) + text }
+
+// Load plays one miss of a new key that is refilled after fill, and returns that key.
+func (r *Rig) Load(prefix string, fill time.Duration) string {
+	name, c := r.NewKey(prefix), r.Connect()
+	c.Get(name)
+	r.Pass(fill)
+	c.Set(name)
+	return name
+}
+
+// Lost returns a product's key that had a value, and has expired.
+func (r *Rig) Lost() string {
+	name := r.NewKey("product:")
+	r.Set(name)
+	r.Expire(name)
+	return name
+}
