@@ -31,8 +31,9 @@ const (
 type absence struct {
 	missedAt, until clock.Time
 	loader          *lease.Conn
-	second          bool // the miss at missedAt is
-	overdue         bool // it has been counted towards a flood
+	slowFill        time.Duration // the family's at the first miss: quick refills of other keys soon wear that down
+	second          bool          // the miss at missedAt is
+	overdue         bool          // it has been counted towards a flood
 }
 
 // absenceState is that of one rule.
@@ -94,7 +95,7 @@ func (r *Read) isAbsent() bool {
 
 // refillSpan returns how long the key's loader is given.
 func (r *Read) refillSpan(a *absence) time.Duration {
-	rule, slowFill := r.Key.Rule, r.family.SlowFill()
+	rule, slowFill := r.Key.Rule, max(r.family.SlowFill(), a.slowFill)
 	short := max(floodFills*slowFill, floodSpan)
 	if r.Reader.Now.Sub(a.missedAt) < short || slowFill == 0 || a.loader.SilentSince(a.missedAt) || r.engine.seen.value.Has(r.unit()) {
 		return max(r.settings.wait(rule), strikeSpan, 2*slowFill)
@@ -122,6 +123,7 @@ func (r *Read) awaitRefill() {
 	a := r.engine.absences.Ensure(unit, r.Reader.Now, absenceWorth, nil)
 	defer r.engine.absences.Unlock(unit)
 	if a.missedAt == 0 || !a.second && r.Key.Rule.absence.databaseWorked(a.missedAt) {
+		a.slowFill = max(a.slowFill, r.family.SlowFill())
 		a.second, a.missedAt, a.loader = a.missedAt != 0, r.Reader.Now, r.Reader.Conn
 	}
 }

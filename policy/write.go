@@ -153,6 +153,9 @@ func (e *Engine) Wrote(key *Key, w *Write) {
 	if w.Store.NX || w.Spec.Has(command.Script) && w.Script == nil {
 		e.noteLock(key, w.Now)
 	}
+	if effect == lease.Declines {
+		e.seen.placeholder.Remove(key.Hash) // what the key holds may be a row
+	}
 	isRow := effect != lease.Expires && !isPlaceholder(key.matched, value)
 	if isRow && key.covered() && key.matched.filter != nil {
 		key.matched.filter.Add(key.Text)
@@ -180,7 +183,7 @@ func (e *Engine) Wrote(key *Key, w *Write) {
 }
 
 func (e *Engine) wroteUnit(key *Key, unit uint64, w *Write, effect lease.Effect, isRow bool) lease.Refill {
-	refill := e.Leases.Wrote(unit, lease.Write{Effect: effect, InTransaction: w.InTransaction, Now: w.Now})
+	refill := e.Leases.Wrote(unit, lease.Write{Effect: effect, Conn: w.Conn, InTransaction: w.InTransaction, Now: w.Now})
 	if key.Rule != nil && key.Rule.AbsentTTL > 0 {
 		e.clearAbsence(unit)
 	}

@@ -89,6 +89,9 @@ func (w *waiting) refilled(e *Ending, slowFill time.Duration, now clock.Time) bo
 		return false
 	case e.Release == AtDeadline && e.Fill > e.Wait: // a row that is asked for before it exists seems slow too
 		w.cameLate(TooSlow, now, a)
+		if a.isFor(TooSlow) && w.knownKeys.isFor(NeverRefilled) && w.knownKeys.pause(now) != nil {
+			w.knownKeys.begin(TooSlow, now) // a key stops counting as known once its waiters have given up
+		}
 	case e.Waited && e.Release == NotReleased:
 		w.lateFills.Store(0)
 		a.timeouts.Store(0)

@@ -31,6 +31,9 @@ const (
 	// After a refill, others are expected for one more fill time, within these bounds.
 	shortestSettling, longestSettling = 100 * time.Millisecond, time.Second
 	maxTallied                        = 1 << 15
+	// Where the loader reads again, most unanswered nils were second reads. So many are still taken to be slow loaders in
+	// other processes, as a delete must know of those.
+	maxStragglers = 2
 )
 
 // tally counts a key's misses and refills.
@@ -47,6 +50,7 @@ type tally struct {
 	unparked           uint16 // readers that would have waited if they could
 	counting           Counting
 	loneWaiter         bool
+	byReader           bool // the application that missed has written. Another's write may be a new row, and shows no habit
 }
 
 func (m *miss) tallyNil() {
@@ -79,11 +83,12 @@ func (m *miss) tallyNil() {
 }
 
 // tallyRefill reports whether the write answers a nil.
-func (t *Table) tallyRefill(unit uint64, l *lease, now clock.Time) bool {
-	tally := &l.tally
+func (t *Table) tallyRefill(unit uint64, l *lease, w Write) bool {
+	tally, now := &l.tally, w.Now
 	if tally.unanswered == 0 || now.Sub(tally.lastNil) > RefillWithin {
 		return false
 	}
+	tally.byReader = tally.byReader || w.Conn != nil && w.Conn.app.Load() == tally.app
 	switch tally.unanswered, tally.refills = tally.unanswered-1, min(tally.refills+1, maxTallied); {
 	case tally.counted > 0:
 		tally.counted--
@@ -103,11 +108,12 @@ func (t *Table) tallyRefill(unit uint64, l *lease, now clock.Time) bool {
 func (t *Table) closeTally(unit uint64, l *lease) {
 	tally := &l.tally
 	switch {
-	case tally.nils == 0:
+	case tally.nils == 0 || tally.refills > 0 && !tally.byReader:
 	case tally.refills > 0:
 		seen := family.Tally{Nils: int(tally.nils), Refills: int(tally.refills), Gap: tally.gap, LoneWaiter: tally.loneWaiter && tally.nils == 2}
 		if tally.app.rereads.Learn(seen); l.family.Rereads.Learn(seen) && l.family.Rereads.Yes() {
-			tally.unanswered, tally.counted = 0, 0
+			tally.unanswered = min(tally.unanswered, maxStragglers)
+			tally.counted = tally.unanswered
 		}
 	case tally.uncounted > 0:
 		loads := tally.uncounted
@@ -118,7 +124,7 @@ func (t *Table) closeTally(unit uint64, l *lease) {
 		tally.counted = min(tally.counted+loads, maxTallied)
 	}
 	if tally.closeAt, tally.uncounted = 0, 0; tally.refills > 0 {
-		tally.nils, tally.refills, tally.loneWaiter = 0, 0, false
+		tally.nils, tally.refills, tally.loneWaiter, tally.byReader = 0, 0, false, false
 	}
 }
 

@@ -22,6 +22,7 @@ const (
 // Write is a write as leases see it.
 type Write struct {
 	Effect        Effect
+	Conn          *Conn
 	InTransaction bool
 	Now           clock.Time
 }
@@ -103,7 +104,7 @@ func (t *Table) Wrote(unit uint64, w Write) (refill Refill) {
 		return refill
 	}
 	e := l.ending(family.Refilled)
-	if refill.Answers = t.tallyRefill(unit, l, w.Now); refill.Answers {
+	if refill.Answers = t.tallyRefill(unit, l, w); refill.Answers {
 		refill.Outstanding = Outstanding{Nils: int(l.tally.unanswered), Holder: holder}
 	}
 	if w.Now.Sub(missedAt) <= slowestFill {

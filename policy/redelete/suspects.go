@@ -61,7 +61,7 @@ func (s *Suspects) Refilled(hash uint64, conn *lease.Conn, left lease.Outstandin
 	switch fromOld, fromNew := conn == t.holder, conn == left.Holder; {
 	case fromOld && !fromNew && !t.holderWrote:
 		suspect, t.holderWrote = true, true
-	case (fromOld || !fromNew) && t.doubts > 0:
+	case (fromOld || !fromNew || t.holder == nil) && t.doubts > 0: // without a holder, any connection may have had an old nil
 		suspect, t.doubts = true, t.doubts-1
 	}
 	if t.nils = min(t.nils, left.Nils); !suspect {
