@@ -4,6 +4,7 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -14,12 +15,13 @@ import (
 
 // Command holds the flags of `bench replica`.
 type Command struct {
-	Keys   int64         `default:"1000000" help:"Keys of 100 bytes, read by Zipf's law with exponent 0.99. One command in 20 is a write."`
-	Size   string        `default:"64MB" help:"The replica's size."`
-	Rate   float64       `default:"3000" help:"The application's requests a second."`
-	Before time.Duration `default:"30s" help:"How long it runs before Redis is killed."`
-	Down   time.Duration `default:"10s" help:"How long it runs after that."`
-	Writes string        `default:"del" enum:"del,set" help:"What it does to the key of a row that has changed: del or set."`
+	Keys        int64         `default:"1000000" help:"Keys of 100 bytes, read by Zipf's law with exponent 0.99. One command in 20 is a write."`
+	Size        string        `default:"64MB" help:"The replica's size."`
+	Connections int           `default:"3" help:"Connections that fill the replica and measure it, each with 20 commands in flight."`
+	Rate        float64       `default:"3000" help:"The application's requests a second."`
+	Before      time.Duration `default:"30s" help:"How long it runs before Redis is killed."`
+	Down        time.Duration `default:"10s" help:"How long it runs after that."`
+	Writes      string        `default:"del" enum:"del,set" help:"What it does to the key of a row that has changed: del or set."`
 }
 
 // passes is the number of commands, for each key, that fill the replica; as many again are measured.
@@ -46,10 +48,10 @@ func (c *Command) Run(ctx context.Context, out rig.Output) error {
 }
 
 func (c *Command) measure(ctx context.Context) (r result, err error) {
-	if c.Keys < 1000 || c.Rate < 20 || c.Down <= 0 {
-		return r, fmt.Errorf("--keys is %d, --rate %v and --down %v; they must be at least 1000, at least 20 and above 0", c.Keys, c.Rate, c.Down)
+	if c.Keys < 1000 || c.Rate < 20 || c.Down <= 0 || c.Connections < 1 {
+		return r, errors.New("--keys must be at least 1000, --rate at least 20, and --down and --connections above 0")
 	}
-	w := load.Workload{Command: "mixed", Keys: "zipf", ValueSize: 100, Connections: 50, Pipeline: 20, Population: c.Keys}
+	w := load.Workload{Command: "mixed", Keys: "zipf", ValueSize: 100, Connections: c.Connections, Pipeline: 20, Population: c.Keys}
 	err = testenv.Run(func(t testenv.T) {
 		server := testenv.Redis(t)
 		rig.Must(t, load.Fill(ctx, server.Addr, w))

@@ -7,7 +7,7 @@ import (
 
 func TestLoadsAreCountedOnBothRoutes(t *testing.T) {
 	const reads = 190
-	r, err := (&Command{Keys: 2000, Size: "64MB", Rate: 200, Down: time.Second, Writes: "del"}).measure(t.Context())
+	r, err := (&Command{Keys: 2000, Size: "64MB", Connections: 1, Rate: 200, Down: time.Second, Writes: "del"}).measure(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
