@@ -132,6 +132,18 @@ func TestAKeyThatCannotBeMeasuredAgainIsSaidToHaveChanged(t *testing.T) {
 	}
 }
 
+func TestAQuietKeyLeavesWhenItIsGoneFromRedis(t *testing.T) {
+	r := newTraffic(t, testenv.Redis(t).Addr)
+	for _, key := range []string{"deleted", "kept", "replaced"} {
+		r.do("RPUSH "+key, elements(300, 10)...)
+	}
+	r.conn.Pipeline([]string{"DEL", "deleted"}, []string{"SET", "replaced", "v"})
+	r.clock.now = r.clock.now.Add(quietAfter)
+	r.Recheck(r.ask)
+	r.Recheck(func(int, []byte, []byte) ([]byte, error) { panic("asked again at once") })
+	expectReport(t, r.Tracker, "kept list 3000 300")
+}
+
 func TestAWriteDuringARecheckIsNotLost(t *testing.T) {
 	r := newTraffic(t, testenv.Redis(t).Addr)
 	r.do("RPUSH feed", elements(300, 10)...)

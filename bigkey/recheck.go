@@ -3,39 +3,73 @@ package bigkey
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"seawall/internal/clock"
 	"seawall/internal/resp"
 )
 
-// maxRechecks bounds the commands of one Recheck. Each costs Redis the same, whatever the key's size.
-const maxRechecks = 100
+const (
+	// maxRechecks and maxQuiet bound the commands of one Recheck. Each costs Redis the same, whatever the key's size.
+	maxRechecks, maxQuiet = 100, 20
+	// quietAfter is how long a key may go unseen before Redis is asked whether it is still there.
+	quietAfter = 5 * time.Second
+)
 
 var lengthCommands = [...]string{String: "STRLEN", Hash: "HLEN", List: "LLEN", Set: "SCARD", ZSet: "ZCARD", Stream: "XLEN"}
 
 // Ask sends a request about a key to the primary that has it, and returns the reply.
 type Ask func(db int, key, request []byte) ([]byte, error)
 
-// Recheck asks for the length of the listed keys that a write has changed without saying how: a pop, a trim, a script.
-// Call it about once a second, off the data path. It ends at the first request that gets no reply.
+// Recheck keeps the list true of keys that traffic has stopped describing. Call it about once a second, off the data
+// path. It ends at the first request that gets no reply.
 func (t *Tracker) Recheck(ask Ask) {
-	type doubted struct {
-		hash  uint64
-		db    int
-		name  string
-		kind  Kind
-		asked clock.Time
+	if t.measureDoubted(ask) {
+		t.dropGone(ask)
 	}
-	var keys []doubted
+}
+
+// question is a key to ask Redis about.
+type question struct {
+	hash  uint64
+	db    int
+	name  string
+	kind  Kind
+	asked clock.Time
+}
+
+// questions returns at most so many of the keys that are due, those asked about longest ago first.
+func (t *Tracker) questions(most int, isDue func(*entry) bool) (keys []question) {
 	t.retain(func(e *entry) bool {
-		if e.doubted != 0 && !e.cut {
-			keys = append(keys, doubted{e.hash, e.db, e.name(), e.kind, e.asked})
+		if !e.cut && isDue(e) {
+			keys = append(keys, question{e.hash, e.db, e.name(), e.kind, e.asked})
 		}
 		return true
 	})
-	slices.SortFunc(keys, func(a, b doubted) int { return cmp.Compare(a.asked, b.asked) })
+	slices.SortFunc(keys, func(a, b question) int { return cmp.Compare(a.asked, b.asked) })
+	return keys[:min(len(keys), most)]
+}
 
-	for _, key := range keys[:min(len(keys), maxRechecks)] {
+// dropGone finds the keys that have expired, or were deleted by another client or by a script that does not name them.
+// Unlike a length command, TYPE does not count as a use of the key, so it does not keep a big key from being evicted.
+func (t *Tracker) dropGone(ask Ask) {
+	now := t.clock.Now()
+	isQuiet := func(e *entry) bool { return now.Sub(max(e.seen, e.asked)) >= quietAfter && now.Sub(e.seen) <= maxAge }
+	for _, key := range t.questions(maxQuiet, isQuiet) {
+		reply, err := ask(key.db, []byte(key.name), resp.Command("TYPE", key.name))
+		if err != nil {
+			return
+		}
+		t.edit(key.hash, func(e *entry) bool {
+			e.asked = now
+			return reply[0] != '+' || e.seen >= now || resp.HasPrefix(reply, "+"+e.kind.String())
+		})
+	}
+}
+
+// measureDoubted asks for the length of the keys that a write has changed without saying how: a pop, a trim, a script.
+func (t *Tracker) measureDoubted(ask Ask) (answered bool) {
+	for _, key := range t.questions(maxRechecks, func(e *entry) bool { return e.doubted != 0 }) {
 		var writes uint64
 		t.edit(key.hash, func(e *entry) bool {
 			e.asked, writes = t.clock.Now(), e.writes
@@ -43,7 +77,7 @@ func (t *Tracker) Recheck(ask Ask) {
 		})
 		reply, err := ask(key.db, []byte(key.name), resp.Command(lengthCommands[key.kind], key.name))
 		if err != nil {
-			return
+			return false
 		}
 		if resp.HasPrefix(reply, "-WRONGTYPE") {
 			reply = []byte(":0\r\n")
@@ -53,6 +87,7 @@ func (t *Tracker) Recheck(ask Ask) {
 		length, _ := resp.Header(reply)
 		t.edit(key.hash, func(e *entry) bool { return t.rechecked(e, key.kind, length, writes) })
 	}
+	return true
 }
 
 // rechecked takes the length that Redis gave when the entry had seen so many writes. It reports whether the key stays.

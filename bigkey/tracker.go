@@ -54,20 +54,11 @@ func (t *Tracker) SetLimits(limits conf.BigKeys) {
 
 // Observe records a key's whole size. hash is a seeded hash of db and key; a collection's bytes are 0 when unknown.
 func (t *Tracker) Observe(db int, key []byte, hash uint64, kind Kind, bytes, elements int64) {
-	t.see(db, key, hash, sightingOf(kind, bytes, elements, true))
-}
-
-// ObserveAtLeast records a lower bound of a key's size, such as the length of a partial range.
-func (t *Tracker) ObserveAtLeast(db int, key []byte, hash uint64, kind Kind, bytes, elements int64) {
-	t.see(db, key, hash, sightingOf(kind, bytes, elements, false))
-}
-
-func sightingOf(kind Kind, bytes, elements int64, counted bool) sighting {
-	s := sighting{kind: kind, bytes: bytes, elements: elements, counted: counted}
+	seen := sighting{kind: kind, bytes: bytes, elements: elements, counted: true}
 	if bytes > 0 {
-		s.sample = elements
+		seen.sample = elements
 	}
-	return s
+	t.see(db, key, hash, seen)
 }
 
 // Forget drops a key that was deleted or found missing.

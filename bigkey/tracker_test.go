@@ -75,7 +75,9 @@ func TestKeysLeaveWhenSmallDeletedOrFlushed(t *testing.T) {
 
 func TestLowerBoundsOnlyRaiseASize(t *testing.T) {
 	tracker, _ := newTestTracker()
-	atLeast := func(elements int64) { tracker.ObserveAtLeast(0, []byte("feed"), hashOf("feed"), List, 0, elements) }
+	atLeast := func(elements int64) {
+		tracker.see(0, []byte("feed"), hashOf("feed"), sighting{kind: List, elements: elements})
+	}
 	atLeast(500)
 	atLeast(200)
 	atLeast(10)
@@ -167,7 +169,7 @@ func TestObservingAllocatesNothing(t *testing.T) {
 	allocations := testing.AllocsPerRun(5000, func() {
 		hash += 0x9e3779b97f4a7c15
 		tracker.Observe(0, key, hash, String, 1001+int64(hash>>56), 0)
-		tracker.ObserveAtLeast(0, key, hash, String, 1500, 0)
+		tracker.see(0, key, hash, sighting{kind: String, bytes: 1500})
 		tracker.Observe(0, key, hash+2, String, 10, 0)
 	})
 	if allocations != 0 {

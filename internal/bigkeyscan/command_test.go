@@ -99,6 +99,17 @@ func TestEveryTypeInEveryDatabaseIsMeasuredWithoutReadingIt(t *testing.T) {
 	}
 }
 
+func TestAHeavyCollectionOfFewElementsIsFound(t *testing.T) {
+	server := testenv.Redis(t)
+	conn := testenv.Dial(t, server.Addr)
+	repeat(conn, 4, "RPUSH albums "+strings.Repeat("x", 500_000))
+	repeat(conn, 4, "HSET thumbnails # "+strings.Repeat("x", 5000))
+	report, _ := scan(t, defaults(), settings(server.Addr))
+	if albums := expectKeys(t, report, "0/albums")[0]; albums.Elements != 4 || albums.Bytes < 2_000_000 {
+		t.Errorf("%+v", albums)
+	}
+}
+
 func TestTopAndMatchNarrowTheReport(t *testing.T) {
 	server := testenv.Redis(t)
 	conn := testenv.Dial(t, server.Addr)

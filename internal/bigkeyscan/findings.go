@@ -82,8 +82,8 @@ func (f *findings) sorted() []status.BigKey {
 func (f *findings) worst() []status.BigKey { return f.sorted()[:min(len(f.keys), f.top)] }
 
 func (f *findings) writeSummary(out io.Writer) error {
-	lines := []string{fmt.Sprintf("Keys measured: %d. Big (a string over %s or a collection over %d elements): %d.",
-		f.measured, formatBytes(f.limits.StringSize), f.limits.Elements, f.big)}
+	lines := []string{fmt.Sprintf("Keys measured: %d. Big (a string over %s or a collection over %s or %d elements): %d.",
+		f.measured, formatBytes(f.limits.StringSize), formatBytes(bigkey.CollectionSize(f.limits)), f.limits.Elements, f.big)}
 	if f.big > f.top {
 		lines = append(lines, fmt.Sprintf("The worst %d are shown; --top shows more.", f.top))
 	}

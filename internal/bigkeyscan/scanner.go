@@ -139,37 +139,51 @@ func (s *scanner) measure(ctx context.Context, db int, names []string) error {
 		return err
 	}
 
+	var collections []status.BigKey
 	for i, reply := range lengths {
 		if reply == nil {
 			continue
 		}
 		length, err := reply.Int64()
-		if err != nil {
-			s.found.skip(err)
-			continue
-		}
 		key := status.BigKey{Key: names[i], DB: db, Type: types[i].Val(), Node: s.addr, Seen: time.Now()}
-		if key.Type == bigkey.String.String() {
+		switch {
+		case err != nil:
+			s.found.skip(err)
+		case key.Type == bigkey.String.String():
 			key.Bytes = length
-		} else if key.Elements = length; s.found.isBig(key) {
-			key.Bytes = s.memory(ctx, key.Key)
+			s.found.add(key)
+		default:
+			key.Elements = length
+			collections = append(collections, key)
+		}
+	}
+	return s.weigh(ctx, collections)
+}
+
+// weigh adds collections with their estimated bytes, since one of few elements can be heavy. By default MEMORY USAGE
+// samples five elements.
+func (s *scanner) weigh(ctx context.Context, collections []status.BigKey) error {
+	pipe := s.conn.Pipeline()
+	usages := make([]*redis.IntCmd, len(collections))
+	if !s.noMemory {
+		for i, key := range collections {
+			usages[i] = pipe.MemoryUsage(ctx, key.Key)
+		}
+	}
+	if err := exec(ctx, pipe); err != nil {
+		return err
+	}
+	for i, key := range collections {
+		if usage := usages[i]; usage != nil {
+			key.Bytes = usage.Val()
+			if err := usage.Err(); isRefusal(err) && !errors.Is(err, redis.Nil) && !isRedirect(err) {
+				s.noMemory = true
+				s.found.note("MEMORY USAGE was refused, so collections are judged and given in elements only.")
+			}
 		}
 		s.found.add(key)
 	}
 	return nil
-}
-
-// memory returns a collection's estimated bytes, or 0. By default MEMORY USAGE samples five elements.
-func (s *scanner) memory(ctx context.Context, name string) int64 {
-	if s.noMemory || s.pace.Wait(ctx) != nil {
-		return 0
-	}
-	bytes, err := s.conn.MemoryUsage(ctx, name).Result()
-	if isRefusal(err) && !errors.Is(err, redis.Nil) && !isRedirect(err) {
-		s.noMemory = true
-		s.found.note("MEMORY USAGE was refused, so collections are given in elements only.")
-	}
-	return bytes
 }
 
 // exec fails only when replies are missing. Each refusal stays with its own command.
