@@ -95,6 +95,7 @@ func New(cfg *conf.Config, options Options) *Server {
 	srv.every(hotkey.TickInterval, srv.detector.Tick, srv.engine.Tick)
 	srv.every(time.Second, srv.copies.Sweep, func() { srv.apps.Sweep(clock.Now()) })
 	srv.every(time.Second, func() { srv.bigKeys.Recheck(srv.askAsOwn) })
+	srv.every(time.Second, func() { srv.engine.Expiries.AskAfterScripts(srv.askAsOwn, clock.System{}) })
 	srv.background.Go(func() { srv.deleter.Run(srv.ctx) })
 	srv.background.Go(srv.rescueReads)
 	return srv

@@ -13,11 +13,14 @@ import (
 // Observe records what a write did to TTLs. req is the request as Redis got it, so with any jitter. It reads no value,
 // and of the reply only the first line.
 func (f *Forecast) Observe(db int, spec *command.Spec, req *resp.Request, reply []byte, now clock.Time) {
+	w := write{f, db, req, now}
+	if spec.Has(command.Script) && spec.Accepts(req) {
+		f.noteScript(&w, spec)
+	}
 	// Each of these commands answers 0 only when it has changed nothing, or has stored an empty result.
 	if resp.IsError(reply) || !spec.Accepts(req) || resp.HasPrefix(reply, ":0") && effects[spec.ID] != storesResult {
 		return
 	}
-	w := write{f, db, req, now}
 	switch effect := effects[spec.ID]; effect {
 	case none:
 	case set:

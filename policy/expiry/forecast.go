@@ -42,7 +42,8 @@ type Key struct {
 
 // Forecast is safe for concurrent use, and allocates nothing when told of a key. The zero Forecast knows no key.
 type Forecast struct {
-	table [buckets]bucket
+	table    [buckets]bucket
+	scripted scripted
 }
 
 type bucket struct {
