@@ -248,8 +248,9 @@ func (d *Detector) describe(h *Heat) status.HotKey {
 		}
 		return float64(c.window(d.ticks)) / seconds
 	}
+	reads, writes, local := rate(&h.reads), rate(&h.writes), rate(&h.local)
 	return status.HotKey{
-		Key: h.name.Text, Cut: h.name.Cut, DB: h.db, Reads: rate(&h.reads), Writes: rate(&h.writes), Local: rate(&h.local),
-		Size: h.size.Load(), Since: cmp.Or(h.since, time.Now()),
+		Key: h.name.Text, Cut: h.name.Cut, DB: h.db, Reads: reads, Writes: writes, Local: local,
+		Size: h.size.Load(), Since: cmp.Or(h.since, time.Now()), NoCopy: h.describeNoCopy(reads, writes, local),
 	}
 }

@@ -24,6 +24,8 @@ type Heat struct {
 	base                 atomic.Int64 // reads.total at the start of the window
 	reads, writes, local counter
 	size, replySize      atomic.Int64
+	missing              atomic.Bool // the latest reply was a nil or an empty collection
+	obstacles            obstacles
 
 	// Guarded by the detector's lock.
 	age, belowHot, belowListed, belowCounted int
@@ -66,6 +68,7 @@ func (h *Heat) SetReply(head []byte, size int) {
 	if h.replySize.Load() != int64(size) {
 		h.replySize.Store(int64(size))
 		h.size.Store(resp.ContentSize(head, int64(size)))
+		h.missing.Store(resp.IsNil(head) || size == len("*0\r\n") && head[0] != ':' && head[1] == '0')
 	}
 }
 
@@ -81,6 +84,7 @@ func (h *Heat) tick(tick int, threshold int64) bool {
 	h.base.Store(h.reads.ago(tick, ticksPerWindow-1))
 	if tick%ticksPerWindow == 0 {
 		h.clients.fade()
+		h.obstacles.age()
 	}
 	h.clients.setPace(h.reads.step(tick) + h.writes.step(tick))
 

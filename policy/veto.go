@@ -87,6 +87,17 @@ func (w *Write) sign(afterHit bool) family.Sign {
 	return family.NoSign
 }
 
+// Vetoes reports whether a rule covers the key, and it is left alone as state. It changes nothing.
+func (e *Engine) Vetoes(db int, name []byte) bool {
+	var key Key
+	e.settings.Load().identify(&key, db, name, nil)
+	if !key.covered() {
+		return false
+	}
+	f, _ := e.families.Find(key.glob(), key.Text)
+	return e.isState(&key, f)
+}
+
 // vetoReason says why a covered key is state, or nothing.
 func (e *Engine) vetoReason(key *Key, f *family.Family) string {
 	switch _, evidence := f.StateEvidence(); {

@@ -103,7 +103,10 @@ func (s *session) arrive(key *policy.Key, q question) (heat *hotkey.Heat, refusa
 	s.who.readsCache = s.who.readsCache || key.Rule != nil
 	r := &s.scratch.read
 	r.Key, r.Style = key, q.style
-	return s.srv.detector.Read(hotKey(key), s.who.client), s.srv.engine.BeforeRead(r).Answer
+	if heat = s.srv.detector.Read(hotKey(key), s.who.client); heat != nil && key.Rule != nil {
+		heat.Met(s.obstacleTo(q))
+	}
+	return heat, s.srv.engine.BeforeRead(r).Answer
 }
 
 // mayCopy reports whether the key's copies are of use to the command. GET and MGET share theirs, so the user must have
@@ -123,7 +126,9 @@ func (s *session) fromCopy(key *policy.Key, q question, heat *hotkey.Heat, arriv
 	found := s.srv.copies.Lookup(q.query(key, group), s.now)
 	switch {
 	case found == nil:
-		if value = s.whileAway(key, q, group, s.routes.ForKey(key.Name)); value != nil && heat != nil {
+		if value = s.whileAway(key, q, group, s.routes.ForKey(key.Name)); value == nil {
+			s.count(status.ReplicaMissed)
+		} else if heat != nil {
 			heat.Spared()
 		}
 		return value, false
@@ -132,6 +137,7 @@ func (s *session) fromCopy(key *policy.Key, q question, heat *hotkey.Heat, arriv
 	}
 	if s.count(status.ReplicaHit); heat != nil {
 		heat.Spared()
+		heat.SetReply(found.Reply, len(found.Reply))
 	}
 	r, reader := &s.scratch.read, &s.scratch.reader
 	r.Key, r.Field, r.Style, r.Part, r.Preset, r.Reader, reader.Now = key, q.firstField(), q.style, policy.Only, nil, reader, s.now

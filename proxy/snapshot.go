@@ -57,6 +57,7 @@ func (srv *Server) HotKeys() []status.HotKey {
 
 func (srv *Server) locate(key *status.HotKey) {
 	key.Node, key.Rule = srv.nodeOf(key.Key), srv.engine.DeclaredBy([]byte(key.Key))
+	key.Vetoed = srv.engine.Vetoes(key.DB, []byte(key.Key))
 }
 
 func (srv *Server) nodeOf(key string) string { return srv.pool.Routes().ForKey([]byte(key)).Addr }

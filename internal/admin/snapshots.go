@@ -79,7 +79,7 @@ func (s *Server) redis(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) rules(url.Values) (api.Rules, error) {
-	rules := api.Rules{Rules: api.Map(s.options.Source.Rules(), api.NewRule), Filters: []api.Filter{}}
+	rules := api.Rules{Rules: api.NewRules(s.options.Source.Rules()), Filters: []api.Filter{}}
 	if s.options.Filters != nil {
 		rules.Filters = api.Map(s.options.Filters(), newFilter)
 	}

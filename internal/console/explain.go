@@ -56,7 +56,7 @@ func (c *ExplainCommand) print(ctx context.Context, cfg *conf.Config, out io.Wri
 	if e.Heat != nil {
 		section("Clients", api.Map(e.Heat.Clients, describeClient)...)
 	}
-	section("Copy", cmp.Or(e.Copy, "none"))
+	section("Copy", describeCopy(e)...)
 	section("Lease", cmp.Or(e.Lease, "none"))
 	section("See also", api.Map(e.Namesakes, func(name api.Name) string {
 		return fmt.Sprintf("%s (db %d)", cmp.Or(name.Exact, name.Key), name.DB)
@@ -69,6 +69,8 @@ func describeRule(e api.Explanation) []string {
 	switch {
 	case e.Rule == nil:
 		return []string{"none matches, so the key is exact"}
+	case e.Veto != "":
+		return []string{e.Rule.Match + " covers it, but it is state, so the key is exact", e.Veto}
 	case e.Declared:
 		return []string{e.Rule.Match + " declares it as cache", strings.Join(e.Rule.Settings, ", ")}
 	default:
@@ -86,7 +88,17 @@ func describeFamily(e api.Explanation) []string {
 		protection = "protected from stampedes"
 	}
 	summary := fmt.Sprintf("%s (%s, %s)", e.Shape, cmp.Or(family.Kind, family.Verdict), protection)
+	if family.Framework != "" {
+		summary += ", written by " + family.Framework
+	}
 	return append([]string{summary, family.Why}, family.Evidence...)
+}
+
+func describeCopy(e api.Explanation) []string {
+	if e.Heat != nil && e.Heat.NoCopy != "" {
+		return []string{e.Copy, e.Heat.NoCopy}
+	}
+	return []string{cmp.Or(e.Copy, "none")}
 }
 
 func describeHeat(e api.Explanation) string {

@@ -29,6 +29,7 @@ const (
 	RefreshBridged
 	ServedStale
 	ReplicaHit
+	ReplicaMissed
 	ReplicaFetched
 	ReplicaInvalidated
 	ReplicaFenced
@@ -92,6 +93,7 @@ var Outcomes = [OutcomeCount]OutcomeInfo{
 	RefreshBridged:     {"early_refresh", "bridged", true, "A reader got the value while an early refill ran."},
 	ServedStale:        {"stale", "served_stale", true, "A reader got the last value while another refilled."},
 	ReplicaHit:         {"replica", "hit", false, "A read was answered from a copy."},
+	ReplicaMissed:      {"replica", "missed", false, "A read that a copy could have answered found no fresh one."},
 	ReplicaFetched:     {"replica", "fetched", false, "A reply was kept as a copy."},
 	ReplicaInvalidated: {"replica", "invalidated", false, "A write dropped a key's copies."},
 	ReplicaFenced:      {"replica", "fenced", false, "A read waited for the invalidations of a script or an unknown write."},

@@ -107,6 +107,8 @@ type HotKey struct {
 	Size          int64   // bytes of content in the last reply; 0 if unknown
 	Node          string
 	Rule          string // the glob that declares it; empty for an undeclared key
+	Vetoed        bool   // Rule covers it, and it is left alone as state
+	NoCopy        string // why, if it is declared, most of its reads are not answered by a copy; empty if unknown
 	Since         time.Time
 	Clients       []ClientShare // busiest first
 }
@@ -147,6 +149,7 @@ type Family struct {
 	Evidence         []string      // short sentences
 	Vetoed           bool          // a rule covers it, and it is left alone as state
 	Framework        string        // the preset whose framework wrote its values, if that shows
+	IgnoresRefusals  bool          // the application loads keys for which it got the placeholder or the fallback
 	Protected        bool          // its misses are parked now
 	Why              string        // why, or why not
 	Placeholder      []byte        // what the application visibly writes for "no such row"

@@ -18,7 +18,7 @@ func (f *Family) Status(wait time.Duration, now clock.Time) status.Family {
 	s := status.Family{
 		Shape: f.Shape, Rule: f.Rule, Hits: f.Hits.Load(), Misses: f.Misses.Load(), Leases: f.Leases.Load(),
 		Refills: f.Refills.Load(), Writes: f.writes.Load(), FillTime: time.Duration(f.fills.usual.Load()),
-		SlowFillTime: f.SlowFill(), TTL: f.TTL(), Vetoed: f.Rule != "" && !f.Named && f.IsState(),
+		SlowFillTime: f.SlowFill(), TTL: f.TTL(), Vetoed: f.Rule != "" && !f.Named && f.IsState(), IgnoresRefusals: f.IgnoresRefusals(),
 	}
 	if p := cmp.Or(f.framework.Load(), preset.ForKey([]byte(f.sample))); p != nil {
 		s.Framework = p.Name

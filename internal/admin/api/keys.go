@@ -6,8 +6,10 @@ package api
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
+	"seawall/internal/glob"
 	"seawall/internal/keyname"
 	"seawall/internal/status"
 )
@@ -41,6 +43,8 @@ type HotKey struct {
 	Bytes   int64     `json:"bytes"`
 	Node    string    `json:"node"`
 	Rule    string    `json:"rule"`
+	State   bool      `json:"state,omitempty"`   // Rule covers it, and it is left alone as state
+	NoCopy  string    `json:"no_copy,omitempty"` // why most reads of a declared key are not answered by a copy
 	Since   time.Time `json:"since,omitzero"`
 	Clients []Client  `json:"clients"`
 	Trend   []uint32  `json:"trend,omitempty"` // reads and writes in each recent second, oldest first
@@ -56,11 +60,14 @@ type Client struct {
 // NewHotKey makes a snapshot printable.
 func NewHotKey(k status.HotKey) HotKey {
 	if k.Cut { // these were found from the name
-		k.Node, k.Rule = "", ""
+		k.Node, k.Rule, k.Vetoed = "", "", false
+	}
+	if k.Rule == "" || k.Vetoed {
+		k.NoCopy = ""
 	}
 	return HotKey{
 		Name: NewName(k.DB, k.Key, k.Cut), Reads: k.Reads, Writes: k.Writes, Local: k.Local, Bytes: k.Size,
-		Node: Text(k.Node), Rule: Text(k.Rule), Since: k.Since,
+		Node: Text(k.Node), Rule: Text(k.Rule), State: k.Vetoed, NoCopy: k.NoCopy, Since: k.Since,
 		Clients: Map(k.Clients, func(c status.ClientShare) Client {
 			return Client{Addr: Text(c.Addr), Name: Text(c.Name), Share: c.Share}
 		}),
@@ -115,6 +122,10 @@ type Family struct {
 	Evidence   []string `json:"evidence"`
 	Protected  bool     `json:"protected"`
 	Why        string   `json:"why"`
+
+	Vetoed             bool   `json:"vetoed"`              // Rule covers it, and it is left alone as state
+	Framework          string `json:"framework"`           // the preset of the framework that writes it, if that shows
+	IgnoresPlaceholder bool   `json:"ignores_placeholder"` // the application loads keys for which it got the placeholder or the fallback
 }
 
 // NewFamily makes a snapshot printable. It leaves out the placeholder, which only a suggestion shows.
@@ -124,6 +135,7 @@ func NewFamily(f status.Family) Family {
 		Hits: f.Hits, Misses: f.Misses, Leases: f.Leases, Refills: f.Refills, Writes: f.Writes,
 		FillMS: Milliseconds(f.FillTime), SlowFillMS: Milliseconds(max(f.FillTime, f.SlowFillTime)), TTLMS: Milliseconds(f.TTL),
 		Verdict: f.Verdict, Kind: f.Kind, Evidence: Map(f.Evidence, Prose), Protected: f.Protected, Why: Prose(f.Why),
+		Vetoed: f.Vetoed, Framework: f.Framework, IgnoresPlaceholder: f.IgnoresRefusals,
 	}
 }
 
@@ -134,11 +146,24 @@ type Rule struct {
 	Matched  bool     `json:"matched"`
 	Commands uint64   `json:"commands"`
 	Settings []string `json:"settings"`
+	HiddenBy string   `json:"hidden_by,omitempty"` // an earlier rule that takes all of its keys
 }
 
 // NewRule makes a snapshot printable.
 func NewRule(r status.Rule) Rule {
 	return Rule{Match: Text(r.Match), Cache: r.Cache, Matched: r.Matched, Commands: r.Commands, Settings: Map(r.Settings, Prose)}
+}
+
+// NewRules takes the rules in matching order, and marks those that no key can reach.
+func NewRules(inForce []status.Rule) []Rule {
+	rules, patterns := Map(inForce, NewRule), make([]glob.Pattern, len(inForce))
+	for i, rule := range inForce {
+		patterns[i], _ = glob.Compile(rule.Match) // it is in force, so it has compiled before
+		if earlier := slices.IndexFunc(patterns[:i], func(p glob.Pattern) bool { return p.Covers(patterns[i]) }); earlier >= 0 {
+			rules[i].HiddenBy = rules[earlier].Match
+		}
+	}
+	return rules
 }
 
 // Expiry is how many keys expire in one span ahead.
@@ -156,6 +181,7 @@ type Explanation struct {
 	Name
 	Shadow   bool     `json:"shadow"`
 	Declared bool     `json:"declared"`
+	Veto     string   `json:"veto"` // why it is left alone as state, though a rule covers it
 	Rule     *Rule    `json:"rule"`
 	Shape    string   `json:"shape"`
 	Family   *Family  `json:"family"`
@@ -172,7 +198,7 @@ type Explanation struct {
 // NewExplanation makes a snapshot printable.
 func NewExplanation(e status.Explanation, shadow bool) Explanation {
 	return Explanation{
-		Name: NewName(e.DB, e.Key, false), Shadow: shadow, Declared: e.Declared, Rule: optional(e.Rule, NewRule),
+		Name: NewName(e.DB, e.Key, false), Shadow: shadow, Declared: e.Declared, Veto: Prose(e.Veto), Rule: optional(e.Rule, NewRule),
 		Shape: Text(e.Shape), Family: optional(e.Family, NewFamily), Actions: Map(e.Actions, Prose),
 		Hot: e.Hot, Heat: optional(e.Heat, NewHotKey), Copy: Prose(e.Copy), Lease: Prose(e.Lease), Node: Text(e.Node),
 	}

@@ -33,11 +33,15 @@ type Limits struct {
 	BigElements        int64 `json:"big_elements"`
 }
 
-// Totals are counts since start.
+// Totals are counts since start, and the present size of the replica.
 type Totals struct {
 	Loads    uint64    `json:"loads"`
 	Avoided  uint64    `json:"avoided"`
 	Outcomes []Outcome `json:"outcomes"` // those that have happened
+
+	Copies       int   `json:"copies"`
+	ReplicaBytes int64 `json:"replica_bytes"`
+	ReplicaLimit int64 `json:"replica_limit"`
 }
 
 // Outcome counts something that a defence did or, in shadow mode, would have done.
@@ -51,7 +55,7 @@ type Outcome struct {
 
 // NewTotals names the outcomes.
 func NewTotals(t *status.Totals) Totals {
-	totals := Totals{Loads: t.Loads, Outcomes: []Outcome{}}
+	totals := Totals{Loads: t.Loads, Outcomes: []Outcome{}, Copies: t.Copies, ReplicaBytes: t.ReplicaBytes, ReplicaLimit: t.ReplicaLimit}
 	for i, count := range t.Outcomes {
 		info := status.Outcomes[i]
 		if count > 0 {
@@ -66,20 +70,22 @@ func NewTotals(t *status.Totals) Totals {
 
 // Sample is one second of traffic.
 type Sample struct {
-	Seq      uint64             `json:"seq"`
-	UnixMS   int64              `json:"unix_ms"`
-	Requests float64            `json:"requests"`
-	Errors   float64            `json:"errors,omitzero"`
-	Hits     float64            `json:"hits,omitzero"`
-	Misses   float64            `json:"misses,omitzero"`
-	Local    float64            `json:"local,omitzero"` // reads answered without a backend command of their own
-	Loads    float64            `json:"loads,omitzero"`
-	Avoided  map[string]float64 `json:"avoided,omitempty"` // loads, by defence
-	Proxy    Latency            `json:"proxy,omitzero"`
-	Redis    Latency            `json:"redis,omitzero"`
-	Database Latency            `json:"database,omitzero"`
-	Clients  int                `json:"clients"`
-	Parked   int                `json:"parked,omitzero"`
+	Seq        uint64             `json:"seq"`
+	UnixMS     int64              `json:"unix_ms"`
+	Requests   float64            `json:"requests"`
+	Errors     float64            `json:"errors,omitzero"`
+	Hits       float64            `json:"hits,omitzero"`
+	Misses     float64            `json:"misses,omitzero"`
+	Local      float64            `json:"local,omitzero"`       // reads answered without a backend command of their own
+	CopyHits   float64            `json:"copy_hits,omitzero"`   // reads that a copy answered
+	CopyMisses float64            `json:"copy_misses,omitzero"` // reads that one could have answered
+	Loads      float64            `json:"loads,omitzero"`
+	Avoided    map[string]float64 `json:"avoided,omitempty"` // loads, by defence
+	Proxy      Latency            `json:"proxy,omitzero"`
+	Redis      Latency            `json:"redis,omitzero"`
+	Database   Latency            `json:"database,omitzero"`
+	Clients    int                `json:"clients"`
+	Parked     int                `json:"parked,omitzero"`
 }
 
 // Latency is estimated from a histogram. It is zero when nothing was timed.
@@ -120,4 +126,5 @@ type Alarm struct {
 const (
 	AlarmErrors = "errors" // clients get error replies
 	AlarmLoads  = "loads"  // many misses reach the database
+	AlarmMisses = "misses" // many reads miss, and no refill shows whether they reach the database
 )

@@ -24,16 +24,28 @@ const (
 func (h *History) UsualLoads() float64 {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.usualLoads()
+	return h.usual(loadsOf)
 }
 
-func (h *History) usualLoads() float64 {
-	loads := api.Map(h.seconds[:max(len(h.seconds)-recentSeconds, 0)], func(s second) float64 { return s.sample.Loads })
-	if len(loads) == 0 {
+func loadsOf(s *api.Sample) float64 { return s.Loads }
+
+// unsparedOf counts the misses that no defence answered. A read of a row that does not exist is never refilled, so it is
+// among these and not among the loads.
+func unsparedOf(s *api.Sample) float64 {
+	misses := s.Misses
+	for _, avoided := range s.Avoided {
+		misses -= avoided
+	}
+	return max(misses, 0)
+}
+
+func (h *History) usual(rate func(*api.Sample) float64) float64 {
+	rates := api.Map(h.seconds[:max(len(h.seconds)-recentSeconds, 0)], func(s second) float64 { return rate(&s.sample) })
+	if len(rates) == 0 {
 		return 0
 	}
-	slices.Sort(loads)
-	return loads[len(loads)/2]
+	slices.Sort(rates)
+	return rates[len(rates)/2]
 }
 
 // Alarms says what is wrong with the traffic of the last few seconds, other than its latency.
@@ -46,15 +58,21 @@ func (h *History) Alarms() []api.Alarm {
 	}); s != nil {
 		alarms = append(alarms, api.Alarm{Kind: api.AlarmErrors, Rate: s.Errors})
 	}
-
-	usual, hasUsual := h.usualLoads(), len(h.seconds) >= recentSeconds+usualSeconds
-	if s := h.lasting(func(s *second) bool {
-		mostlyMisses := len(h.seconds) < youngSeconds && s.sample.Loads > s.sample.Hits
-		return s.sample.Loads >= surgeLoads && (mostlyMisses || hasUsual && s.sample.Loads >= surgeFactor*usual)
-	}); s != nil {
+	if s := h.surge(loadsOf); s != nil {
 		alarms = append(alarms, api.Alarm{Kind: api.AlarmLoads, Rate: s.Loads})
+	} else if s := h.surge(unsparedOf); s != nil {
+		alarms = append(alarms, api.Alarm{Kind: api.AlarmMisses, Rate: unsparedOf(s)})
 	}
 	return alarms
+}
+
+func (h *History) surge(rateOf func(*api.Sample) float64) (latest *api.Sample) {
+	usual, hasUsual := h.usual(rateOf), len(h.seconds) >= recentSeconds+usualSeconds
+	return h.lasting(func(s *second) bool {
+		rate := rateOf(&s.sample)
+		mostlyMisses := len(h.seconds) < youngSeconds && rate > s.sample.Hits
+		return rate >= surgeLoads && (mostlyMisses || hasUsual && rate >= surgeFactor*usual)
+	})
 }
 
 // lasting returns the latest of the recent seconds that are bad, if enough of them are.

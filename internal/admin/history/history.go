@@ -97,18 +97,20 @@ func between(before, after *status.Totals, elapsed time.Duration) second {
 		writes:   rate(writes(before), writes(after)),
 	}
 	s.sample = api.Sample{
-		Requests: rate(commands(before), commands(after)),
-		Errors:   rate(before.Errors, after.Errors),
-		Hits:     rate(before.Hits, after.Hits),
-		Misses:   rate(before.Misses, after.Misses),
-		Loads:    rate(before.Loads, after.Loads),
-		Local:    outcome(status.ReplicaHit) + outcome(status.SharedRead),
-		Avoided:  map[string]float64{},
-		Proxy:    s.proxy.latency(),
-		Redis:    s.redis.latency(),
-		Database: s.database.latency(),
-		Clients:  after.Clients,
-		Parked:   after.Parked,
+		Requests:   rate(commands(before), commands(after)),
+		Errors:     rate(before.Errors, after.Errors),
+		Hits:       rate(before.Hits, after.Hits),
+		Misses:     rate(before.Misses, after.Misses),
+		Loads:      rate(before.Loads, after.Loads),
+		Local:      outcome(status.ReplicaHit) + outcome(status.SharedRead) + outcome(status.OutageServed),
+		CopyHits:   outcome(status.ReplicaHit) + outcome(status.OutageServed),
+		CopyMisses: outcome(status.ReplicaMissed),
+		Avoided:    map[string]float64{},
+		Proxy:      s.proxy.latency(),
+		Redis:      s.redis.latency(),
+		Database:   s.database.latency(),
+		Clients:    after.Clients,
+		Parked:     after.Parked,
 	}
 	for o := range status.OutcomeCount {
 		if info, avoided := status.Outcomes[o], outcome(o); info.AvoidsLoad && avoided > 0 {

@@ -48,7 +48,7 @@ func TestASampleHoldsRatesOverTheTimeThatReallyPassed(t *testing.T) {
 	r.source.Change(func(s *admintest.Snapshot) {
 		s.Totals = status.Totals{Commands: map[string]uint64{"get": 180, "set": 20}, Hits: 100, Misses: 80, Loads: 10, Clients: 3}
 		s.Totals.Outcomes[status.LeaseRefilled], s.Totals.Outcomes[status.LeaseParked] = 40, 44
-		s.Totals.Outcomes[status.GateAbsent], s.Totals.Outcomes[status.GateInvalid] = 20, 10
+		s.Totals.Outcomes[status.GateAbsent], s.Totals.Outcomes[status.GateSpared] = 40, 30
 		timed(&s.Totals.BackendTime, 10*time.Millisecond, 100)
 	})
 	r.Sample(r.now.Add(2 * time.Second))
@@ -209,5 +209,27 @@ func TestAlarms(t *testing.T) {
 		if got := fmt.Sprint(r.Alarms()); got != c.want {
 			t.Errorf("%s: %s, want %s", name, got, c.want)
 		}
+	}
+}
+
+func TestMissesThatAreNeverRefilledRaiseAnAlarmUnlessADefenceAnswersThem(t *testing.T) {
+	for spared, want := range map[uint64]string{0: "[{misses 1200}]", 1150: "[]"} {
+		r := newRig()
+		r.run(600, func(s *admintest.Snapshot) { s.Totals.Hits += 5000 })
+		r.run(3, func(s *admintest.Snapshot) {
+			s.Totals.Misses += 1200
+			s.Totals.Outcomes[status.GateSpared] += spared
+		})
+		if got := fmt.Sprint(r.Alarms()); got != want {
+			t.Errorf("with %d spared: %s, want %s", spared, got, want)
+		}
+	}
+}
+
+func TestReadsServedDuringAnOutageAreLocal(t *testing.T) {
+	r := newRig()
+	r.run(1, func(s *admintest.Snapshot) { s.Totals.Outcomes[status.OutageServed] += 300 })
+	if got := r.After(0, 1)[0].Local; got != 300 {
+		t.Errorf("%v local reads a second", got)
 	}
 }

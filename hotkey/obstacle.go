@@ -1,0 +1,51 @@
+package hotkey
+
+import "sync/atomic"
+
+// Obstacle is what keeps a read of a declared key from being answered by a copy.
+type Obstacle uint32
+
+// The obstacles.
+const (
+	NoObstacle Obstacle = iota
+	InTransaction
+	ExactConnection // under WATCH, tracking or MONITOR
+	BehindWrite
+	UncopiedCommand
+)
+
+// obstacles remembers the latest that a key's reads have met in this window or the one before.
+type obstacles struct{ current, previous atomic.Uint32 }
+
+func (o *obstacles) age() { o.previous.Store(o.current.Swap(0)) }
+
+// Met records what stood in the way of a read. Busy cores only read the word, as it seldom changes.
+func (h *Heat) Met(obstacle Obstacle) {
+	if obstacle != NoObstacle && h.obstacles.current.Load() == 0 {
+		h.obstacles.current.Store(uint32(obstacle))
+	}
+}
+
+// describeNoCopy says why most reads of a key, if it is declared, are not answered by a copy. It is empty if they are,
+// or if the counts do not tell.
+func (h *Heat) describeNoCopy(reads, writes, local float64) string {
+	if 2*local >= reads {
+		return ""
+	}
+	obstacle := Obstacle(max(h.obstacles.current.Load(), h.obstacles.previous.Load()))
+	switch {
+	case obstacle == InTransaction:
+		return "no copy is used: it is read inside MULTI"
+	case obstacle == ExactConnection:
+		return "no copy is used: it is read on a connection under WATCH, client tracking or MONITOR"
+	case obstacle == UncopiedCommand:
+		return "no copy is used: it is read by a command whose reply is not copied"
+	case 2*writes >= reads:
+		return "no copy is used: it is written about as often as it is read"
+	case h.missing.Load():
+		return "no copy is used: the key is not in Redis"
+	case obstacle == BehindWrite:
+		return "no copy is used: its reads are pipelined behind writes"
+	}
+	return ""
+}
