@@ -35,7 +35,8 @@ func (e *Engine) rememberState(key *Key) {
 }
 
 func (e *Engine) isState(key *Key, f *family.Family) bool {
-	return !f.Named && (f.IsState() || e.showedState(key)) || key.covered() && key.matched.Preset.IsState(key.Text)
+	return !f.Named && f.IsState() || e.showedState(key) && !f.NamesKey(key.Text) ||
+		key.covered() && key.matched.Preset.IsState(key.Text)
 }
 
 // familyOf returns the key's family, and takes its Rule away if it is state.

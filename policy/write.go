@@ -234,7 +234,10 @@ func (e *Engine) learnFromWrite(key *Key, w *Write, refill lease.Refill) {
 		e.seen.read.Remove(key.Hash)
 	}
 	if weight := e.sampler.weight(); weight > 0 {
-		e.familyOf(key).SawWrite(w.sign(afterHit), weight)
+		f := e.familyOf(key)
+		if f.SawWrite(w.sign(afterHit), weight); afterHit {
+			f.SawRewrite(w.Value(), weight)
+		}
 	}
 }
 

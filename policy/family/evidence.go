@@ -25,6 +25,7 @@ type Evidence struct {
 	nullValue atomic.Pointer[[]byte]
 	nullKeys  atomic.Uint64 // times that it was written to another key than the last
 	nullHash  atomic.Uint64
+	nullAgain atomic.Uint64 // times that it was written over itself
 }
 
 // Sign is what a write suggests.
@@ -58,6 +59,7 @@ func (ev *Evidence) SawRefill(hash uint64, value []byte, ttl time.Duration) {
 		if seen := ev.nullValue.Load(); seen == nil || !bytes.Equal(*seen, value) {
 			ev.nullValue.Store(new(append([]byte{}, value...)))
 			ev.nullKeys.Store(0)
+			ev.nullAgain.Store(0)
 		}
 		if ev.nullHash.Swap(hash) != hash {
 			ev.nullKeys.Add(1)
@@ -65,6 +67,23 @@ func (ev *Evidence) SawRefill(hash uint64, value []byte, ttl time.Duration) {
 	case ttl > 0:
 		ev.ttl.Store(int64(ttl))
 	}
+}
+
+// SawRewrite takes the value of a write that follows a hit. An application that stores its null again has taken it for
+// a miss.
+func (ev *Evidence) SawRewrite(value []byte, weight uint64) {
+	if null := ev.nullValue.Load(); null != nil && value != nil && bytes.Equal(*null, value) {
+		ev.nullAgain.Add(weight)
+	}
+}
+
+// placeholder returns the value that the application writes for several missing rows, and believes when it reads it.
+func (ev *Evidence) placeholder() (value []byte, found bool) {
+	null, keys := ev.nullValue.Load(), ev.nullKeys.Load()
+	if null == nil || keys < enoughEvidence-1 || enoughEvidence*ev.nullAgain.Load() >= keys {
+		return nil, false
+	}
+	return *null, true
 }
 
 // TTL returns that of the latest refill that had one.

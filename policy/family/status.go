@@ -23,9 +23,7 @@ func (f *Family) Status(wait time.Duration, now clock.Time) status.Family {
 	if p := cmp.Or(f.framework.Load(), preset.ForKey([]byte(f.sample))); p != nil {
 		s.Framework = p.Name
 	}
-	if value := f.nullValue.Load(); value != nil && f.nullKeys.Load() >= enoughEvidence-1 {
-		s.Placeholder, s.WritePlaceholder = *value, true
-	}
+	s.Placeholder, s.WritePlaceholder = f.placeholder()
 	f.judge(&s)
 	s.Protected, s.Why = f.protection(&s, wait, now)
 	if p := f.Refresh.pause(now); p != nil {

@@ -104,6 +104,12 @@ func names(rule, shape string) bool {
 	return letters(rule) != "" && (letters(rule) == letters(shape) || !strings.ContainsAny(rule, "*?["))
 }
 
+// NamesKey reports whether the rule names the very key. A family that has taken in other shapes has keys with more
+// parts than its own, such as article:7:lock in article:*, and its rule only covers those.
+func (f *Family) NamesKey(text []byte) bool {
+	return f.Named && bytes.Count(text, []byte(":")) <= strings.Count(f.Shape, ":")
+}
+
 // The id of a family that takes in other shapes ends in a mark.
 const (
 	wide      = "\x01" // every new shape with its prefix

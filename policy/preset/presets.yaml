@@ -48,7 +48,7 @@ django:
   title: Django
   placeholder: gAVOLg== # None, pickled
   state: [':django\.contrib\.sessions\.', ':\d+:throttle_']
-  keys: ['^[\w.-]*:\d+:[a-zA-Z]']
+  keys: ['^:\d+:[a-zA-Z]', ':\d+:(views\.decorators|template)\.cache\.']
   values: [gAWV, gASV]
 
 rails:
@@ -75,7 +75,7 @@ symfony:
 wordpress:
   title: WordPress
   state: [':transient:doing_cron$']
-  keys: ['^[\w-]*:(options|posts|post_meta|terms|users):']
+  keys: ['^wp[\w-]*:(options|posts|terms|users):', '^[\w-]*:(options:(all|not)options$|(post|term|user)_meta:)']
 
 dotnet:
   title: .NET's IDistributedCache
