@@ -7,20 +7,26 @@ import (
 
 	"seawall/conf"
 	"seawall/internal/admin/api"
+	"seawall/internal/admin/suggest/apply"
 )
 
 // SuggestCommand prints rules for the families that behave as caches.
-type SuggestCommand struct{}
+type SuggestCommand struct {
+	Apply string `placeholder:"FILE" predictor:"file" help:"Add the rules to this configuration file, after its own, in place of printing them."`
+}
 
 // Run prints YAML and nothing else, so that it can be sent to a file.
 func (c *SuggestCommand) Run(ctx context.Context, cfg *conf.Config) error {
 	return c.print(ctx, cfg, os.Stdout)
 }
 
-func (*SuggestCommand) print(ctx context.Context, cfg *conf.Config, out io.Writer) error {
+func (c *SuggestCommand) print(ctx context.Context, cfg *conf.Config, out io.Writer) error {
 	suggestions, err := get[api.Suggestions](ctx, cfg, "suggestions", nil)
 	if err != nil {
 		return err
+	}
+	if c.Apply != "" {
+		return apply.AndReport(c.Apply, suggestions.YAML, out)
 	}
 	_, err = io.WriteString(out, suggestions.YAML)
 	return err

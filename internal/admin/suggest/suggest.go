@@ -1,81 +1,76 @@
 // Package suggest turns the families seen in traffic into rules for a person to review and apply.
+//
+// A suggested rule is never worse than the defaults: it declares a family and names its framework, and changes no
+// setting. What the traffic of an hour cannot prove, such as the longest wait that the clients bear, is only said in a
+// comment.
 package suggest
 
 import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
 
 	"seawall/conf"
 	"seawall/internal/admin/api"
 	"seawall/internal/glob"
 	"seawall/internal/status"
+	"seawall/policy/preset"
 )
 
+// standing is what a family's traffic says about declaring it.
+type standing uint8
+
 const (
-	waitStep     = 50 * time.Millisecond
-	shortestWait = 200 * time.Millisecond // under it, one pause of the loader's garbage collector would release every waiter
-	longestWait  = 5 * time.Second        // the longest of the common client timeouts, Lettuce's aside
+	// silent: nothing speaks for it or against it. That includes a crawler's keys, which must stay under the gate.
+	silent     standing = iota
+	state               // it must stay exact
+	written             // without a miss, so nothing shows that a database is behind it
+	readMostly          // it never missed, so it may be a cache or the only copy
+	tooWide             // a cache whose glob has no word
+	cache
 )
+
+// A family that never missed is read-mostly from so many reads, and so many for each write.
+const leastReads, readsPerWrite = 20, 4
 
 // candidate is a family with its shape compiled.
 type candidate struct {
 	status.Family
-	pattern glob.Pattern
-	example []byte // a key of the family
-	fixed   int    // bytes of the shape that are not wildcards
-	cache   bool   // suggested as a cache; otherwise it is kept exact
+	standing standing
+	preset   *preset.Preset // nil unless its framework is known
+	pattern  glob.Pattern
+	example  []byte // a key of the family
+	fixed    int    // bytes of the shape that are not wildcards
+	merged   int    // the families that it stands for, if it is not one itself
 }
 
 // Rules suggests a rule for each undeclared family that behaves as a cache. They are meant to follow inForce.
 func Rules(families []status.Family, inForce []conf.Rule) api.Suggestions {
-	var caches, others []candidate
-	var leftAlone []string
+	var all, open []candidate
 	for _, family := range families {
-		c, ok := newCandidate(family)
-		switch {
-		case !ok:
-		case family.Verdict == "state":
-			leftAlone = append(leftAlone, describeState(family))
-			others = append(others, c)
-		case c.settledBy(inForce):
-		case family.Verdict != "cache":
-			others = append(others, c)
-		case !strings.ContainsFunc(family.Shape, unicode.IsLetter):
-			leftAlone = append(leftAlone, family.Shape+" behaves as a cache, but so wide a glob would declare other keys too. Give these keys a prefix.")
-		default:
-			c.cache = true
-			caches = append(caches, c)
+		if c, ok := newCandidate(family); ok {
+			all = append(all, c)
 		}
 	}
-
-	rules := slices.Clone(caches)
-	for _, other := range others {
-		if !other.settledBy(inForce) && slices.ContainsFunc(caches, other.coveredBy) {
-			rules = append(rules, other)
+	slices.SortStableFunc(all, func(a, b candidate) int { return cmp.Compare(a.Shape, b.Shape) })
+	for _, c := range all {
+		if !c.settledBy(inForce) {
+			open = append(open, c)
 		}
 	}
-	// A key takes its first match, and a glob that covers another has fewer fixed bytes.
-	slices.SortFunc(rules, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(b.fixed, a.fixed), cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Shape, b.Shape))
-	})
-	slices.Sort(leftAlone)
-	return api.Suggestions{Rules: len(caches), YAML: document(rules, leftAlone)}
-}
-
-// rank lets an exclusion win a tie.
-func rank(c candidate) int {
-	if c.cache {
-		return 1
+	rules, declarations := needed(withSiblingsMerged(open)), 0
+	for _, rule := range rules {
+		if rule.standing == cache {
+			declarations++
+		}
 	}
-	return 0
+	return api.Suggestions{Rules: declarations, YAML: document(rules, notes(all, rules, inForce))}
 }
 
 func newCandidate(family status.Family) (candidate, bool) {
 	pattern, err := glob.Compile(family.Shape)
-	c := candidate{Family: family, pattern: pattern}
+	c := candidate{Family: family, pattern: pattern, preset: preset.Named(family.Framework)}
 	for i := 0; i < len(family.Shape); i++ {
 		switch b := family.Shape[i]; {
 		case b == '*' || b == '?':
@@ -87,18 +82,63 @@ func newCandidate(family status.Family) (candidate, bool) {
 		c.example = append(c.example, family.Shape[i])
 		c.fixed++
 	}
+	if c.standing = c.judge(); c.standing == cache && !strings.ContainsFunc(family.Shape, unicode.IsLetter) {
+		c.standing = tooWide
+	}
 	return c, err == nil
 }
 
-func (c candidate) coveredBy(other candidate) bool { return other.pattern.Match(c.example) }
+func (c *candidate) judge() standing {
+	isReadMostly := c.Hits >= leastReads && c.Hits >= readsPerWrite*c.Writes && c.Hits >= readsPerWrite*c.Misses
+	switch {
+	case c.Kind == "polled" && c.Hits+c.Writes == 0:
+		return silent
+	case c.Verdict == "state" || c.preset.IsState(c.example):
+		return state
+	case c.Verdict == "cache" || isReadMostly && c.preset != nil: // as the pages that Django reads only after their headers
+		return cache
+	case c.Writes > 0 && c.Refills == 0 && !isReadMostly:
+		return written
+	case isReadMostly && c.Refills == 0:
+		return readMostly
+	}
+	return silent
+}
 
 // settledBy reports whether a person has already decided on the family, either way.
-func (c candidate) settledBy(rules []conf.Rule) bool {
+func (c *candidate) settledBy(rules []conf.Rule) bool {
 	return c.Rule != "" || slices.ContainsFunc(rules, func(rule conf.Rule) bool { return rule.Match.Match(c.example) })
 }
 
-// fittedWait leaves room for a slow refill before the half-way point, at which a second reader is let through.
-func fittedWait(family status.Family) time.Duration {
-	needed := max(4*family.FillTime, 2*family.SlowFillTime)
-	return min(max((needed+waitStep-1).Truncate(waitStep), shortestWait), longestWait)
+// staysExact reports whether the family is to be kept out of a wider rule. A name without a wildcard is more likely
+// one of that rule's ids, such as a slug, than a family of its own.
+func (c *candidate) staysExact() bool {
+	return c.standing == state || c.standing == written && strings.Contains(c.Shape, "*")
+}
+
+// needed returns, in matching order, the rules without which some family would be treated wrongly.
+func needed(candidates []candidate) (rules []candidate) {
+	// A key takes its first match, and a glob that covers another has fewer fixed bytes. An exclusion wins a tie.
+	slices.SortStableFunc(candidates, func(a, b candidate) int {
+		return cmp.Or(cmp.Compare(b.fixed, a.fixed), cmp.Compare(a.standing, b.standing))
+	})
+	for _, c := range slices.Backward(candidates) {
+		wider := firstMatch(rules, c.example)
+		isDeclared := wider != nil && wider.standing == cache
+		switch {
+		case c.staysExact() && isDeclared:
+		case c.standing == cache && (!isDeclared || c.preset != nil && c.preset != wider.preset):
+		default:
+			continue
+		}
+		rules = slices.Insert(rules, 0, c)
+	}
+	return rules
+}
+
+func firstMatch(rules []candidate, key []byte) *candidate {
+	if i := slices.IndexFunc(rules, func(rule candidate) bool { return rule.pattern.Match(key) }); i >= 0 {
+		return &rules[i]
+	}
+	return nil
 }

@@ -1,6 +1,8 @@
 package suggest_test
 
 import (
+	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +15,7 @@ import (
 	"seawall/internal/admin/suggest"
 	"seawall/internal/glob"
 	"seawall/internal/status"
+	"seawall/policy/preset"
 )
 
 const ms = time.Millisecond
@@ -40,15 +43,16 @@ func TestOnlyCacheFamiliesEndUpDeclared(t *testing.T) {
 	yaml, rules := load(t, nil,
 		status.Family{Shape: "product:*", Verdict: "cache", Evidence: []string{"98 of 100 misses were refilled."}},
 		status.Family{Shape: "product:*:lock", Verdict: "state", Kind: "lock"},
-		status.Family{Shape: "product:*:lock:*:page", Verdict: "cache"},
-		status.Family{Shape: "product:*:stock", Verdict: "unknown"},
+		status.Family{Shape: "product:*:door:lock", Verdict: "cache"},
+		status.Family{Shape: "product:*:page", Verdict: "cache"},
+		status.Family{Shape: "product:*:stock", Verdict: "unknown", Writes: 9},
 		status.Family{Shape: "user:*", Verdict: "state", Kind: "login"},
 		status.Family{Shape: "user:*:profile", Verdict: "cache"},
 		status.Family{Shape: "other:*", Verdict: "unknown"},
 		status.Family{Shape: "*:*", Verdict: "cache"},
 	)
 	for key, want := range map[string]bool{
-		"product:1": true, "product:1:lock:2:page": true, "user:1:profile": true,
+		"product:1": true, "product:1:door:lock": true, "product:1:page": true, "user:1:profile": true,
 		"product:1:lock": false, "product:1:stock": false, "user:1": false, "other:1": false, "1:2": false,
 	} {
 		if declared(rules, key) != want {
@@ -69,29 +73,51 @@ func TestRulesInForceAreRespected(t *testing.T) {
 	yaml, rules := load(t, []conf.Rule{{Match: glob.MustCompile("cart:*")}},
 		status.Family{Shape: "cart:*:total", Verdict: "cache"},
 		status.Family{Shape: "product:*", Verdict: "cache", Rule: "product:*"},
-		status.Family{Shape: "product:*:lock", Verdict: "state", Kind: "lock", Rule: "product:*"},
+		status.Family{Shape: "product:*:lock", Verdict: "state", Kind: "lock", Rule: "product:*", Vetoed: true},
+		status.Family{Shape: "likes:*", Verdict: "state", Kind: "counter", Rule: "likes:*"},
 	)
-	if len(rules) > 0 || !strings.Contains(yaml, "Nothing to suggest") || !strings.Contains(yaml, "WARNING: the rule product:* declares it") {
+	if len(rules) > 0 || !strings.Contains(yaml, "Nothing to suggest") || !strings.Contains(yaml, "WARNING: the rule likes:*") || strings.Count(yaml, "WARNING") != 1 {
 		t.Errorf("got:\n%s", yaml)
 	}
 }
 
-func TestWaitFitsTheFillTime(t *testing.T) {
-	for _, c := range []struct {
-		usual, slow, want time.Duration
-		warns             bool
-	}{
-		{0, 0, 900 * ms, false},
-		{2 * ms, 5 * ms, 200 * ms, false},
-		{80 * ms, 100 * ms, 350 * ms, false},
-		{80 * ms, 400 * ms, 800 * ms, false},
-		{700 * ms, 900 * ms, 2800 * ms, true},
-		{time.Minute, time.Minute, 5 * time.Second, true},
-	} {
-		yaml, rules := load(t, nil, status.Family{Shape: "a:*", Verdict: "cache", FillTime: c.usual, SlowFillTime: c.slow})
-		if rules[0].Wait != c.want || strings.Contains(yaml, "clients' timeout") != c.warns || rules[0].Placeholder != nil {
-			t.Errorf("%+v: got:\n%s", c, yaml)
+func TestARuleKeepsTheDefaultsAndSlowRefillsGetAComment(t *testing.T) {
+	for slow, warns := range map[time.Duration]bool{0: false, 5 * ms: false, 400 * ms: false, 700 * ms: true, time.Minute: true} {
+		yaml, rules := load(t, nil, status.Family{Shape: "a:*", Verdict: "cache", FillTime: slow / 2, SlowFillTime: slow})
+		if !reflect.DeepEqual(rules[0], conf.DefaultRule(rules[0].Match)) || strings.Contains(yaml, "clients' timeout") != warns {
+			t.Errorf("with refills of %v, got:\n%s", slow, yaml)
 		}
+	}
+}
+
+func TestARuleOfYoursIsToldOfItsPreset(t *testing.T) {
+	family := status.Family{Shape: "product::*", Rule: "product::*", Verdict: "cache", Framework: "spring"}
+	for p, told := range map[*preset.Preset]bool{nil: true, preset.Named("spring"): false} {
+		yaml, _ := load(t, []conf.Rule{{Match: glob.MustCompile("product::*"), Cache: true, Preset: p}}, family)
+		if strings.Contains(yaml, "preset: spring") != told {
+			t.Errorf("got:\n%s", yaml)
+		}
+	}
+}
+
+func TestAFrameworkThatThisVersionDoesNotKnowIsNotNamed(t *testing.T) {
+	if _, rules := load(t, nil, status.Family{Shape: "a:*", Verdict: "cache", Framework: "newer\n"}); rules[0].Preset != nil {
+		t.Errorf("the preset is %s", rules[0].Preset.Name)
+	}
+}
+
+func TestTheOrderOfTheFamiliesDoesNotMatterAndTheNotesAreBounded(t *testing.T) {
+	families := []status.Family{{Shape: "z:*", Rule: "z:*", Verdict: "state"}}
+	for i := range 500 {
+		families = append(families, status.Family{Shape: fmt.Sprintf("k%03d:*", i), Verdict: []string{"state", "cache"}[i%2]})
+	}
+	yaml, rules := load(t, nil, families...)
+	if notes := strings.Count(yaml, "looks like"); len(rules) != 250 || notes > 50 || !strings.Contains(yaml, "WARNING") {
+		t.Errorf("%d rules and %d notes", len(rules), notes)
+	}
+	slices.Reverse(families)
+	if again, _ := load(t, nil, families...); again != yaml {
+		t.Error("the output changed")
 	}
 }
 
@@ -103,6 +129,9 @@ func FuzzAnyBytesLoadUnchanged(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, raw string) {
+		if raw == "N;" { // never suggested
+			return
+		}
 		shape := "k" + glob.Quote(raw) + ":*"
 		yaml, rules := load(t, nil,
 			status.Family{Shape: shape, Verdict: "cache", Evidence: []string{raw}, Placeholder: []byte(raw), WritePlaceholder: true},

@@ -10,12 +10,11 @@ import (
 
 	"seawall/conf"
 	"seawall/internal/admin/api"
-	"seawall/internal/status"
 )
 
 // document writes the YAML by hand because it goes to terminals too: a YAML encoder passes on characters that are
 // invisible or steer the display, and line breaks inside comments.
-func document(rules []candidate, leftAlone []string) string {
+func document(rules []candidate, notes []note) string {
 	var out strings.Builder
 	if len(rules) == 0 {
 		comment(&out, "", "Nothing to suggest: no undeclared family has behaved as a cache so far.")
@@ -28,69 +27,67 @@ func document(rules []candidate, leftAlone []string) string {
 		if i > 0 {
 			out.WriteString("\n")
 		}
-		if rule.cache {
-			declaration(&out, rule)
+		if rule.standing == cache {
+			declaration(&out, &rule)
 		} else {
-			exclusion(&out, rule)
+			exclusion(&out, &rule)
 		}
 	}
-	if len(leftAlone) > 0 {
-		out.WriteString("\n# Left alone:\n")
+	if len(notes) > 0 {
+		out.WriteString("\n")
+		comment(&out, "", "Left alone:")
 	}
-	for _, line := range leftAlone {
-		comment(&out, "", "  "+line)
+	for _, n := range notes {
+		comment(&out, "", "  "+n[0])
+		for _, detail := range n[1:] {
+			comment(&out, "", "    "+detail)
+		}
 	}
 	return out.String()
 }
 
-func declaration(out *strings.Builder, rule candidate) {
+func declaration(out *strings.Builder, rule *candidate) {
 	for _, sentence := range rule.Evidence {
 		comment(out, "  ", sentence)
 	}
+	switch {
+	case rule.merged > 0:
+		comment(out, "  ", fmt.Sprintf("%d names under this prefix were refilled after a miss", rule.merged))
+	case rule.Verdict != "cache":
+		comment(out, "  ", fmt.Sprintf("its keys are those of a framework's cache, and were read about %d times", rule.Hits))
+	}
+	// A shorter wait lets the crowd through on the day that the database is slow, and a longer one fails the clients whose
+	// timeout it passes. Half-way through it a second reader loads.
+	if wait := conf.DefaultRule(rule.pattern).Wait; rule.SlowFillTime > wait/2 {
+		comment(out, "  ", fmt.Sprintf("A refill has taken %s and readers wait %s. Raise wait if your clients' timeout allows, or set stale.",
+			conf.FormatDuration(rule.SlowFillTime.Round(time.Millisecond)), conf.FormatDuration(wait)))
+	}
 	fmt.Fprintf(out, "  - match: %s\n", scalar(rule.Shape))
-	if rule.FillTime > 0 {
-		wait := fittedWait(rule.Family)
-		fmt.Fprintf(out, "    wait: %s  # a refill takes %s, with a recent peak of %s", conf.FormatDuration(wait),
-			rounded(rule.FillTime), rounded(max(rule.FillTime, rule.SlowFillTime)))
-		if wait > conf.DefaultRule(rule.pattern).Wait {
-			out.WriteString("; keep this under your clients' timeout")
-		}
-		out.WriteString("\n")
+	if rule.preset != nil {
+		fmt.Fprintf(out, "    preset: %s\n", rule.preset.Name)
 	}
-	if rule.WritePlaceholder {
-		fmt.Fprintf(out, "    placeholder: %s  # what the application writes for \"no such row\"\n", scalar(string(rule.Placeholder)))
+	if rule.hasOwnPlaceholder() {
+		fmt.Fprintf(out, "    placeholder: %s", scalar(string(rule.Placeholder)))
+		comment(out, "  ", `what the application writes for "no such row"`)
 	}
 }
 
-func exclusion(out *strings.Builder, rule candidate) {
-	reason := "Too little is known of these keys"
-	if rule.Verdict == "state" {
-		reason = "These keys look like " + kindOf(rule.Family)
+// phpNull is what Laravel stores for a missing row, and then reads as a miss.
+const phpNull = "N;"
+
+// hasOwnPlaceholder is false where a preset has one, as that is proven on the framework itself.
+func (c *candidate) hasOwnPlaceholder() bool {
+	return c.WritePlaceholder && (c.preset == nil || c.preset.Placeholder == nil) && string(c.Placeholder) != phpNull
+}
+
+func exclusion(out *strings.Builder, rule *candidate) {
+	if rule.standing == state {
+		comment(out, "  ", rule.stateSentence())
+	} else {
+		comment(out, "  ", fmt.Sprintf("%s is written, and was never seen to be refilled after a miss.", rule.Shape))
 	}
-	comment(out, "  ", reason+", and a rule below would cover them.")
+	comment(out, "  ", "A rule below would cover it.")
 	fmt.Fprintf(out, "  - match: %s\n    cache: false\n", scalar(rule.Shape))
-}
-
-func describeState(family status.Family) string {
-	line := family.Shape + " looks like " + kindOf(family)
-	if len(family.Evidence) > 0 {
-		line += " (" + strings.Join(family.Evidence, "; ") + ")"
-	}
-	if family.Rule != "" {
-		line += ". WARNING: the rule " + family.Rule + " declares it as cache; put a rule with cache: false before that one"
-	}
-	return line + "."
-}
-
-func kindOf(family status.Family) string {
-	switch family.Kind {
-	case "":
-		return "state"
-	case "polled":
-		return "polled results"
-	default:
-		return family.Kind + "s"
-	}
 }
 
 func comment(out *strings.Builder, indent, text string) {
@@ -103,8 +100,4 @@ func scalar(text string) string {
 		return strconv.Quote(text)
 	}
 	return "!!binary " + base64.StdEncoding.EncodeToString([]byte(text))
-}
-
-func rounded(d time.Duration) string {
-	return conf.FormatDuration(max(d.Round(time.Millisecond), time.Millisecond))
 }
