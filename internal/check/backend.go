@@ -73,6 +73,7 @@ func (r *report) backend(ctx context.Context, cfg *conf.Config) (nodes []node, r
 		r.capabilities(server)
 		r.exposure(cfg, server)
 		r.ownWrites(ctx, cfg, client)
+		r.coverage(ctx, cfg, client)
 	}
 	return nodes, len(nodes) > 0
 }
@@ -120,6 +121,9 @@ func (r *report) topology(name string, primaries int) {
 	switch name {
 	case "cluster":
 		r.add(fine, "a cluster of "+plural(primaries, "primary", "primaries")+"; clients see one server")
+		r.add(note, "only MGET, MSET, DEL, UNLINK, EXISTS and TOUCH may cross slots: any other command, script or transaction gets "+
+			"CROSSSLOT unless its keys have one hash tag")
+		r.add(note, "Spring Session renames a key at each login, so it needs a namespace with a hash tag, such as {spring:session}")
 	case "sentinel":
 		r.add(fine, "a master that Sentinel names; Seawall follows its failovers")
 	default:

@@ -5,6 +5,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -110,7 +112,7 @@ func TestAClusterIsExaminedNodeByNode(t *testing.T) {
 	if err := nodes[2].Client.ConfigSet(t.Context(), "lazyfree-lazy-expire", "no").Err(); err != nil {
 		t.Fatal(err)
 	}
-	expect(t, "backend: "+nodes[0].Addr, true, "a cluster of 3 primaries", "set it to yes (on "+nodes[2].Addr+")")
+	expect(t, "backend: "+nodes[0].Addr, true, "a cluster of 3 primaries", "CROSSSLOT", "{spring:session}", "set it to yes (on "+nodes[2].Addr+")")
 	nodes[1].Kill()
 	expect(t, "backend: "+nodes[0].Addr, false, nodes[1].Addr+" does not answer")
 }
@@ -144,4 +146,32 @@ func TestWhatWouldStopSeawallFails(t *testing.T) {
 	}))
 	defer running.Close()
 	expect(t, backend+"admin: "+running.Listener.Addr().String(), true, "a Seawall is running")
+}
+
+func TestABroadGlobIsToldWhatItCovers(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	if err := server.Client.MSet(t.Context(), "product:1", "", "product:2", "", "session:7", "", "lock:3", "").Err(); err != nil {
+		t.Fatal(err)
+	}
+	expect(t, "except: ['lock:*']\ncache: ['*']\nbackend: "+server.Addr, true,
+		"warn  * covers logins", "left alone as state", "in a sample of 4 keys, * covers product:* (2), session:* (1)\n")
+}
+
+func TestTheManualsRightsAreEnoughForTheCheck(t *testing.T) {
+	t.Parallel()
+	manual, err := os.ReadFile("../../docs/deployment.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	rights := regexp.MustCompile("(?s)ACL SETUSER seawall ([^\n]*).*`seawall check` and the dashboard \\| `([^`]*)").FindSubmatch(manual)
+	rules := strings.Fields(string(rights[1]) + " " + strings.ReplaceAll(string(rights[2]), `\|`, "|"))
+	nodes := testenv.Cluster(t, 2, 0, "--requirepass", "right", "--lazyfree-lazy-expire", "no").Primaries
+	for _, node := range nodes {
+		if err := node.Client.ACLSetUser(t.Context(), "seawall", rules...).Err(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	expect(t, "backend: redis://seawall:PASSWORD@"+nodes[0].Addr, true, "a cluster of 2 primaries", "lazyfree-lazy-expire is no",
+		"supports HELLO, client tracking, UNLINK, COMMAND, CONFIG, MEMORY, INFO")
 }

@@ -48,19 +48,19 @@ func (r *report) defences(cfg *conf.Config, server status.Capabilities) {
 func defences(cfg *conf.Config, server status.Capabilities) []defence {
 	const declared = "keys declared with --cache or a rule"
 	on := cfg.Defences
-	leases, replica := "readers of a missing key wait for one refill", "hot keys are served from memory; "
+	leases, replica := "readers of a missing key wait for one refill", "keys that are read again are served from memory; "
 	if cfg.Fleet {
 		leases += ", across the fleet"
 	}
 	if server.Tracking {
 		replica += "client tracking reports writes made elsewhere"
 	} else {
-		replica += "without client tracking, writes made elsewhere are seen within 100 ms"
+		replica += "without client tracking only hot ones are, and writes made elsewhere are seen within 100 ms"
 	}
 	return []defence{
 		{name: "leases", on: on.Leases, effect: leases},
 		{name: "shared reads", on: on.SharedReads, effect: "identical reads of a hot key share one command"},
-		{name: "breaker", on: on.Breaker, effect: "clients get an error at once while a node is down"},
+		{name: "breaker", on: on.Breaker, effect: "while a node is down, commands wait " + cfg.Hold.String() + " for it and then fail at once"},
 		{"jitter", on.Jitter, func(r conf.Rule) bool { return r.Jitter != conf.Jitter{} }, declared, "TTLs are spread"},
 		{"early refresh", on.EarlyRefresh && on.Replica, func(r conf.Rule) bool { return r.EarlyRefresh }, declared, "hot keys are refilled before they expire"},
 		{"replica", on.Replica, func(r conf.Rule) bool { return r.Cache }, declared, replica},

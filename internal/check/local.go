@@ -32,6 +32,7 @@ func (r *report) settings(cfg *conf.Config) {
 	for _, rule := range cfg.Rules {
 		if rule.Cache {
 			r.add(fine, fmt.Sprintf("%s is cache (%s)", rule.Match, strings.Join(rule.Settings(), ", ")))
+			r.breadth(rule)
 		} else {
 			r.add(fine, rule.Match.String()+" is left exact")
 		}

@@ -14,6 +14,7 @@ type verdict string
 const (
 	fine    verdict = "ok"
 	unused  verdict = "off"
+	note    verdict = "note" // depends on the application, which the check cannot see
 	warning verdict = "warn"
 	problem verdict = "FAIL"
 )
@@ -40,7 +41,7 @@ func (r *report) add(v verdict, text string) {
 		r.warnings++
 	case problem:
 		r.problems++
-	case fine, unused:
+	case fine, unused, note:
 	}
 	r.print(fmt.Sprintf("  %-4s  %s\n", v, keyname.Escape(strings.ReplaceAll(text, "\n", "; "))))
 }
