@@ -208,7 +208,8 @@ func (s *session) losesState(c *call) bool {
 	case c.spec.Name == "select":
 		return *clientcmd.ReadChange(c.spec, &c.req).DB != c.group.Identity.DB
 	}
-	return c.spec.Has(command.State) || c.spec == command.Exec || c.spec == command.Discard
+	// On a cluster the transaction was Seawall's own to end.
+	return c.spec.Has(command.State) || c.spec == command.Exec && s.topology.isOneServer() || c.spec == command.Discard
 }
 
 // invitesRetry reports whether the error should be LOADING, the one that libraries take for a passing outage. Queue

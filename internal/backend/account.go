@@ -2,6 +2,7 @@ package backend
 
 import (
 	"bytes"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,7 +42,7 @@ func (a *Account) ForgetRights() { a.rights.Store(nil) }
 func (g *Group) Rights(node *Node, key []byte, now clock.Time) *auth.Rights {
 	account := g.Account()
 	known := account.rights.Load()
-	if (known == nil || now >= known.recheckAt) && account.probing.TryLock() {
+	if (known == nil || now >= known.recheckAt && !g.login.expired.Load()) && account.probing.TryLock() {
 		key := bytes.Clone(key)
 		go func() {
 			defer account.probing.Unlock()
@@ -72,6 +73,9 @@ func (g *Group) probeRights(node *Node, key []byte) {
 	}
 	if l, err := node.Acquire(auth.Identity{Credentials: g.Identity.Credentials}, forQuestions, nil); err == nil {
 		replies, err := l.Do(node.whileUp(), link.Quick, auth.ProbeRights(key)...)
+		if refusal, ok := errors.AsType[*link.Refusal](err); ok && refusal.Credentials {
+			g.login.expired.Store(true)
+		}
 		if err != nil || resp.IsError(replies[len(replies)-1]) { // the transaction may still be open
 			l.Spoil()
 		}

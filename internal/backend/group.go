@@ -58,6 +58,7 @@ func (g *Group) Account() *Account { return g.login.account }
 func (g *Group) SignedIn() {
 	g.login.clients.Add(1)
 	g.login.rejected.Store(false)
+	g.login.expired.Store(false)
 }
 
 // Unshared reports whether each client needs connections of its own, since the credentials may expire, after which no

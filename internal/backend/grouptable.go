@@ -28,6 +28,9 @@ type login struct {
 	groups   int // guarded by the table's lock
 	clients  atomic.Int64
 	rejected atomic.Bool
+	// expired is set once a probe of rights could not sign in. Its clients carry on, and more probes would only count
+	// as failed logins, on which operators have alarms.
+	expired atomic.Bool
 }
 
 // groupTable finds the group of an identity. Clients use it when they sign in, and not for each command.

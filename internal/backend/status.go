@@ -42,7 +42,7 @@ func (p *Pool) controlProblem() (problem string, blind bool) {
 	if err := p.topology.Lost(); err != nil {
 		return cmp.Or(problem, err.Error()), true
 	}
-	return problem, false
+	return problem, problem != "" && p.Routes().Guessed
 }
 
 // logControl takes the problem that it last returned, and logs a beginning or an end.

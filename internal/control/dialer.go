@@ -97,7 +97,8 @@ func (d *dialer) clusterOptions() *redis.ClusterOptions {
 		Protocol: protocol, DisableIdentity: true, MaintNotificationsConfig: noNotifications(),
 		MaxRetries: -1, DialerRetries: 1, DialTimeout: dialTimeout,
 		ReadTimeout: replyTimeout, ContextTimeoutEnabled: true,
-		DisableRoutingPolicies: true, // they need COMMAND, which may be hidden
+		TLSConfig:              d.tls, // so that it takes the nodes' TLS ports
+		DisableRoutingPolicies: true,  // they need COMMAND, which may be hidden
 	}
 }
 
