@@ -151,7 +151,13 @@ func TestReadinessFollowsTheBackendAndTheDrain(t *testing.T) {
 	p.expect(p.get("/readyz?exclude=reddis"), http.StatusBadRequest, "exclude=redis")
 	p.expect(p.get("/healthz"), http.StatusOK, "alive")
 
-	proxy.Change(func(s *admintest.Snapshot) { s.Backend.Ready = true })
+	proxy.Change(func(s *admintest.Snapshot) {
+		s.Backend.Ready, s.Backend.Blind, s.Backend.ControlProblem = true, true, "locked out"
+	})
+	p.expect(p.get("/readyz"), http.StatusServiceUnavailable, "failover would be missed")
+	p.expect(p.get("/readyz?exclude=redis"), http.StatusOK, "ready")
+	p.expect(p.get("/metrics"), http.StatusOK, "seawall_control_up 0")
+
 	p.Drain()
 	p.expect(p.get("/readyz"), http.StatusServiceUnavailable, "draining")
 	p.expect(p.get("/readyz?exclude=redis"), http.StatusServiceUnavailable, "draining")

@@ -79,7 +79,9 @@ func scrapeAll(t *testing.T) string {
 	}
 	t.Cleanup(follower.Close)
 
-	p := serve(t, admin.Options{Source: admintest.Busy(testenv.Redis(t)), Config: config, Registry: registry, Binlog: func() *api.Binlog {
+	proxy := admintest.Busy(testenv.Redis(t))
+	proxy.Change(func(s *admintest.Snapshot) { s.Backend.CrossSlot = map[string]uint64{"rename": 1} })
+	p := serve(t, admin.Options{Source: proxy, Config: config, Registry: registry, Binlog: func() *api.Binlog {
 		return new(api.Binlog(follower.Status()))
 	}})
 	p.expect(p.get("/api/rules"), http.StatusOK, `"binlog":{"following":false`)

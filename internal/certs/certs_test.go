@@ -17,7 +17,7 @@ import (
 var quiet = slog.New(slog.DiscardHandler)
 
 // handshake connects the two sides over loopback, and returns the errors of both.
-func handshake(t *testing.T, server, client *tls.Config, host string) error {
+func handshake(t *testing.T, server, client *tls.Config, host string, urlHosts ...string) error {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {
@@ -33,7 +33,7 @@ func handshake(t *testing.T, server, client *tls.Config, host string) error {
 		}
 		served <- err
 	}()
-	conn, err := (&tls.Dialer{Config: certs.ForHost(client, host)}).DialContext(t.Context(), "tcp", listener.Addr().String())
+	conn, err := (&tls.Dialer{Config: certs.ForHost(client, host, urlHosts...)}).DialContext(t.Context(), "tcp", listener.Addr().String())
 	if err == nil {
 		defer func() { _ = conn.Close() }()
 	}
@@ -145,5 +145,28 @@ func TestUnusableFilesAreNamed(t *testing.T) {
 		if _, err := certs.Client(&settings, quiet); err == nil || !strings.Contains(err.Error(), path) {
 			t.Errorf("got %v, want an error about %s", err, path)
 		}
+	}
+}
+
+func TestAnAnnouncedAddressMayShowTheCertificateOfAHostInTheURL(t *testing.T) {
+	set := testenv.Certificates(t) // for localhost and 127.0.0.1
+	settings := conf.BackendTLS{CA: set.CA, Cert: set.ClientCert, Key: set.ClientKey}
+	server, client := serverOf(t, set), clientOf(t, settings)
+	for hosts, passes := range map[string]bool{
+		"192.0.2.1 localhost":               true,
+		"192.0.2.1 other.example localhost": true,
+		"127.0.0.1 other.example":           true,
+		"192.0.2.1 other.example":           false,
+		"192.0.2.1 127.0.0.1":               false,
+		"other.example localhost":           false, // a name has to be the certificate's own
+	} {
+		names := strings.Fields(hosts)
+		if err := handshake(t, server, client, names[0], names[1:]...); (err == nil) != passes {
+			t.Errorf("%s: %v", hosts, err)
+		}
+	}
+	settings.CA = testenv.Certificates(t).CA
+	if err := handshake(t, server, clientOf(t, settings), "192.0.2.1", "localhost"); !errors.As(err, new(*tls.CertificateVerificationError)) {
+		t.Errorf("with another CA: %v", err)
 	}
 }

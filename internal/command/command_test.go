@@ -29,7 +29,7 @@ func keysOf(args []string) []string {
 	return keys
 }
 
-// listed is a command that both the server and the table know.
+// listed is a command of the server, with its spec.
 type listed struct {
 	spec     *command.Spec
 	arity    int
@@ -37,16 +37,29 @@ type listed struct {
 	flags    []string
 }
 
+// leftToCommand are the commands that the table leaves out on purpose.
+var leftToCommand = []string{"vadd", "vsim"}
+
 func listCommands(t *testing.T, conn *testenv.Conn) (all []listed) {
 	t.Helper()
-	for entries := conn.Do("COMMAND").Items; len(entries) > 0; entries = entries[1:] {
+	reply := conn.Do("COMMAND")
+	learned := command.Learn([]byte(reply.Raw))
+	for entries := reply.Items; len(entries) > 0; entries = entries[1:] {
 		fields := entries[0].Items
 		if len(fields) > 9 && len(fields[9].Items) > 0 {
 			entries = append(entries, fields[9].Items...)
 			continue
 		}
-		spec := command.Lookup(request(strings.Split(fields[0].Text, "|")...))
+		name := strings.ToLower(fields[0].Text)
+		req := request(strings.Split(name, "|")...)
+		spec := command.Lookup(req)
+		if spec == command.Unlisted && slices.Contains(leftToCommand, name) {
+			spec = learned.Lookup(req)
+		}
 		if spec == command.Unlisted {
+			if command.Named(name) == nil { // before 7.0, subcommands are not listed
+				t.Errorf("%s is not in the table", name)
+			}
 			continue
 		}
 		entry := listed{spec: spec, arity: int(fields[1].Int), firstKey: int(fields[3].Int)}
@@ -77,6 +90,9 @@ func TestTheTableAgreesWithTheServer(t *testing.T) {
 		}
 		if has("readonly") && spec.Has(command.Write) {
 			t.Errorf("%s only reads", spec.Name)
+		}
+		if has("readonly") && c.firstKey != 0 && !spec.Has(command.Read|command.Repeat|command.Conn|command.Channel) {
+			t.Errorf("%s reads", spec.Name)
 		}
 		if has("blocking") && !spec.Has(command.Block|command.Conn) {
 			t.Errorf("%s blocks", spec.Name)
@@ -156,4 +172,41 @@ func FuzzKeysLieWithinTheRequest(f *testing.F) {
 			t.Fatalf("the first key is at %d, and the keys at %v", first, keys)
 		}
 	})
+}
+
+func TestCommandsThatTheTableLacksAreLearnedFromTheServer(t *testing.T) {
+	entry := func(name string, first, last, step int64, flags ...string) []byte {
+		var frames [][]byte
+		for _, flag := range flags {
+			frames = append(frames, []byte("+"+flag+"\r\n"))
+		}
+		return resp.Array(resp.Bulk(name), resp.Int(-2), resp.Array(frames...), resp.Int(first), resp.Int(last), resp.Int(step))
+	}
+	learned := command.Learn(resp.Array(
+		entry("BF.EXISTS", 1, 1, 1, "readonly"), entry("BF.EXISTS", 1, 1, 1, "write"), entry("ts.madd", 1, -1, 3, "write"),
+		entry("ft.search", 0, 0, 0, "readonly"), entry("ft.dropindex", 0, 0, 0, "write"), entry("cms.merge", 1, 1, 1, "write", "movablekeys"),
+		entry("q.pop", 1, 1, 1, "write", "blocking"), entry("odd.step", 1, -1, 0, "write"), entry("my.login", 0, 0, 0, "fast"),
+	))
+	const judged = command.Read | command.Write | command.Opaque | command.Block | command.Copy
+	for line, want := range map[string]struct {
+		traits command.Trait
+		keys   []int
+	}{
+		"bf.Exists f x":       {command.Read, []int{1}},
+		"TS.MADD a 1 2 b 1 2": {command.Write, []int{1, 4}},
+		"ft.search index *":   {0, nil},
+		"ft.dropindex i dd":   {command.Write | command.Opaque, nil},
+		"cms.merge d 1 s":     {command.Write | command.Opaque, []int{1}},
+		"q.pop q":             {command.Write | command.Block, []int{1}},
+		"odd.step a b":        {command.Write | command.Opaque, nil},
+	} {
+		req := request(strings.Fields(line)...)
+		spec := learned.Lookup(req)
+		if keys := spec.AppendKeys(nil, req); spec == command.Unlisted || spec.Traits&judged != want.traits || !slices.Equal(keys, want.keys) {
+			t.Errorf("%s: %+v, with keys at %v", line, spec, keys)
+		}
+	}
+	if spec := learned.Lookup(request("my.login", "x")); spec != command.Unlisted {
+		t.Errorf("a command that may change its connection is taken for %+v", spec)
+	}
 }

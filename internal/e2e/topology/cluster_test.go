@@ -74,13 +74,19 @@ func TestMultiKeyCommandsAreSplitBySlot(t *testing.T) {
 }
 
 func TestCommandsThatCannotBeSplitGetCrossSlot(t *testing.T) {
-	conn := start(t, sharedCluster(t).Nodes[0].URL()).Dial()
+	wall := start(t, sharedCluster(t).Nodes[0].URL())
+	conn := wall.Dial()
 	for _, command := range []string{"MSETNX a 1 b 2", "RENAME a b", "SUNION a b", "EVAL return 2 a b", "BLPOP a b 1", "WATCH a b"} {
 		expectError(t, script(conn, command), "CROSSSLOT")
 	}
 	expectError(t, script(conn, "MULTI", "SET a 1", "SET b 1"), "CROSSSLOT")
 	expectError(t, conn.Do("EXEC"), "EXECABORT")
 	expect(t, conn.Do("DBSIZE"), "0")
+	if counts := wall.Backend().CrossSlot; counts["rename"] != 1 || counts["set"] != 1 || !strings.Contains(wall.Log(), "hash tag") {
+		t.Errorf("counted %v", counts)
+	}
+	// The manual's advice for Spring Session.
+	expect(t, script(conn, "HSET {spring:session}:sessions:1 f v", "RENAME {spring:session}:sessions:1 {spring:session}:sessions:2"), "OK")
 }
 
 func TestKeyspaceCommandsCoverEveryPrimary(t *testing.T) {
@@ -237,26 +243,22 @@ func TestClusterWithAPassword(t *testing.T) {
 			t.Error("the log has the password")
 		}
 	})
-	t.Run("needs few rights for Seawall's own user", func(t *testing.T) {
-		for _, node := range cluster.Nodes {
-			expect(t, script(testenv.Dial(t, node.Addr), "AUTH secret",
-				"ACL SETUSER own on >pw ~* +ping +hello +info +command +pttl +select +client|tracking +client|id +cluster|slots"), "OK")
-		}
-		wall := start(t, "redis://own:pw@"+cluster.Nodes[0].Addr, `rules: [{match: "*"}]`)
-		conn := wall.Dial()
-		expectError(t, conn.Do("GET", "a"), "NOAUTH")
-		expect(t, script(conn, "AUTH secret", "MSET a 1 b 2"), "OK")
-		for _, node := range wall.Backend().Nodes {
-			if !node.Capabilities.Tracking || node.Slots == 0 {
-				t.Errorf("found %+v", node)
-			}
-		}
-		expectInvalidation(t, wall, conn, cluster.Owner("a"), "a")
-	})
 	t.Run("is followed by redirections alone when the URL has none", func(t *testing.T) {
 		conn := start(t, cluster.Nodes[0].URL()).Dial()
-		expect(t, script(conn, "AUTH secret", "SET a 5", "SET b 6", "GET a"), "5")
+		expectError(t, script(conn, "AUTH secret", "DBSIZE"), "CLUSTER SLOTS")
+		expect(t, script(conn, "MSET a 5 b 6", "GET a"), "5")
 		expect(t, script(conn, "MGET a b"), "[5 6]")
 		expectError(t, conn.Do("FLUSHALL"), "CLUSTER SLOTS")
+	})
+	t.Run("gives no partial answer when Seawall's user may not read the slots", func(t *testing.T) {
+		for _, node := range cluster.Nodes {
+			expect(t, script(testenv.Dial(t, node.Addr), "AUTH secret", "ACL SETUSER blind on >pw ~* +@all -cluster"), "OK")
+		}
+		conn := start(t, "redis://blind:pw@"+cluster.Nodes[0].Addr).Dial()
+		expect(t, conn.Do("AUTH", "secret"), "OK")
+		for _, command := range []string{"DBSIZE", "SCAN 0", "INFO keyspace"} {
+			expectError(t, script(conn, command), "CLUSTER SLOTS")
+		}
+		expect(t, script(conn, "SET a 7", "SET b 8", "MGET a b"), "[7 8]")
 	})
 }

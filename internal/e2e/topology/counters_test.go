@@ -2,7 +2,10 @@ package topology_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,15 +26,15 @@ type counters struct {
 
 const counterClients = 4
 
-// startCounters counts in keys with the hash tags. With mayLose, a failover may take back acknowledged writes.
+// startCounters counts in keys with the hash tags. With mayLose, a failover may take back acknowledged writes,
+// and close a client whose writes it has lost.
 func startCounters(t *testing.T, wall *e2e.Wall, tags []string, mayLose bool) *counters {
 	load := &counters{t: t, clean: make([]atomic.Int64, counterClients)}
 	running, cancel := context.WithCancel(ctx)
 	var clients sync.WaitGroup
 	for client := range counterClients {
-		conn := wall.Dial()
 		clients.Go(func() {
-			if err := load.count(running, conn, client, tags, mayLose); err != nil {
+			if err := load.count(running, wall, client, tags, mayLose); err != nil {
 				t.Error(err)
 			}
 		})
@@ -42,7 +45,7 @@ func startCounters(t *testing.T, wall *e2e.Wall, tags []string, mayLose bool) *c
 	return load
 }
 
-func (load *counters) count(running context.Context, conn *testenv.Conn, client int, tags []string, mayLose bool) error {
+func (load *counters) count(running context.Context, wall *e2e.Wall, client int, tags []string, mayLose bool) error {
 	const repeats = 3
 	// A key's first write moves it to a range of its own, and a value is base plus the number of increments.
 	base := func(i int) int64 { return int64(client*len(tags)+i+1) << 32 }
@@ -52,17 +55,22 @@ func (load *counters) count(running context.Context, conn *testenv.Conn, client 
 		pipeline.WriteString(testenv.Encode("SETNX", key, fmt.Sprint(base(i))) + strings.Repeat(testenv.Encode("INCR", key), repeats))
 	}
 	last, unsure := make([]int64, len(tags)), make([]int64, len(tags))
-	for running.Err() == nil {
-		if err := conn.TryWrite(pipeline.String()); err != nil {
-			return err
-		}
-		clean := true
+	for conn := wall.Dial(); running.Err() == nil; {
+		clean, lost := true, conn.TryWrite(pipeline.String())
 		for n := range len(tags) * (1 + repeats) {
-			reply, err := conn.TryRead(testenv.Patience)
+			var reply testenv.Reply
+			if lost == nil {
+				reply, lost = conn.TryRead(testenv.Patience)
+			}
 			i := n / (1 + repeats)
 			switch count := reply.Int - base(i); {
-			case err != nil:
-				return err
+			case errors.Is(lost, net.ErrClosed): // by the test's cleanup
+				return nil
+			case lost != nil && (!mayLose || errors.Is(lost, os.ErrDeadlineExceeded)):
+				return lost
+			case lost != nil:
+				clean = false
+				unsure[i]++
 			case reply.IsError():
 				if clean = false; strings.Contains(reply.Text, "may have run") {
 					unsure[i]++
@@ -77,6 +85,9 @@ func (load *counters) count(running context.Context, conn *testenv.Conn, client 
 		}
 		if clean {
 			load.clean[client].Add(1)
+		} else if lost != nil {
+			conn.Close()
+			conn = wall.Dial()
 		}
 	}
 	return nil

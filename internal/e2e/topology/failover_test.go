@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 	"testing"
 
 	"seawall/internal/e2e"
@@ -77,8 +78,8 @@ func TestClientsThatWaitOnAFrozenPrimaryMoveOnAfterItsFailover(t *testing.T) {
 	awaitBlocked(t, frozen)
 	frozen.Freeze()
 	must(t, cluster.Replicas[slices.Index(cluster.Primaries, frozen)][0].Client.Do(ctx, "CLUSTER", "FAILOVER", "TAKEOVER").Err())
-	expectError(t, waiter.Read(), "no longer a primary")
-	awaitReply(t, waiter, "SET queue v", "OK")
+	expectClosed(t, waiter) // its BLPOP may have run
+	awaitReply(t, wall.Dial(), "SET queue v", "OK")
 }
 
 func TestOneLostShardAffectsOnlyItsKeys(t *testing.T) {
@@ -87,14 +88,15 @@ func TestOneLostShardAffectsOnlyItsKeys(t *testing.T) {
 	// Commands without keys go to the lowest address, so that is the one to lose.
 	nodes := slices.SortedFunc(slices.Values(cluster.Nodes), byPort)
 	lost, hot, cold, safe := nodes[0], cluster.KeyOn(nodes[0], "hot"), cluster.KeyOn(nodes[0], "cold"), cluster.KeyOn(nodes[1], "safe")
-	wall := e2e.Start(t, lost.URL(), `rules: [{match: "hot*", outage: 10m}]`)
+	wall := e2e.Start(t, lost.URL(), "hold: 0", `rules: [{match: "hot*", outage: 10m}]`)
 	conn := wall.Dial()
 	fill(conn, []string{hot, cold, safe})
 	for _, lose := range []func(){lost.Freeze, lost.Kill} {
-		wall.Heat(conn, "GET", hot)
+		wall.Heat(conn, "MGET", hot)
 		lose()
-		expectError(t, conn.Do("GET", cold), lost.Addr)
+		wall.Dial().Send("GET", cold) // silence counts once a command waits
 		awaitDown(t, wall, lost.Addr)
+		expectError(t, conn.Do("GET", cold), lost.Addr)
 
 		fresh := wall.Dial()
 		expect(t, fresh.Do("PING"), "PONG")
@@ -103,7 +105,12 @@ func TestOneLostShardAffectsOnlyItsKeys(t *testing.T) {
 		expect(t, fresh.Do("EVALSHA", fresh.Do("SCRIPT", "LOAD", "return 7").Text, "1", safe), "7")
 		expectError(t, fresh.Do("MGET", safe, cold), lost.Addr)
 		expectError(t, script(fresh, "APPEND "+safe+"{"+safe+"} v", "INCR "+cold), "ERR seawall") // LOADING would have both repeated
-		expectError(t, fresh.Do("DBSIZE"), lost.Addr)
+		for _, command := range []string{"DBSIZE", "RANDOMKEY", "INFO keyspace"} {
+			expectError(t, script(fresh, command), lost.Addr)
+		}
+		if info := fresh.Do("INFO").Text; !strings.Contains(info, "loading:0") || strings.Contains(info, "Keyspace") || strings.Contains(info, "used_memory:") {
+			t.Errorf("INFO should say that the server is ready, and give no partial sums:\n%s", info)
+		}
 		expectError(t, script(fresh, "MULTI", "GET "+cold, "EXEC"), lost.Addr)
 		expect(t, fresh.Do("GET", safe), safe)
 		if lost.Running() {
@@ -113,17 +120,34 @@ func TestOneLostShardAffectsOnlyItsKeys(t *testing.T) {
 	}
 }
 
-func TestHotKeysAreServedWhileTheClusterIsDown(t *testing.T) {
+func TestAWriteThatIsLostWithItsShardGetsAnErrorAndThenAClose(t *testing.T) {
 	t.Parallel()
-	cluster := steadyCluster(t, 1, 0)
-	wall := start(t, cluster.Nodes[0].URL(), `rules: [{match: "*", outage: 10m}]`)
+	cluster := steadyCluster(t, 2, 0)
+	lost, kept := cluster.KeyOn(cluster.Primaries[0], "lost"), cluster.KeyOn(cluster.Primaries[1], "kept")
+	conn := start(t, cluster.Nodes[0].URL()).Dial()
+	expect(t, script(conn, "INCR "+kept, "INCR "+lost), "1")
+	must(t, cluster.Primaries[0].Client.Do(ctx, "CLIENT", "PAUSE", "60000", "WRITE").Err())
+	conn.Write(testenv.Encode("INCR", kept) + testenv.Encode("INCR", lost))
+	awaitBlocked(t, cluster.Primaries[0])
+	cluster.Primaries[0].Kill()
+	expect(t, conn.Read(), "2")
+	expectError(t, conn.Read(), "may have run")
+	expectClosed(t, conn)
+}
+
+func TestDeclaredKeysAreServedWhileTheClusterIsDown(t *testing.T) {
+	t.Parallel()
+	cluster := steadyCluster(t, 2, 0)
+	left := cluster.Primaries[0]
+	hot, cold, exact := cluster.KeyOn(left, "cache:hot"), cluster.KeyOn(left, "cache:cold"), cluster.KeyOn(left, "exact")
+	wall := start(t, left.URL(), `rules: [{match: "cache:*", outage: 10m}]`)
 	conn := wall.Dial()
-	conn.Do("SET", "hot", "v")
-	wall.Heat(conn, "GET", "hot")
-	must(t, cluster.Nodes[0].Client.ClusterDelSlots(ctx, 0).Err())
-	testenv.Eventually(t, "the copy to stand in", func() bool {
-		expect(t, conn.Do("GET", "hot"), "v")
-		return wall.Count(status.OutageServed) > 0
-	})
-	expectError(t, conn.Do("GET", "cold"), "CLUSTERDOWN")
+	conn.Do("SET", hot, "v")
+	wall.Heat(conn, "GET", hot)
+	cluster.Primaries[1].Kill()
+	must(t, left.Client.ConfigSet(ctx, "cluster-node-timeout", "200").Err())
+	testenv.Eventually(t, "the cluster to be down", func() bool { return clusterInfo(left, "cluster_state") == "fail" })
+	expect(t, conn.Do("GET", hot), "v")
+	expect(t, conn.Do("GET", cold), "(nil)")
+	expectError(t, conn.Do("GET", exact), "CLUSTERDOWN")
 }

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"testing"
 
+	"seawall/internal/control"
+	"seawall/internal/e2e"
 	"seawall/internal/testenv"
 )
 
@@ -51,7 +53,29 @@ func TestClusterOverTLSIsVerified(t *testing.T) {
 	}
 	url := "rediss://localhost:" + ports[0]
 	expect(t, script(start(t, url, settings(files.CA)).Dial(), "MSET a 1 b 2", "MGET a b"), "[1 2]")
-	expectError(t, start(t, url, settings(testenv.Certificates(t).CA)).Dial().Do("GET", "a"), "certificate")
+	expectError(t, start(t, url, settings(testenv.Certificates(t).CA), "hold: 0").Dial().Do("GET", "a"), "certificate")
+}
+
+func TestATLSClusterThatAnnouncesAddressesIsVerifiedByTheURLsName(t *testing.T) {
+	t.Parallel()
+	const announced = "127.0.0.2" // which the certificate does not have
+	files, port := testenv.Certificates(t), strconv.Itoa(testenv.FreePort(t))
+	node := testenv.Redis(t, "--bind", "127.0.0.1", announced, "--cluster-announce-ip", announced, "--cluster-enabled", "yes",
+		"--tls-cluster", "yes", "--tls-port", port, "--tls-auth-clients", "no",
+		"--tls-cert-file", files.ServerCert, "--tls-key-file", files.ServerKey, "--tls-ca-cert-file", files.CA)
+	must(t, node.Client.ClusterAddSlotsRange(ctx, 0, 16383).Err())
+	testenv.Eventually(t, "the cluster to form", func() bool { return clusterInfo(node, "cluster_state") == "ok" })
+	url, trust := "rediss://localhost:"+port, fmt.Sprintf("backend_tls: {ca: %q}", files.CA)
+	wall := start(t, url, trust)
+	expect(t, script(wall.Dial(), "MSET a 1 b 2", "MGET a b"), "[1 2]")
+	if addr := wall.Backend().Nodes[0].Addr; addr != announced+":"+port {
+		t.Errorf("the primary is at %s", addr)
+	}
+
+	client, err := control.Open(ctx, e2e.Config(t, url, trust).Backend) // as warm, bigkeys and check do
+	must(t, err)
+	defer client.Close()
+	must(t, client.Get(ctx, "a").Err())
 }
 
 func TestSeawallsCertificateSignsNoClientIn(t *testing.T) {
