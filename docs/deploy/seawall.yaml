@@ -11,6 +11,7 @@ backend: redis://127.0.0.1:6379
 # These serve only Seawall's own work. Clients still sign in for themselves.
 #backend_username: seawall
 #backend_password: CHANGE-ME
+# Or backend_password_file, which is read again for each connection, so that the password can rotate.
 
 # The dashboard, /metrics, /healthz and /readyz. Off loopback, the dashboard needs a token.
 admin: 127.0.0.1:9380
@@ -25,7 +26,7 @@ admin: 127.0.0.1:9380
 # Behind a load balancer: how long to go on serving after SIGTERM, while it notices that /readyz is unready.
 #drain_delay: 15s
 
-# A rule declares keys as cache: they may expire a little early, and hot ones are served from memory.
+# A rule declares keys as cache: they may expire a little early, and be served from memory.
 # Locks, logins, counters and queues must not be declared. `seawall suggest` proposes rules from traffic.
 # A key takes the first rule that matches.
 #rules:
@@ -36,7 +37,7 @@ admin: 127.0.0.1:9380
 #    jitter: -10%            # spread TTLs; +20% and +5m lengthen them instead
 #    wait: 900ms             # the longest wait for another's refill; keep it under the client's timeout
 #    early_refresh: true     # one reader refills a hot key just before it expires
-#    outage: 30s             # serve hot keys for this long while Redis is unreachable
+#    outage: 30s             # serve copies and misses for this long while Redis is unreachable
 #    # The rest are off unless set.
 #    default_ttl: 30m        # for refills that have no TTL
 #    stale: 10s              # serve the last value while one client refills
@@ -58,6 +59,6 @@ admin: 127.0.0.1:9380
 
 #hot_keys:
 #  reads_per_second: 100
-#  replica_size: 64MB
+#  replica_size: 64MB        # unless set, at most a quarter of a container's memory
 
 #log_format: json

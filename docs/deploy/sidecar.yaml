@@ -7,10 +7,6 @@ data:
   seawall.yaml: |
     backend: redis://redis:6379
     fleet: true  # one database load for a stampede over all pods
-    limits:
-      total_buffers: 256MB  # with the 64 MB replica, well inside the memory limit below
-      client_input: 128MB
-      client_output: 128MB
     rules:
       - match: "product:*"
 ---
@@ -34,12 +30,9 @@ spec:
           # Only this pod can reach the proxy. The kubelet and Prometheus reach the admin port.
           args: [--config, /etc/seawall/seawall.yaml, --listen, "127.0.0.1:6380", --admin, "0.0.0.0:9380"]
           env:
-            - name: SEAWALL_BACKEND_PASSWORD
-              valueFrom:
-                secretKeyRef: {name: seawall, key: backend-password, optional: true}
-            - name: SEAWALL_ADMIN_TOKEN
-              valueFrom:
-                secretKeyRef: {name: seawall, key: admin-token, optional: true}
+            # Files, so that a change to the Secret reaches the running proxy.
+            - {name: SEAWALL_BACKEND_PASSWORD_FILE, value: /run/secrets/seawall/backend-password}
+            - {name: SEAWALL_ADMIN_TOKEN_FILE, value: /run/secrets/seawall/admin-token}
           ports:
             - {name: seawall-admin, containerPort: 9380}
           # No probe uses /readyz: a Redis outage would take every pod of the application out of service.
@@ -51,7 +44,7 @@ spec:
             httpGet: {path: /healthz, port: 9380}
           resources:
             requests: {cpu: 250m, memory: 128Mi}
-            limits: {memory: 1Gi}
+            limits: {memory: 1Gi}  # Seawall sizes its buffers and its replica by this
           securityContext:
             runAsNonRoot: true
             readOnlyRootFilesystem: true
@@ -61,6 +54,7 @@ spec:
           volumeMounts:
             # Without subPath, so that edits to the ConfigMap reach the running proxy.
             - {name: seawall, mountPath: /etc/seawall, readOnly: true}
+            - {name: seawall-secrets, mountPath: /run/secrets/seawall, readOnly: true}
       containers:
         - name: shop
           image: registry.example.com/shop:VERSION
@@ -69,3 +63,5 @@ spec:
       volumes:
         - name: seawall
           configMap: {name: seawall}
+        - name: seawall-secrets
+          secret: {secretName: seawall}
