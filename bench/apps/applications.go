@@ -39,14 +39,17 @@ func (l limits) reason(d defence) string {
 }
 
 const (
-	springRule   = `match: "product::*"`
+	// gated goes with each preset whose placeholder the application understands.
+	gated = ", absent_ttl: 30s"
+
+	springRule   = `match: "product::*", preset: spring` + gated
 	templateRule = `match: "product:*"`
-	redissonRule = `match: "product:*"`
-	jetCacheRule = `match: "product:*"`
-	djangoRule   = `match: ":1:product:*"`
-	railsRule    = `match: "product/*"`
-	laravelRule  = `match: "laravel_database_laravel_cache:product:*"`
-	symfonyRule  = `match: "app:product.*"`
+	redissonRule = `match: "product:*", preset: redisson`
+	jetCacheRule = `match: "product:*", preset: jetcache` + gated
+	djangoRule   = `match: ":1:product:*", preset: django` + gated
+	railsRule    = `match: "product/*", preset: rails` + gated
+	laravelRule  = `match: "laravel_database_laravel_cache:product:*", preset: laravel` + gated
+	symfonyRule  = `match: "app:product.*", preset: symfony` + gated
 
 	jedis = "client-type=jedis"
 )
@@ -81,12 +84,12 @@ var applications = []application{
 
 	{name: "redisson-bucket", runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder},
 	{name: "redisson-lock", runtime: java("redisson", "lock"), rule: redissonRule, beyond: noPlaceholder},
-	{name: "redisson-map", runtime: java("redisson", "map"), rule: `match: "products"`, beyond: noPlaceholder},
-	{name: "redisson-spring", runtime: java("redisson", "spring"), rule: `match: "product"`},
+	{name: "redisson-map", runtime: java("redisson", "map"), rule: `match: "products", preset: redisson`, beyond: noPlaceholder},
+	{name: "redisson-spring", runtime: java("redisson", "spring"), rule: `match: "product", preset: redisson` + gated},
 
 	{name: "jetcache", runtime: java("jetcache", "plain"), rule: jetCacheRule},
 	{name: "jetcache-protected", runtime: java("jetcache", "protected"), rule: jetCacheRule},
-	{name: "mybatis", runtime: java("mybatis", "mapper"), rule: `match: "shop.*Mapper"`, beyond: smallPool},
+	{name: "mybatis", runtime: java("mybatis", "mapper"), rule: `match: "shop.*Mapper", preset: mybatis` + gated, beyond: smallPool},
 
 	{name: "django", runtime: django("set"), rule: djangoRule},
 	{name: "django-get-or-set", runtime: django("get-or-set"), rule: djangoRule},
@@ -96,8 +99,8 @@ var applications = []application{
 	{name: "laravel", runtime: php("laravel"), rule: laravelRule},
 	{name: "symfony", runtime: php("symfony"), rule: symfonyRule},
 	{name: "symfony-unlocked", runtime: php("symfony-unlocked"), rule: symfonyRule},
-	{name: "wordpress", runtime: replay(openWordPress), rule: `match: "wp:*"`, beyond: noPlaceholder},
-	{name: "dotnet", runtime: replay(openDotNet), rule: `match: "product:*"`, beyond: noPlaceholder},
+	{name: "wordpress", runtime: replay(openWordPress), rule: `match: "wp:*", preset: wordpress`, beyond: noPlaceholder},
+	{name: "dotnet", runtime: replay(openDotNet), rule: `match: "product:*", preset: dotnet`, beyond: noPlaceholder},
 
 	{name: "cluster-jedis", topology: cluster, runtime: spring(3, "cacheable", jedis), rule: springRule, beyond: smallPool},
 	{name: "cluster-lettuce", topology: cluster, runtime: spring(3, "cacheable"), rule: springRule},

@@ -4,6 +4,7 @@ package apps
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -28,6 +29,7 @@ type Command struct {
 	QueryCost time.Duration `default:"50ms" help:"How long a query takes."`
 	Rule      string        `placeholder:"YAML" help:"More settings for each application's rule, such as 'stale: 5s, jitter: 0'."`
 	Binary    string        `type:"existingfile" help:"The Seawall to run, in place of one built from the checkout."`
+	Direct    string        `type:"existingfile" placeholder:"JSON" help:"An earlier apps.json, made with the same callers and query cost, whose direct runs are not repeated."`
 	Jobs      int           `default:"1" help:"Applications to run at once. Times are to be trusted only with 1."`
 }
 
@@ -41,7 +43,10 @@ func (c *Command) Run(ctx context.Context, out rig.Output) error {
 		_, err := fmt.Fprint(out.Terminal, list(apps, columns))
 		return err
 	}
-	r := report{conditions: conditions{c.Binary, c.Rule, c.Callers, c.QueryCost}, scenarios: columns, judged: c.Judge}
+	r := report{conditions: conditions{binary: c.Binary, extraRule: c.Rule, callers: c.Callers, queryCost: c.QueryCost}, scenarios: columns, judged: c.Judge}
+	if r.earlier, err = readCells(c.Direct); err != nil {
+		return err
+	}
 	err = testenv.Run(func(t testenv.T) {
 		if r.binary == "" {
 			r.binary = testenv.Binary(t)
@@ -75,6 +80,21 @@ func (c *Command) Run(ctx context.Context, out rig.Output) error {
 	return errors.Join(failures...)
 }
 
+func readCells(file string) ([]cell, error) {
+	if file == "" {
+		return nil, nil
+	}
+	var saved struct{ Results []cell }
+	text, err := os.ReadFile(file)
+	if err == nil {
+		err = json.Unmarshal(text, &saved)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--direct %s: %w", file, err)
+	}
+	return saved.Results, nil
+}
+
 func runRow(ctx context.Context, app application, columns []scenario, under conditions) (cells []cell, err error) {
 	err = testenv.Run(func(t testenv.T) {
 		rig.Must(t, ctx.Err())
@@ -83,7 +103,7 @@ func runRow(ctx context.Context, app application, columns []scenario, under cond
 			c, err := b.run(sc)
 			rig.Must(t, err)
 			cells = append(cells, c)
-			fmt.Fprintf(os.Stderr, "%s, %s: %s queries\n", app.name, sc.name, pair(c.Direct.Queries, c.Seawall.Queries))
+			fmt.Fprintln(os.Stderr, c.progress())
 		}
 	})
 	if err != nil {

@@ -40,6 +40,18 @@ func pair[Number int | int64](direct, seawall Number) string {
 	return fmt.Sprint(direct, " → ", seawall)
 }
 
+// progress is the line that is printed as soon as a cell has been played.
+func (c *cell) progress() string {
+	direct, got := c.Direct, c.Seawall
+	line := fmt.Sprintf("%s, %s: %s queries, %s failed, %s ms; counted %d, avoided %d", c.Application, c.Scenario,
+		pair(direct.Queries, got.Queries), pair(direct.Failed, got.Failed),
+		pair(direct.Slowest.Milliseconds(), got.Slowest.Milliseconds()), got.Loads, got.Avoided)
+	for _, reason := range c.Shortfalls {
+		line += "; " + reason.String()
+	}
+	return line
+}
+
 func (r report) matrix() string {
 	columns := []string{"Application"}
 	for _, sc := range r.scenarios {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,6 +25,7 @@ type conditions struct {
 	extraRule string
 	callers   int
 	queryCost time.Duration
+	earlier   []cell // whose direct runs stand
 }
 
 // bed is one application with its database, ready for cells.
@@ -47,7 +49,9 @@ func newBed(ctx context.Context, t testenv.T, app application, under conditions)
 // run plays a scenario directly and through Seawall.
 func (b *bed) run(sc scenario) (c cell, err error) {
 	c = cell{Application: b.app.name, Scenario: sc.name}
-	if c.Direct, err = b.play(sc, false); err != nil {
+	if i := slices.IndexFunc(b.earlier, func(e cell) bool { return e.Application == c.Application && e.Scenario == c.Scenario }); i >= 0 {
+		c.Direct = b.earlier[i].Direct
+	} else if c.Direct, err = b.play(sc, false); err != nil {
 		return c, fmt.Errorf("%s, directly: %w", sc.name, err)
 	}
 	if c.Seawall, err = b.play(sc, true); err != nil {
