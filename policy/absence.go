@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"seawall/internal/clock"
+	"seawall/internal/command"
 	"seawall/internal/status"
 	"seawall/policy/family"
 	"seawall/policy/lease"
@@ -126,6 +127,17 @@ func (r *Read) awaitRefill() {
 		a.slowFill = max(a.slowFill, r.family.SlowFill())
 		a.second, a.missedAt, a.loader = a.missedAt != 0, r.Reader.Now, r.Reader.Conn
 	}
+}
+
+// placeholderFor returns what a write is to store in place of its own value, or nil. Laravel stores a null for a missing
+// row, and reads it as a miss. As the key is then there, nothing else could keep its readers from the database.
+func (e *Engine) placeholderFor(key *Key, w *Write) []byte {
+	rule := key.Rule
+	if rule.AbsentTTL == 0 || rule.Placeholder.Error != "" || !rule.Preset.Ignores(w.Value()) || !w.Store.Open || w.Spec != command.Set && w.Spec != command.SetEx ||
+		!e.settings.Load().Defences.Gate {
+		return nil
+	}
+	return rule.Placeholder.Value
 }
 
 func (e *Engine) clearAbsence(unit uint64) {

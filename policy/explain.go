@@ -4,17 +4,27 @@ import (
 	"fmt"
 	"time"
 
+	"seawall/internal/clock"
 	"seawall/internal/keyname"
 	"seawall/internal/status"
+	"seawall/policy/family"
 )
 
 // Families lists the families, busiest first.
 func (e *Engine) Families() (families []status.Family) {
 	settings, now := e.settings.Load(), e.Clock.Now()
 	for _, f := range e.families.Busiest() {
-		families = append(families, f.Status(settings.wait(settings.declaring(f.Rule)), now))
+		families = append(families, settings.describe(f, settings.declaring(f.Rule), now))
 	}
 	return families
+}
+
+func (s *settings) describe(f *family.Family, rule *Rule, now clock.Time) status.Family {
+	described := f.Status(s.wait(rule), now)
+	if described.Protected && s.Shadow {
+		described.Protected, described.Why = false, "shadow mode is on; without it, its misses would be parked"
+	}
+	return described
 }
 
 // Explain says what the policy knows of a key and does to it. It changes nothing.
@@ -30,7 +40,7 @@ func (e *Engine) Explain(db int, name []byte) status.Explanation {
 		x.Rule = new(key.matched.status())
 	}
 	if seen {
-		x.Family = new(f.Status(settings.wait(key.Rule), now))
+		x.Family = new(settings.describe(f, key.Rule, now))
 	}
 	if settings.Shadow {
 		x.Actions = append(x.Actions, "Shadow mode is on: what follows is only counted.")
@@ -58,6 +68,8 @@ func (s *settings) parking(key *Key, f *status.Family) string {
 		return "Misses are not parked: parking is turned off."
 	case f != nil && !f.Protected:
 		return "Misses are not parked now: " + f.Why + "."
+	case key.Rule != nil && f == nil:
+		return "No read of its family has been seen yet. Misses are parked where the way that it is read allows."
 	case key.Rule != nil:
 		return fmt.Sprintf("One reader of a miss goes to the database; the others wait up to %v for its refill.", key.Rule.Wait)
 	case f != nil:

@@ -32,7 +32,7 @@ func (r *Read) leaseTerms() *lease.Terms {
 	r.terms = lease.Terms{
 		Unit: unit, Family: r.family, Style: r.Style, Wait: r.settings.wait(rule), Declared: rule != nil,
 		Known:    e.seen.value.Has(unit) || r.Field == nil && rule.vouchesFor(r.Key, r.Reader.Now),
-		TryAgain: rule != nil && (rule.Preset != nil && rule.Preset.TryAgain || r.Preset != nil && r.Preset.TryAgain),
+		TryAgain: rule != nil && rule.Preset != nil && rule.Preset.TryAgain,
 	}
 	t := &r.terms
 	switch {

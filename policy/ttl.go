@@ -156,6 +156,8 @@ func (e *Engine) timesPlaceholder(key *Key, w *Write) bool {
 	return false
 }
 
+// isPlaceholder reports whether the value is the application's word for "no such row".
 func isPlaceholder(rule *Rule, value []byte) bool {
-	return rule != nil && rule.Placeholder != nil && rule.Placeholder.Error == "" && value != nil && bytes.Equal(value, rule.Placeholder.Value)
+	return rule != nil && value != nil && (rule.Placeholder != nil && rule.Placeholder.Error == "" && bytes.Equal(value, rule.Placeholder.Value) ||
+		rule.Preset.Ignores(value))
 }

@@ -38,6 +38,7 @@ type Write struct {
 type Rewrite struct {
 	TTL         time.Duration // in place of its own; 0 to leave it alone
 	UnlessTimed bool          // a TTL that the key already has is to stay
+	Value       []byte        // in place of its own; nil to leave it alone
 	DeleteFirst bool          // it refills a collection early, and would add to the old value
 }
 
@@ -131,6 +132,7 @@ func (e *Engine) BeforeWrite(key *Key, w *Write) (rewrite Rewrite) {
 		if rule.DeleteAgain > 0 && w.isDelete() {
 			e.RowChanged(key, w.Owner, w.Now)
 		}
+		rewrite.Value = e.placeholderFor(key, w)
 		rewrite.TTL, rewrite.UnlessTimed = e.ttlFor(key, f, w), w.Spec.Has(command.Adds) && !e.Leases.Held(key.Hash, w.Now)
 		w.givenTTL = rewrite.TTL
 	}
@@ -193,6 +195,9 @@ func (e *Engine) wroteUnit(key *Key, unit uint64, w *Write, effect lease.Effect,
 	if w.Changed && isRow && (refill.Answers || e.sampler.oneIn(8)) {
 		e.seen.value.Add(unit)
 	}
+	if refill.MissedAt != 0 && w.Conn != nil {
+		w.Conn.Refilled(refill.MissedAt)
+	}
 	if refill.Answers {
 		if owner := e.suspects.Refilled(unit, w.Conn, refill.Outstanding, w.Now); owner != nil {
 			e.queueDelete(key, owner, w.Now, status.DeleteSuspect)
@@ -230,6 +235,7 @@ func (e *Engine) learnFromWrite(key *Key, w *Write, refill lease.Refill) {
 	afterHit := e.seen.read.Has(key.Hash, w.Now, writeBackWithin)
 	if afterHit && e.reloaded(key, w) {
 		e.Loads.Add(key.Hash, 1)
+		e.familyOf(key).Reloads.Add(1)
 	} else if afterHit {
 		e.seen.read.Remove(key.Hash)
 	}
@@ -249,10 +255,13 @@ func framework(key *Key, value []byte) *preset.Preset {
 	return preset.ForValue(value)
 }
 
-// reloaded reports whether a write after a hit shows a load: the framework found the value out of date. One with a
-// much shorter TTL only keeps the old value alive meanwhile.
+// reloaded reports whether a write after a hit shows a load: the framework found the value out of date, or took it for
+// a miss. One with a much shorter TTL only keeps the old value alive meanwhile.
 func (e *Engine) reloaded(key *Key, w *Write) bool {
 	value := w.Value()
+	if preset.ForIgnoredNull(value) != nil {
+		return key.Rule != nil
+	}
 	if p := framework(key, value); p == nil || !p.Overwrites || value == nil {
 		return false
 	}

@@ -150,7 +150,7 @@ func (s *session) asRead(c *call, it *item, waits bool) *policy.Read {
 	r.Missed, r.Keeps, r.Outage, r.MayDelete = it.wasMissing, c.mode >= exact, c.read.outage, false
 	reader.Now, reader.HasValue, reader.BehindNil, reader.Parker = s.now, false, reader.ArrivedAt == s.parking.lastNil, nil
 	if waits {
-		reader.Parker = c
+		reader.Parker, reader.InCrowd = c, reader.Waited() && c.leadsCrowd()
 	}
 	return r
 }

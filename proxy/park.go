@@ -10,6 +10,7 @@ package proxy
 //	a declared key     by a write that was pipelined with it, or that is no refill
 
 import (
+	"bytes"
 	"slices"
 
 	"seawall/internal/clock"
@@ -121,6 +122,16 @@ func (c *call) CanPark() bool {
 		p.conn.Multiplexed()
 	}
 	return !s.isSealed(c)
+}
+
+// leadsCrowd reports whether the same read follows the call on its connection, and nothing else does.
+func (c *call) leadsCrowd() bool {
+	for later := c.slot.Next(); later != nil; later = later.Next() {
+		if !bytes.Equal(later.Call.req.Raw, c.req.Raw) {
+			return false
+		}
+	}
+	return c.slot.Next() != nil
 }
 
 type waiter struct{ s *session }

@@ -4,6 +4,7 @@ package proxy
 
 import (
 	"bytes"
+	"cmp"
 	"strconv"
 	"time"
 
@@ -26,9 +27,9 @@ func (s *session) apply(c *call, key *policy.Key, rewrite policy.Rewrite) {
 		s.deleteFirst(c, key)
 	}
 	switch {
-	case rewrite.TTL == 0:
+	case rewrite.TTL == 0 && rewrite.Value == nil:
 	case !hasNoPlaceForTTL(c.spec):
-		s.setTTL(c, rewrite.TTL)
+		s.setTTL(c, cmp.Or(rewrite.TTL, c.write.Store.TTL), rewrite.Value)
 	case !rewrite.UnlessTimed || c.trip.node.AtLeast(7, 0):
 		c.write.followUps = append(c.write.followUps, followUp{bytes.Clone(key.Name), rewrite.TTL, rewrite.UnlessTimed})
 	}
@@ -42,8 +43,9 @@ func (s *session) deleteFirst(c *call, key *policy.Key) {
 	}
 }
 
-// setTTL has the write carry another TTL, to the millisecond where the user may send the command for that.
-func (s *session) setTTL(c *call, ttl time.Duration) {
+// setTTL has the write carry another TTL, to the millisecond where the user may send the command for that,
+// and another value unless that is nil.
+func (s *session) setTTL(c *call, ttl time.Duration, value []byte) {
 	store, name, unit := &c.write.Store, c.req.Arg(0), time.Millisecond
 	switch spec := c.spec; {
 	case spec == command.SetEx && s.rights(c).PSetEx:
@@ -61,6 +63,8 @@ func (s *session) setTTL(c *call, ttl time.Duration) {
 		switch {
 		case i == 0:
 			return name
+		case i == store.ValueArg && value != nil:
+			return value
 		case i == store.TTLArg:
 			return number
 		case i == store.TTLArg-1 && (c.spec == command.Set || c.spec == command.GetEx):

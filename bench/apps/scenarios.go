@@ -1,6 +1,7 @@
 package apps
 
 import (
+	"fmt"
 	"time"
 
 	"seawall/bench/rig"
@@ -12,12 +13,15 @@ const (
 	heating    = 1500 * time.Millisecond
 	workingSet = 200
 	catchUp    = 15 * time.Second
+	// refusalsSettle is how long Seawall takes to count a placeholder as a load avoided.
+	refusalsSettle = 2200 * time.Millisecond
 )
 
 // scenario is one kind of trouble: a column of the matrix.
 type scenario struct {
 	name, title string
 	ttl         time.Duration // of the application's entries, if not longTTL
+	gateRule    string        // more settings, for an application that can have the gate
 	play        func(*stage) measurement
 	// Where the application can have the defence, allowed is the most queries that may reach the database.
 	defence defence
@@ -90,6 +94,16 @@ var scenarios = []scenario{
 		play: func(s *stage) measurement {
 			s.loneMisses(10)
 			return s.measure(func() { s.steady(5*time.Second, catchUp, floodWithBystanders) })
+		},
+	},
+	{
+		name: "scan", title: "Each caller asks for another id, and all are beyond the rule's valid range",
+		defence: gate, allowed: forEachID(0), gateRule: fmt.Sprintf("valid: {max: %d}", products),
+		play: func(s *stage) measurement {
+			return s.measure(func() {
+				s.burst(inTurn(products+1, products+maxCallers))
+				s.sleep(refusalsSettle)
+			})
 		},
 	},
 	{

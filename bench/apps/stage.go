@@ -67,7 +67,7 @@ func (b *bed) play(sc scenario, proxied bool) (m measurement, err error) {
 		s := &stage{t: t, backend: startBackend(t, b.app.topology)}
 		with := setup{callers: b.callers, topology: b.app.topology, port: s.backend.port, ttl: cmp.Or(sc.ttl, longTTL)}
 		if proxied {
-			s.proxy = startProxy(t, b.binary, s.backend.url, strings.TrimSuffix(b.app.rule+", "+b.extraRule, ", "))
+			s.proxy = startProxy(t, b.binary, s.backend.url, b.rule(sc))
 			with.port = s.proxy.port
 		}
 		s.crowd = &crowd{ctx: b.ctx, callers: b.open(t, with), db: b.db, asked: map[int]bool{}}
@@ -77,6 +77,14 @@ func (b *bed) play(sc scenario, proxied bool) (m measurement, err error) {
 		rig.Must(t, b.ctx.Err())
 	})
 	return m, err
+}
+
+func (b *bed) rule(sc scenario) string {
+	settings := []string{b.app.rule, b.extraRule}
+	if b.app.beyond.reason(gate) == "" {
+		settings = append(settings, sc.gateRule)
+	}
+	return strings.Join(slices.DeleteFunc(settings, func(text string) bool { return text == "" }), ", ")
 }
 
 // stage is one playing of a scenario.

@@ -26,6 +26,7 @@ type Family struct {
 	Hits, Misses    atomic.Uint64
 	Unparkable      atomic.Uint64 // of the misses
 	Leases, Refills atomic.Uint64
+	Reloads         atomic.Uint64 // loads that followed a hit
 	Evidence
 	Rereads Habit
 	Refresh RefreshRecord

@@ -82,6 +82,10 @@ func (f *Family) protection(s *status.Family, wait time.Duration, now clock.Time
 		return false, "the application reads again under a lock of its own, and lets one caller load"
 	case ranOutAt != 0 && now.Sub(ranOutAt) < poolMemory:
 		return false, "the application's pool is smaller than its crowd of callers, so a cold key cannot be saved; set stale"
+	case f.Reloads.Load() >= enoughEvidence && f.Reloads.Load() > s.Refills:
+		return false, "most of its loads follow a hit: the application finds the value out of date, or takes it for a miss"
+	case known && f.waiting.lateFills.Load() > 0 && pause == nil:
+		return false, "its last crowd of readers had to be let go before the refill came"
 	case known && unknown && declared:
 		return true, "declared as cache"
 	case known && unknown:

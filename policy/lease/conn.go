@@ -19,7 +19,12 @@ type Conn struct {
 	multiplexed atomic.Bool          // callers share it, so it carries a refill while it is parked
 	waitsFor    atomic.Pointer[Conn] // while a nil of its own is held up behind its parked read
 	wasted      [2]waste             // on unknown keys, and on known ones
+	// refilledMissAt is when the last miss began whose refill it has carried.
+	refilledMissAt clock.Atomic
 }
+
+// Refilled records that it has carried the refill of a miss that began at that time.
+func (c *Conn) Refilled(missedAt clock.Time) { c.refilledMissAt.Store(missedAt) }
 
 // Active records input.
 func (c *Conn) Active(now clock.Time) { c.activeAt.Store(now) }
@@ -77,11 +82,9 @@ type App struct {
 	name          string
 	conns, parked atomic.Int32
 	openedAt      clock.Atomic
-	// poolSize is the number of connections with which it ran out, at ranOutAt.
-	poolSize atomic.Int32
-	ranOutAt clock.Atomic
-	rereads  family.Habit
-	leftAt   clock.Time // guarded by the lock of Apps
+	pool          poolRecord
+	rereads       family.Habit
+	leftAt        clock.Time // guarded by the lock of Apps
 }
 
 // Apps finds a connection's application. It is used when a connection opens, is named or closes.

@@ -52,6 +52,7 @@ type Reader struct {
 	Now       clock.Time
 	HasValue  bool   // a stale value, or the present one, can answer it
 	BehindNil bool   // a read that arrived together with it got nil
+	InCrowd   bool   // it has waited, and behind it on its connection are more of the same read, and nothing else
 	Settled   bool   // it has waited, and must go because of a later command on its connection
 	Parker    Parker // nil if the read cannot wait
 

@@ -6,7 +6,8 @@ package lease
 //	is open and silent      wait for all of the rule's wait: it is loading. Half-way, one more is let through
 //	has closed              one of them takes the lease at once
 //	is busy, or is parked   wait only as long as that has been seen to pay: others share it, or it is back in a pool
-//	is in a pool run dry    go at once: the refill cannot get a connection
+//	has only waiters on it  wait for all of the rule's wait too: no command of the loader's is held behind them
+//	is in a pool run dry    go at once, or are told to try again: the refill cannot get a connection. See pool.go
 
 import (
 	"time"
@@ -35,26 +36,15 @@ type contest struct {
 	lastParkedAt clock.Time
 	secondReader bool // it has been let through half-way
 	handedOver   bool
+	sentAway     bool // its pool has run dry, and readers have been told to try again
 	release      family.Release
 	releasedAt   clock.Time
 	probe        probe
 }
 
-// probe is a waiter that was let go to see whether callers queue for its connection.
-type probe struct {
-	conn      *Conn
-	at        clock.Time
-	comebacks int // in a row; negative once a connection has stayed free
-}
-
 const (
 	// busyGrace covers a refill whose first command is for another key.
 	busyGrace = 50 * time.Millisecond
-	// A pool whose connections have all been parked for allParkedFor is probed. If another caller has taken the freed
-	// connection within comebackWithin, twice, it has run dry. That is believed of a pool of that size for poolMemory.
-	allParkedFor   = 25 * time.Millisecond
-	comebackWithin = 15 * time.Millisecond
-	poolMemory     = time.Minute
 	// The loader's second read is expected within rereadGaps of its usual gap, and these bounds.
 	rereadGaps                    = 4
 	shortestReread, longestReread = 2 * time.Millisecond, 50 * time.Millisecond
@@ -132,6 +122,8 @@ func (m *miss) followHolder() Verdict {
 		return m.takeOver(status.LeaseSecondReader)
 	case m.wouldDeadlock():
 		return m.takeOver(status.LeaseSecondReader)
+	case m.onlyCarriesWaiters():
+		return m.park()
 	case h.conn == m.reader.Conn || h.isBusy():
 		return m.followBusyHolder()
 	}
@@ -154,31 +146,29 @@ func (m *miss) letSecondThrough() Verdict {
 	return m.handOut(status.LeaseSecondReader)
 }
 
+// onlyCarriesWaiters reports whether the holder's connection is shared, and holds nothing but a crowd that waits for
+// it. A loader that was stuck behind them would have a command of its own there, unless that is a second read.
+func (m *miss) onlyCarriesWaiters() bool {
+	h := &m.lease.holder
+	return m.reader.InCrowd && h.conn == m.reader.Conn && m.habit().No() && m.isUsuallyRefilled()
+}
+
+func (m *miss) isUsuallyRefilled() bool { return m.Family.Parks(false, m.isKnown(), m.now) }
+
 func (m *miss) followBusyHolder() Verdict {
-	l, c := m.lease, m.lease.contest
-	if l.holder.busySince == 0 {
-		l.holder.busySince = m.now
+	if h := &m.lease.holder; h.busySince == 0 {
+		h.busySince = m.now
 	}
-	if m.now >= m.patienceEnd() {
+	switch dry, probes := m.checkPool(); {
+	case (dry || probes) && m.TryAgain && (m.isKnown() || m.isUsuallyRefilled()):
+		m.lease.contest.sentAway = m.lease.contest.sentAway || dry
+		m.count(status.LeaseTryAgain)
+		return TryAgain
+	case dry:
+		return m.release(family.PoolRanOut)
+	case m.now >= m.patienceEnd():
 		return m.release(family.HolderBusy)
-	}
-	app := l.holder.conn.app.Load()
-	if m.reader.Conn == c.probe.conn {
-		if c.probe.conn, c.probe.comebacks = nil, c.probe.comebacks+1; m.reader.ArrivedAt.Sub(c.probe.at) > comebackWithin {
-			c.probe.comebacks = -1
-		}
-	}
-	switch conns := app.conns.Load(); {
-	case !m.allParked(app):
-	case c.probe.comebacks >= 2 || conns == app.poolSize.Load() && m.now.Sub(app.ranOutAt.Load()) < poolMemory:
-		app.poolSize.Store(conns)
-		app.ranOutAt.Store(m.now)
-		return m.poolRanOut()
-	case c.probe.comebacks == 1 || c.probe.comebacks == 0 && c.probe.conn == nil && m.reader.Waited() && m.now >= m.probeDue(app):
-		c.probe.conn, c.probe.at = m.reader.Conn, m.now
-		if m.TryAgain {
-			return m.tryAgain()
-		}
+	case probes:
 		return m.handOut(status.LeaseSecondReader)
 	}
 	return m.park()
@@ -186,38 +176,10 @@ func (m *miss) followBusyHolder() Verdict {
 
 func (m *miss) patienceEnd() clock.Time {
 	l := m.lease
+	if l.contest.sentAway { // the loader is not stuck: every caller that queued for a connection has had an answer
+		return l.deadline
+	}
 	return max(l.holder.since.Add(max(m.table.Patience, m.Family.Patience())), l.holder.busySince.Add(busyGrace))
-}
-
-// probeDue leaves time for a pool that can still grow to open a connection for a quick refill.
-func (m *miss) probeDue(app *App) clock.Time {
-	l, scale := m.lease, m.table.Patience/DefaultPatience
-	due := max(l.contest.lastParkedAt, app.openedAt.Load()).Add(allParkedFor * max(scale, 1))
-	if fill := m.Family.SlowFill() * 3 / 2; fill <= m.table.Patience/2 {
-		return max(due, l.holder.since.Add(fill))
-	}
-	return due
-}
-
-// allParked reports whether the application would have no connection left if the reader waited.
-func (m *miss) allParked(app *App) bool {
-	conn, parked := m.reader.Conn, app.parked.Load()
-	if conn.app.Load() == app && !conn.parked.Load() {
-		parked++
-	}
-	return parked >= app.conns.Load() && !conn.multiplexed.Load() && !m.lease.holder.conn.multiplexed.Load()
-}
-
-func (m *miss) poolRanOut() Verdict {
-	if m.TryAgain {
-		return m.tryAgain()
-	}
-	return m.release(family.PoolRanOut)
-}
-
-func (m *miss) tryAgain() Verdict {
-	m.count(status.LeaseTryAgain)
-	return TryAgain
 }
 
 // release lets every waiter go.

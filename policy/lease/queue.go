@@ -59,7 +59,7 @@ func (m *miss) park() Verdict {
 	}
 	q := l.queue
 	q.waiters, q.deadline, q.nextLook = append(q.waiters, r.Parker.Park()), min(q.deadline, r.deadline), l.halfWay()
-	if l.holder.busySince != 0 {
+	if l.holder.busySince != 0 && m.now < m.patienceEnd() {
 		q.nextLook = m.patienceEnd()
 	}
 	return Park

@@ -20,6 +20,7 @@ type Preset struct {
 	Name        string `yaml:"-"`
 	Title       string
 	Placeholder Bytes
+	IgnoredNull Bytes `yaml:"ignored_null"`
 	State       []*regexp.Regexp
 	Keys        []*regexp.Regexp
 	Values      []Bytes
@@ -103,6 +104,16 @@ func ForValue(value []byte) *Preset {
 	return find(func(p *Preset) bool {
 		return slices.ContainsFunc(p.Values, func(start Bytes) bool { return bytes.HasPrefix(value, start) })
 	})
+}
+
+// ForIgnoredNull returns the preset of the framework that stores the value and then reads it as a miss, or nil.
+func ForIgnoredNull(value []byte) *Preset {
+	return find(func(p *Preset) bool { return p.Ignores(value) })
+}
+
+// Ignores reports whether the framework reads the value as a miss. A nil preset knows of none.
+func (p *Preset) Ignores(value []byte) bool {
+	return p != nil && p.IgnoredNull != nil && bytes.Equal(value, p.IgnoredNull)
 }
 
 // ForKey returns the preset of the framework that names its keys so, or nil.

@@ -1,6 +1,7 @@
 # What Seawall knows of each framework. bench/apps runs the real libraries against these.
 #
 #   placeholder  a value that the framework reads as "no such row", in base64
+#   ignored_null what it stores for a missing row, and then reads as a miss, in base64
 #   state        patterns of the keys that it uses as locks, logins and counters
 #   values       what its serialised values begin with, in base64; keys: patterns of its cache keys. They identify it
 #   max_jitter   the most by which a TTL may be shortened
@@ -63,7 +64,8 @@ rails:
 
 laravel:
   title: Laravel
-  placeholder: YjowOw== # false; its own null, N;, reads as a miss
+  placeholder: YjowOw== # false
+  ignored_null: Tjs= # N;
   state: [':[a-zA-Z0-9]{40}(:timer)?$', ':tag:[^:]+:(key|entries)$', ':(standard|forever)_ref$']
   keys: ['^[\w-]*_cache_?:']
 

@@ -1,0 +1,92 @@
+package lease
+
+// A pool that is smaller than its crowd of callers runs dry: every connection is parked, more callers queue for one,
+// and the refill queues behind them. Seawall cannot see that queue. So when most of an application's connections are
+// parked and no more waiters come, it lets one go and watches the connection:
+//
+//	a waiter is answered → its connection is back at once with the same read → and once more → callers queue
+//
+// Most, and not all: an application also has connections for subscriptions, and a host can run several.
+
+import (
+	"sync/atomic"
+	"time"
+
+	"seawall/internal/clock"
+)
+
+const (
+	// A pool is probed when no waiter has come for stillFor. The connection must be back within comebackWithin, and
+	// enoughComebacks times. A pool of that size is then believed to run dry for poolMemory.
+	stillFor        = 25 * time.Millisecond
+	comebackWithin  = 15 * time.Millisecond
+	enoughComebacks = 2
+	poolMemory      = time.Minute
+)
+
+// probe is a waiter that was let go to see whether callers queue for its connection.
+type probe struct {
+	conn      *Conn
+	at        clock.Time
+	comebacks int // in a row; negative once a connection has stayed free
+}
+
+// cameBack takes the next read on the probe's connection. If that has carried a miss and its refill meanwhile, a
+// loader has had no trouble in getting a connection.
+func (p *probe) cameBack(r *Reader) {
+	p.conn = nil
+	if p.comebacks++; r.ArrivedAt.Sub(p.at) > comebackWithin || r.Conn.refilledMissAt.Load() > p.at {
+		p.comebacks = -1
+	}
+}
+
+// checkPool reports whether the holder's pool has run dry, or else whether the reader is to go as a probe.
+func (m *miss) checkPool() (dry, probes bool) {
+	r, p, app := m.reader, &m.lease.contest.probe, m.lease.holder.conn.app.Load()
+	if r.Conn == p.conn {
+		p.cameBack(r)
+	}
+	parked, conns := app.parked.Load(), app.conns.Load()
+	if !r.Conn.parked.Load() {
+		parked++
+	}
+	switch {
+	case r.Conn.app.Load() != app || 2*parked < conns || r.Conn.multiplexed.Load() || m.lease.holder.conn.multiplexed.Load():
+	case p.comebacks >= enoughComebacks:
+		p.comebacks = 0
+		app.pool.ranDry(conns, parked, m.now)
+		return true, false
+	case app.pool.isDry(conns, parked, m.now):
+		return true, false
+	case p.conn == nil && (p.comebacks > 0 || p.comebacks == 0 && r.Waited() && m.now >= m.probeDue(app)):
+		p.conn, p.at = r.Conn, m.now
+		return false, true
+	}
+	return false, false
+}
+
+// probeDue leaves time for a pool that can still grow to open a connection for a quick refill.
+func (m *miss) probeDue(app *App) clock.Time {
+	l, scale := m.lease, m.table.Patience/DefaultPatience
+	due := max(l.contest.lastParkedAt, app.openedAt.Load()).Add(stillFor * max(scale, 1))
+	if fill := m.Family.SlowFill() * 3 / 2; fill <= m.table.Patience/2 {
+		return max(due, l.holder.since.Add(fill))
+	}
+	return due
+}
+
+// poolRecord is how an application's pool last ran dry: with so many connections, of which so many were parked.
+type poolRecord struct {
+	conns, parked atomic.Int32
+	at            clock.Atomic
+}
+
+func (p *poolRecord) ranDry(conns, parked int32, now clock.Time) {
+	p.conns.Store(conns)
+	p.parked.Store(parked)
+	p.at.Store(now)
+}
+
+func (p *poolRecord) isDry(conns, parked int32, now clock.Time) bool {
+	return conns == p.conns.Load() && parked >= p.parked.Load() && now.Sub(p.at.Load()) < poolMemory
+}
