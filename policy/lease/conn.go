@@ -55,7 +55,7 @@ func (c *Conn) Unparked() {
 // A connection may wait in vain for wasteBudget, over any number of keys. It gets that again after wasteMemory
 // without. Keys known to have had a value have a budget of their own, which a flood of missing ids cannot use up.
 const (
-	wasteBudget = 250 * time.Millisecond
+	wasteBudget = 220 * time.Millisecond
 	wasteMemory = 5 * time.Second
 	// shortestWait is not worth parking for.
 	shortestWait = 60 * time.Millisecond

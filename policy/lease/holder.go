@@ -36,7 +36,7 @@ type contest struct {
 	lastParkedAt clock.Time
 	secondReader bool // it has been let through half-way
 	handedOver   bool
-	sentAway     bool // its pool has run dry, and readers have been told to try again
+	poolFullAt   int32 // parked connections from which readers are told to try again; 0 until one has been
 	release      family.Release
 	releasedAt   clock.Time
 	probe        probe
@@ -133,7 +133,10 @@ func (m *miss) followHolder() Verdict {
 	return m.park()
 }
 
-func (l *lease) halfWay() clock.Time { return l.began.Add(l.deadline.Sub(l.began) / 2) }
+// halfWay is later for a family whose refills take that long.
+func (l *lease) halfWay() clock.Time {
+	return l.began.Add(max(l.deadline.Sub(l.began)/2, l.family.SlowFill()*5/4))
+}
 
 // letSecondThrough is for a holder that has died without a word.
 func (m *miss) letSecondThrough() Verdict {
@@ -159,11 +162,10 @@ func (m *miss) followBusyHolder() Verdict {
 	if h := &m.lease.holder; h.busySince == 0 {
 		h.busySince = m.now
 	}
+	if m.TryAgain && (m.isKnown() || m.isUsuallyRefilled()) {
+		return m.keepConnectionFree()
+	}
 	switch dry, probes := m.checkPool(); {
-	case (dry || probes) && m.TryAgain && (m.isKnown() || m.isUsuallyRefilled()):
-		m.lease.contest.sentAway = m.lease.contest.sentAway || dry
-		m.count(status.LeaseTryAgain)
-		return TryAgain
 	case dry:
 		return m.release(family.PoolRanOut)
 	case m.now >= m.patienceEnd():
@@ -176,7 +178,7 @@ func (m *miss) followBusyHolder() Verdict {
 
 func (m *miss) patienceEnd() clock.Time {
 	l := m.lease
-	if l.contest.sentAway { // the loader is not stuck: every caller that queued for a connection has had an answer
+	if l.contest.poolFullAt > 0 { // the loader is not stuck: a connection is kept free for it
 		return l.deadline
 	}
 	return max(l.holder.since.Add(max(m.table.Patience, m.Family.Patience())), l.holder.busySince.Add(busyGrace))

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"seawall/internal/clock"
+	"seawall/internal/status"
+	"seawall/policy/family"
 )
 
 const (
@@ -46,12 +48,8 @@ func (m *miss) checkPool() (dry, probes bool) {
 	if r.Conn == p.conn {
 		p.cameBack(r)
 	}
-	parked, conns := app.parked.Load(), app.conns.Load()
-	if !r.Conn.parked.Load() {
-		parked++
-	}
-	switch {
-	case r.Conn.app.Load() != app || 2*parked < conns || r.Conn.multiplexed.Load() || m.lease.holder.conn.multiplexed.Load():
+	switch parked, conns := m.mostParked(app), app.conns.Load(); {
+	case parked == 0:
 	case p.comebacks >= enoughComebacks:
 		p.comebacks = 0
 		app.pool.ranDry(conns, parked, m.now)
@@ -63,6 +61,36 @@ func (m *miss) checkPool() (dry, probes bool) {
 		return false, true
 	}
 	return false, false
+}
+
+// mostParked returns how many of a pool's connections would be parked if the reader waited, or 0 unless most would.
+func (m *miss) mostParked(app *App) int32 {
+	conn, parked := m.reader.Conn, app.parked.Load()
+	if !conn.parked.Load() {
+		parked++
+	}
+	if conn.app.Load() != app || 2*parked < app.conns.Load() || conn.multiplexed.Load() || m.lease.holder.conn.multiplexed.Load() {
+		return 0
+	}
+	return parked
+}
+
+// keepConnectionFree is for an application that answers TRYAGAIN by freeing its connection. That costs no load, so no
+// probe is needed: one waiter is sent away, and so is each reader that takes its place.
+func (m *miss) keepConnectionFree() Verdict {
+	c, app := m.lease.contest, m.lease.holder.conn.app.Load()
+	parked := m.mostParked(app)
+	if c.poolFullAt == 0 && m.reader.Waited() && m.now >= min(m.probeDue(app), m.patienceEnd()) {
+		c.poolFullAt = parked
+	}
+	switch {
+	case c.poolFullAt > 0 && parked >= c.poolFullAt:
+		m.count(status.LeaseTryAgain)
+		return TryAgain
+	case m.now >= m.patienceEnd():
+		return m.release(family.HolderBusy)
+	}
+	return m.park()
 }
 
 // probeDue leaves time for a pool that can still grow to open a connection for a quick refill.
