@@ -118,12 +118,17 @@ func absenceWorth(a *absence, now clock.Time) clock.Time {
 	return a.missedAt
 }
 
+// firstMissIsOver is false while its loader may be at work: two loads that the same outage cuts off are one sign.
+func (r *Read) firstMissIsOver(a *absence) bool {
+	return r.Key.Rule.absence.databaseWorked(a.missedAt) && (!a.loader.SilentSince(a.missedAt) || r.Reader.Now.Sub(a.missedAt) >= strikeSpan)
+}
+
 // awaitRefill records that the read is given its miss.
 func (r *Read) awaitRefill() {
 	unit := r.unit()
 	a := r.engine.absences.Ensure(unit, r.Reader.Now, absenceWorth, nil)
 	defer r.engine.absences.Unlock(unit)
-	if a.missedAt == 0 || !a.second && r.Key.Rule.absence.databaseWorked(a.missedAt) {
+	if a.missedAt == 0 || !a.second && r.firstMissIsOver(a) {
 		a.slowFill = max(a.slowFill, r.family.SlowFill())
 		a.second, a.missedAt, a.loader = a.missedAt != 0, r.Reader.Now, r.Reader.Conn
 	}

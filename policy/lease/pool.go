@@ -21,7 +21,7 @@ const (
 	// A pool is probed when no waiter has come for stillFor. The connection must be back within comebackWithin, and
 	// enoughComebacks times. A pool of that size is then believed to run dry for poolMemory.
 	stillFor        = 25 * time.Millisecond
-	comebackWithin  = 15 * time.Millisecond
+	comebackWithin  = stillFor
 	enoughComebacks = 2
 	poolMemory      = time.Minute
 )
@@ -93,11 +93,12 @@ func (m *miss) keepConnectionFree() Verdict {
 	return m.park()
 }
 
-// probeDue leaves time for a pool that can still grow to open a connection for a quick refill.
+// probeDue leaves time for a quick refill, unless the pool may have no connection left for it and callers that give up
+// on waiting for one.
 func (m *miss) probeDue(app *App) clock.Time {
 	l, scale := m.lease, m.table.Patience/DefaultPatience
 	due := max(l.contest.lastParkedAt, app.openedAt.Load()).Add(stillFor * max(scale, 1))
-	if fill := m.Family.SlowFill() * 3 / 2; fill <= m.table.Patience/2 {
+	if fill := m.Family.SlowFill() * 3 / 2; fill <= m.table.Patience/2 && (m.TryAgain || app.parked.Load() < app.conns.Load()) {
 		return max(due, l.holder.since.Add(fill))
 	}
 	return due
