@@ -101,6 +101,9 @@ func (s *session) retry(c *call) {
 	switch {
 	case t.route == viaOptional && t.node.Outage() == nil && (atLimit || isRefusal && link.IsFull(refusal.Reply)) && s.state() == plain:
 		t.route, s.flow.sharedUntil = viaShared, s.now.Add(sharedSpell)
+	case s.in.ended: // its client may have given up on it, and have written something newer since
+		s.drop(c)
+		return
 	case isRefusal && backend.IsOutOfService(refusal.Reply) && s.isOvertaken(c, true):
 		s.fail(c)
 		return

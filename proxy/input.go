@@ -37,7 +37,7 @@ func (r *receiver) Receive(data []byte) netio.Next {
 	s.now = clock.Now()
 	s.in.at = s.now
 	s.stats.bytesIn.Add(uint64(len(data)))
-	s.parking.noteInput(s.now)
+	s.parking.noteInput(s.now, s.in.backlog.Len())
 	switch in := &s.in; {
 	case s.phase >= closing:
 	case in.backlog.Len() == 0:

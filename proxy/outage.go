@@ -69,8 +69,9 @@ func (s *session) greet(c *call, away hotkey.Outage) bool {
 	return reply != nil
 }
 
+// servesInOutage looks at the key's family too: a lock or a login that a broad glob covers must never read as a miss.
 func (s *session) servesInOutage(key *policy.Key, away hotkey.Outage) bool {
-	return key.Rule != nil && s.config.Defences.Replica && s.now.Sub(away.Since) < key.Rule.Outage
+	return key.Rule != nil && s.config.Defences.Replica && s.now.Sub(away.Since) < key.Rule.Outage && s.srv.engine.IsCache(key)
 }
 
 // whileAway returns what Seawall holds for a read, if the node does not answer. That need not be an outage yet.
@@ -225,7 +226,9 @@ func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
 		before := replica.KeptRefill(query, away, s.now)
 		refill := copies.Refilled(before, w, engine.Leases.Outstanding(key.Hash, s.now).Nils > 0)
 		reply = copies.Acknowledgement(before, &refill, w)
-		replica.KeepRefill(query, refill, away, key.Rule.Outage, s.now)
+		if key.Rule != nil { // another client may just have shown it to be state
+			replica.KeepRefill(query, refill, away, key.Rule.Outage, s.now)
+		}
 		s.srv.deleter.Owe(key.Hash, key.Name, c.group)
 		engine.Wrote(key, w)
 	})
@@ -236,7 +239,7 @@ func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
 
 // oweDelete takes a key of a write that has failed.
 func (s *session) oweDelete(c *call, key *policy.Key) {
-	if (c.spec == command.Del || c.spec == command.Unlink) && key.Rule != nil && s.config.Defences.Breaker {
+	if (c.spec == command.Del || c.spec == command.Unlink) && key.Rule != nil && s.config.Defences.Breaker && s.srv.engine.IsCache(key) {
 		s.srv.deleter.Owe(key.Hash, key.Name, c.group)
 	}
 }

@@ -30,6 +30,8 @@ type parking struct {
 	// later has the writes behind the reads that are put off, by the hash of their key. It is nil while there are none.
 	later     map[uint64]laterWrites
 	sealedAll uint64 // reads before this serial are sealed, as a later write names no key
+	// backlogged is set while input is dispatched that was already waiting when a read was put off.
+	backlogged bool
 }
 
 type laterWrites struct {
@@ -37,7 +39,8 @@ type laterWrites struct {
 	refilledAt  clock.Time // when the last refill arrived; it seals the reads that arrived with it
 }
 
-func (p *parking) noteInput(now clock.Time) {
+func (p *parking) noteInput(now clock.Time, backlog int) {
+	p.backlogged = p.backlogged && backlog > 0
 	if p.conn.Active(now); p.parked != nil {
 		p.conn.Multiplexed()
 	}
@@ -62,7 +65,7 @@ func (s *session) noteWrite(c *call, key *policy.Key) {
 	}
 	writes := p.later[key.Hash]
 	switch isRefill := engine.AwaitsRefill(key, &c.write.Write) || c.spec.Has(command.Adds) && engine.JustRefilled(key, s.now); {
-	case !isRefill:
+	case !isRefill || p.backlogged:
 		writes.sealsBefore = c.slot.Serial
 	case p.parked == nil || p.parked.key.Hash != key.Hash: // or callers that share the connection are seen to read it
 		writes.refilledAt = c.read.reader.ArrivedAt
@@ -160,6 +163,7 @@ func (s *session) putOff(c *call, frame []byte) {
 	if !c.read.putOff {
 		c.read.putOff = true
 		s.parking.putOff++
+		s.parking.backlogged = s.parking.backlogged || !s.in.exhausted()
 		s.keepFirstReply(c, frame)
 	}
 	if p := &s.parking; p.parked == nil {

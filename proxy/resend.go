@@ -70,7 +70,7 @@ func (s *session) resendDue() {
 	}
 	for len(r.calls) > 0 && s.flow.inFlight == 0 {
 		switch c := r.take(); {
-		case s.phase >= broken || s.in.ended && c.trip.failure != nil:
+		case s.phase >= broken:
 			s.drop(c)
 		case c.trip.failure != nil:
 			s.retry(c)

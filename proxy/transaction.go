@@ -6,6 +6,7 @@ package proxy
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 
 	"seawall/hotkey"
@@ -108,8 +109,8 @@ func (s *session) executed(c *call, frame []byte) (opaque bool) {
 	if c.exec.members = nil; len(thens) > 0 {
 		c.then = func(frame []byte) []byte {
 			elements := resp.Elements(frame)
-			for i, then := range thens {
-				elements[i] = then(elements[i])
+			for _, i := range slices.Sorted(maps.Keys(thens)) {
+				elements[i] = thens[i](elements[i])
 			}
 			return slices.Concat(frame[:len(frame)-len(resp.Body(frame))], bytes.Join(elements, nil))
 		}

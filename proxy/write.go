@@ -71,6 +71,7 @@ func (s *session) beforeWrite(c *call) {
 		Spec: c.spec, Request: &c.req, Conn: &s.parking.conn, Owner: c.group, Now: s.now, InTransaction: c.inMulti, Watched: s.txn.Watching,
 	}
 	s.flow.writes++
+	c.verbatim = c.verbatim || c.mode == subscribed // Redis's refusal names the command
 	if !c.trip.streamed {
 		w.Store, c.read.question = policy.ReadStore(c.spec, &c.req), ask(c.spec, &c.req)
 	}

@@ -41,8 +41,8 @@ func (p *Pipe) Drain() {
 
 // Cut closes both ends.
 func (p *Pipe) Cut() {
+	_ = p.server.Close() // first, so that nothing is passed on once the client knows
 	_ = p.client.Close()
-	_ = p.server.Close()
 }
 
 // NewRelay relays to a loopback address until cleanup. A filter that blocks must be released by then.

@@ -87,10 +87,16 @@ func (w *Wall) Dial() *testenv.Conn { return testenv.Dial(w.t, w.Addr) }
 // Count returns how often an outcome has happened.
 func (w *Wall) Count(outcome status.Outcome) int { return int(w.Totals().Outcomes[outcome]) }
 
+// AwaitCount returns once an outcome has happened so often.
+func (w *Wall) AwaitCount(outcome status.Outcome, least int) {
+	w.t.Helper()
+	testenv.Eventually(w.t, status.Outcomes[outcome].Name+" to be counted", func() bool { return w.Count(outcome) >= least })
+}
+
 // AwaitParked is the barrier for "n readers are waiting".
 func (w *Wall) AwaitParked(n int) {
 	w.t.Helper()
-	testenv.Eventually(w.t, "the readers to be parked", func() bool { return w.Count(status.LeaseParked) >= n })
+	w.AwaitCount(status.LeaseParked, n)
 }
 
 // Heat repeats a read until a copy answers it.

@@ -16,20 +16,32 @@ import (
 // It has the race detector if the caller has, and then a race ends it.
 func Binary(t T) string {
 	t.Helper()
-	path, err := buildOnce()
+	info, known := debug.ReadBuildInfo()
+	path, err := builds[known && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})]()
 	must(t, err)
 	return path
 }
 
-var buildOnce = sync.OnceValues(func() (path string, err error) {
-	err = Run(func(t T) { path = build(t) })
-	return path, err
-})
+// PlainBinary is Binary without the race detector, for a test of allocations or memory.
+func PlainBinary(t T) string {
+	t.Helper()
+	path, err := builds[false]()
+	must(t, err)
+	return path
+}
 
-func build(t T) string {
+// builds are by whether they have the race detector.
+var builds = map[bool]func() (string, error){false: buildOnce(false), true: buildOnce(true)}
+
+func buildOnce(race bool) func() (string, error) {
+	return sync.OnceValues(func() (path string, err error) {
+		err = Run(func(t T) { path = build(t, race) })
+		return path, err
+	})
+}
+
+func build(t T, race bool) string {
 	root := strings.TrimSpace(output(t, exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "seawall")))
-	info, known := debug.ReadBuildInfo()
-	race := known && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	if race && os.Getenv("GORACE") == "" {
 		must(t, os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0"))
 	}

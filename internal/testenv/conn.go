@@ -123,5 +123,11 @@ func (c *Conn) Pipeline(commands ...[]string) []Reply {
 	return replies
 }
 
+// CloseWrite ends the input of a TCP connection. Replies can still be read.
+func (c *Conn) CloseWrite() {
+	c.t.Helper()
+	must(c.t, c.Socket.(*net.TCPConn).CloseWrite())
+}
+
 // Close closes the connection. It may be called again.
 func (c *Conn) Close() { _ = c.Socket.Close() }

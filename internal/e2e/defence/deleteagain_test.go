@@ -53,13 +53,15 @@ func TestASecondDeleteIsSentAsItsUserEvenAfterTheClientHasLeft(t *testing.T) {
 }
 
 func TestASecondDeleteOutlastsAnOutage(t *testing.T) {
-	s := newRelayedStage(t, products("delete_again: 50ms"))
+	s := newRelayedStage(t, "hold: 0", products("delete_again: 50ms"))
 	s.run(s.conn, "DEL other; SET product:1 old")
 	s.relay.SetFilter(func(pipe *e2e.Pipe, _ bool, _ []byte) []byte {
 		pipe.Cut()
 		return nil
 	})
-	e2e.ExpectError(t, s.conn.Do("DEL", "product:1"), "seawall")
+	if reply, err := s.conn.TryDo("DEL", "product:1"); err == nil && !reply.IsError() {
+		t.Fatalf("got %s without Redis", reply)
+	}
 	testenv.Eventually(t, "the breaker to open", func() bool { return !s.Backend().Ready })
 	s.expect(s.direct, "GET product:1", "old")
 	s.relay.SetFilter(nil)
@@ -70,7 +72,7 @@ func TestASuspectRefillIsRemovedEvenAfterTheDelay(t *testing.T) {
 	s := newStage(t, products("delete_again: 10ms"))
 	s.expect(s.conn, "GET product:1", null)
 	s.run(s.Dial(), "DEL product:1")
-	s.awaitCount(status.DeleteRepeated, 1)
+	s.AwaitCount(status.DeleteRepeated, 1)
 	s.run(s.conn, "SET product:1 old")
 	s.await(s.conn, "EXISTS product:1", "0")
 	s.expect(s.conn, "GET product:1", null)

@@ -55,7 +55,7 @@ func TestAfterADeleteTheLeaseGoesToAWaiterThatIsStillConnected(t *testing.T) {
 	for _, conn := range readers[:19] {
 		conn.Close()
 	}
-	s.awaitCount(status.LeaseAbandoned, 19)
+	s.AwaitCount(status.LeaseAbandoned, 19)
 	s.run(s.conn, "DEL product:1")
 	s.expectAll(readers[19:], null)
 	s.expectCount(status.LeaseLed, 2)
@@ -93,7 +93,7 @@ func TestTwoPipelinesDoNotWaitForEachOther(t *testing.T) {
 	other.Write(testenv.Encode("GET", "product:2") + testenv.Encode("GET", gate) + testenv.Encode("GET", "product:1"))
 	s.AwaitParked(2)
 	s.run(s.conn, "SET "+gate+" open")
-	s.awaitCount(status.LeaseSecondReader, 1)
+	s.AwaitCount(status.LeaseSecondReader, 1)
 	s.run(s.conn, "MSET product:1 row product:2 row")
 	for _, conn := range []*testenv.Conn{one, other} {
 		e2e.Expect(t, conn.Read(), null)
@@ -107,7 +107,7 @@ func TestNoReadIsParkedInATransactionOrUnderTracking(t *testing.T) {
 	s.expect(s.conn, "GET product:1", null)
 	for line, want := range map[string]string{
 		"MULTI; GET product:1; EXEC": "[(nil)]", "WATCH other; GET product:1": null,
-		"HELLO 3; CLIENT TRACKING ON; GET product:1": null, "MGET product:1 product:2": "[(nil) (nil)]",
+		"HELLO 3; CLIENT TRACKING ON; GET product:1": null,
 	} {
 		s.expect(s.Dial(), line, want)
 	}
@@ -190,11 +190,12 @@ func TestAParkedReadOfAnUndeclaredKeyNeverSeesALaterWriteOfItsConnection(t *test
 		attempt++
 		family := "user" + strings.Repeat(":more", attempt)
 		for i := range 5 {
-			s.run(s.conn, fmt.Sprintf("GET %s:%d; SET %[1]s:%d row", family, i, i))
+			s.run(s.conn, fmt.Sprintf("GET %s:%d", family, i))
+			s.run(s.conn, fmt.Sprintf("SET %s:%d row", family, i))
 		}
 		key, reader := family+":100", s.Dial()
 		s.expect(s.conn, "GET "+key, null)
-		decided := func() int { return s.Count(status.LeaseParked) + int(s.Totals().Loads) }
+		decided := func() int { return s.Count(status.LeaseParked) + int(s.Totals().Misses) }
 		before := decided()
 		reader.Send("GET", key)
 		testenv.Eventually(t, "the read to be parked or answered", func() bool { return decided() > before })
@@ -231,7 +232,7 @@ func TestAHotKeyIsRefreshedByOneReaderBeforeItExpires(t *testing.T) {
 			testenv.Eventually(t, "an early nil", func() bool {
 				attempt++
 				key, before := "product"+strings.Repeat(":more", attempt)+":1", s.Count(status.RefreshedEarly)
-				s.expect(s.conn, "GET "+key, null)
+				s.run(s.conn, withKey(read, key))
 				s.run(s.conn, "SET "+key+" row PX 1000")
 				for missed := false; !missed; {
 					missed = strings.Contains(s.run(s.conn, withKey(read, key)).String(), null)

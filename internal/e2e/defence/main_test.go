@@ -89,11 +89,6 @@ func (s *stage) await(conn *testenv.Conn, line, want string) {
 	testenv.Eventually(s.t, line+" to give "+want, func() bool { return conn.Do(strings.Fields(line)...).String() == want })
 }
 
-func (s *stage) awaitCount(outcome status.Outcome, least int) {
-	s.t.Helper()
-	testenv.Eventually(s.t, status.Outcomes[outcome].Name+" to be counted", func() bool { return s.Count(outcome) >= least })
-}
-
 func (s *stage) expectCount(outcome status.Outcome, want int) {
 	s.t.Helper()
 	if got := s.Count(outcome); got != want {

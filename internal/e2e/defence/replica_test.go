@@ -1,11 +1,10 @@
 package defence
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -43,7 +42,7 @@ var replicaCases = map[string]replicaCase{
 		"SET KEY 1", []string{"GET KEY", "MGET KEY", "MGET user:1 KEY", "STRLEN KEY"},
 		append([]string{"SET KEY 22", "INCRBY KEY 50", "APPEND KEY 2", "MSET other 1 KEY 33", "SET other 44; RENAME other KEY", "SETBIT KEY 30 1"}, anyKeyWrites...),
 	},
-	"hash": {"HSET KEY f 1", []string{"HGET KEY f", "HMGET KEY f g", "HGETALL KEY"}, []string{"HSET KEY f 2", "HINCRBY KEY f 1", "HDEL KEY f"}},
+	"hash": {"HSET KEY f 1 g 1", []string{"HGET KEY f", "HMGET KEY f g", "HGETALL KEY"}, []string{"HSET KEY f 2", "HINCRBY KEY f 1", "HDEL KEY f"}},
 	"list": {
 		"RPUSH KEY 2 1", []string{"LRANGE KEY 0 -1", "LLEN KEY"},
 		[]string{"LPUSH KEY 3", "BLPOP KEY 1", "RPOPLPUSH KEY other", "RPUSH other 7; SORT other STORE KEY"},
@@ -52,11 +51,14 @@ var replicaCases = map[string]replicaCase{
 	"zset": {"ZADD KEY 1 a", []string{"ZRANGE KEY 0 -1 WITHSCORES", "ZSCORE KEY a"}, []string{"ZINCRBY KEY 1 a", "ZPOPMIN KEY"}},
 }
 
-func (s *stage) expectEveryWriteSeen(name string, c replicaCase) {
+var lastKey atomic.Int64
+
+func (s *stage) expectEveryWriteSeen(c replicaCase) {
 	writer := s.Dial()
-	for i, write := range c.writes {
+	for _, write := range c.writes {
 		// Each write has a key of its own: one that changes this often would not be copied for long.
-		fill := func(line string) string { return withKey(line, fmt.Sprint("product:", name, i)) }
+		key := fmt.Sprint("product:", lastKey.Add(1)+1000)
+		fill := func(line string) string { return withKey(line, key) }
 		s.run(writer, fill("DEL other; "+c.create))
 		for _, read := range c.reads {
 			s.Heat(s.conn, strings.Fields(fill(read))...)
@@ -73,8 +75,8 @@ func (s *stage) expectEveryWriteSeen(name string, c replicaCase) {
 
 func TestEveryWriteThroughTheProxyIsSeenByTheNextRead(t *testing.T) {
 	s := newStage(t, productsWaiting("0"))
-	for name, c := range replicaCases {
-		s.expectEveryWriteSeen(name, c)
+	for _, c := range replicaCases {
+		s.expectEveryWriteSeen(c)
 	}
 }
 
@@ -82,7 +84,7 @@ func TestWithoutTrackingWritesAreSeenAtOnceAndDirectOnesWithin100Milliseconds(t 
 	t.Parallel()
 	redis := testenv.Redis(t, "--rename-command", "CLIENT", "")
 	s := stageOn(t, redis, redis.URL(), productsWaiting("0", noOutage))
-	s.expectEveryWriteSeen("string", replicaCase{"SET KEY 1", []string{"GET KEY"}, anyKeyWrites})
+	s.expectEveryWriteSeen(replicaCase{"SET KEY 1", []string{"GET KEY"}, anyKeyWrites})
 	s.run(s.conn, "SET product:1 old")
 	s.Heat(s.conn, "GET", "product:1")
 	s.expectDirectWriteSeenWithin(100 * time.Millisecond)
@@ -115,18 +117,12 @@ func TestADirectWriteIsSeenWithinASecondEvenIfItsInvalidationIsHeldUp(t *testing
 	s.expectDirectWriteSeenWithin(time.Second)
 }
 
-func TestAScriptsReplyWaitsForTheInvalidationOfAKeyThatItDidNotName(t *testing.T) {
+func TestAKeyThatAScriptDidNotNameIsReadAnewThoughItsInvalidationIsHeldUp(t *testing.T) {
 	s := newRelayedStage(t, products())
 	s.run(s.conn, "SET product:1 old")
 	s.Heat(s.conn, "GET", "product:1")
 	_, release := s.hold("invalidate")
-	writer := s.Dial()
-	writer.Send("EVAL", "return redis.call('set', 'product:1', 'new')", "0")
-	s.awaitCount(status.ReplicaFenced, 1)
-	if _, err := writer.TryRead(20 * time.Millisecond); errors.Is(err, os.ErrDeadlineExceeded) {
-		release()
-		e2e.Expect(t, writer.Read(), "OK")
-	}
+	e2e.Expect(t, s.Dial().Do("EVAL", "return redis.call('set', 'product:1', 'new')", "0"), "OK")
 	s.expect(s.conn, "GET product:1", "new")
 	release()
 }

@@ -2,6 +2,7 @@ package fault_test
 
 import (
 	"bytes"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -104,9 +105,13 @@ func TestConnectionThatLeadsNowhereIsReplaced(t *testing.T) {
 		}
 		return chunk
 	})
-	conn := e2e.Start(t, relay.URL(), watchful).Dial()
-	expectError(t, conn.Do("INCR", "swallowed"), "may have run")
-	awaitReply(t, conn, "INCR n", "1")
+	wall := e2e.Start(t, relay.URL(), watchful)
+	conn := wall.Dial()
+	conn.Send("INCR", "swallowed")
+	expectClosed(t, conn)
+	for i := range 4 { // one of them has the same shared connection
+		expect(t, wall.Dial().Do("INCR", "n"), strconv.Itoa(i+1))
+	}
 }
 
 func TestClientsNeedNotWaitForTheProbeOfANodeThatAnswersAgain(t *testing.T) {
@@ -117,7 +122,8 @@ func TestClientsNeedNotWaitForTheProbeOfANodeThatAnswersAgain(t *testing.T) {
 	conn := wall.Dial()
 	conn.Do("SET", "k", "v")
 	server.Freeze()
-	expectError(t, conn.Do("GET", "k"), "no answer")
+	conn.Send("GET", "k")
+	awaitDown(t, wall)
 	probing, held := make(chan struct{}), make(chan struct{})
 	defer close(held)
 	notice := sync.OnceFunc(func() { close(probing) })
@@ -130,6 +136,7 @@ func TestClientsNeedNotWaitForTheProbeOfANodeThatAnswersAgain(t *testing.T) {
 	})
 	server.Thaw()
 	<-probing
+	expect(t, conn.Read(), "v")
 	expect(t, conn.Do("GET", "k"), "v")
 }
 
@@ -151,7 +158,7 @@ func TestServersIdleTimeoutCostsNoCommand(t *testing.T) {
 func TestFullServerRefusesOnlyNewConnections(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t)
-	wall := e2e.Start(t, server.URL(), patient)
+	wall := e2e.Start(t, server.URL(), patient, "hold: 0")
 	conn, direct := wall.Dial(), testenv.Dial(t, server.Addr)
 	expect(t, conn.Do("INCR", "n"), "1")
 	expect(t, direct.Do("CONFIG", "SET", "maxclients", "1"), "OK")
@@ -166,7 +173,7 @@ func TestFullServerRefusesOnlyNewConnections(t *testing.T) {
 func TestASelectThatAFullServerTurnsAwayRunsNothingElsewhere(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t)
-	wall, direct := e2e.Start(t, server.URL(), patient), testenv.Dial(t, server.Addr)
+	wall, direct := e2e.Start(t, server.URL(), patient, "hold: 0"), testenv.Dial(t, server.Addr)
 	var conns []*testenv.Conn
 	for range 20 { // Redis's refusal races with its reset of the connection
 		conns = append(conns, wall.Dial())

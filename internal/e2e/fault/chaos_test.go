@@ -77,7 +77,6 @@ func (w *witness) pipeline(exchanges []exchange) error {
 	return nil
 }
 
-// run uses transactions only if it may, since a client that is in one is closed with its link.
 func (w *witness) run(t *testing.T, id int, transactions bool, done *atomic.Bool) {
 	for choices := random(id); !done.Load(); {
 		var exchanges []exchange
@@ -87,7 +86,7 @@ func (w *witness) run(t *testing.T, id int, transactions bool, done *atomic.Bool
 			}
 		}
 		switch err := w.pipeline(exchanges); {
-		case errors.Is(err, errDisconnected) && transactions:
+		case errors.Is(err, errDisconnected):
 			w.conn.Close()
 			w.conn = testenv.Dial(t, w.addr)
 		case err != nil:
@@ -146,7 +145,7 @@ func runFaults(t *testing.T) {
 	server := testenv.Redis(t, "--appendonly", "yes", "--appendfsync", "no")
 	must(t, server.Client.MSet(ctx, "shared", "shared", "cached:1", 1, "cached:2", 2).Err())
 	relay := e2e.NewRelay(t, server.Addr)
-	wall := e2e.Start(t, relay.URL(), "timeout: 400ms", e2e.EasilyHot, `rules: [{match: "cached:*"}]`)
+	wall := e2e.Start(t, relay.URL(), "timeout: 400ms", "hold: 0", e2e.EasilyHot, `rules: [{match: "cached:*", outage: 0}]`)
 	var witnesses []*witness
 	var clients sync.WaitGroup
 	var done atomic.Bool

@@ -101,7 +101,7 @@ func TestHotUndeclaredKeysAreLinearizable(t *testing.T) {
 func TestCheckerFindsThatCopiesAreNotLinearizableWithoutInvalidations(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t)
-	wall := e2e.Start(t, dropInvalidations(t, server), patient, e2e.EasilyHot, `rules: [{match: "*", wait: 0}]`)
+	wall := e2e.Start(t, dropInvalidations(t, server), patient, e2e.EasilyHot, `rules: [{match: "k", wait: 0}]`)
 	conns, round := []*testenv.Conn{testenv.Dial(t, server.Addr), wall.Dial(), wall.Dial()}, 0
 	testenv.Eventually(t, "the checker to object", func() bool {
 		round++

@@ -55,6 +55,11 @@ func awaitDown(t *testing.T, wall *e2e.Wall) {
 	testenv.Eventually(t, "the breaker to open", func() bool { return !wall.Backend().Nodes[0].Up })
 }
 
+func awaitUp(t *testing.T, wall *e2e.Wall) {
+	t.Helper()
+	testenv.Eventually(t, "the outage to end", func() bool { return wall.Backend().Nodes[0].Up })
+}
+
 func expectClosed(t *testing.T, conn *testenv.Conn) {
 	t.Helper()
 	if reply, err := conn.TryRead(testenv.Patience); !errors.Is(err, io.EOF) {

@@ -19,7 +19,7 @@ func TestRedisThatIsDownAtStartIsUsedOnceItIsUp(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t, "--requirepass", "secret")
 	server.Kill()
-	wall := e2e.Start(t, "redis://:secret@"+server.Addr, patient)
+	wall := e2e.Start(t, "redis://:secret@"+server.Addr, patient, "hold: 0")
 	conn := wall.Dial()
 	expectError(t, conn.Do("GET", "k"), "unavailable")
 	if wall.Backend().Ready {
@@ -52,7 +52,6 @@ func TestFirstDelAfterABusyStartIsUnlinked(t *testing.T) {
 // beginLoading restarts a server that loads slowly, and keeps it loading until end is called.
 func beginLoading(t *testing.T, server *testenv.RedisServer) (end func()) {
 	dir := server.Client.ConfigGet(ctx, "dir").Val()["dir"]
-	expect(t, testenv.Dial(t, server.Addr).Do("EVAL", "for i = 1, 200000 do redis.call('INCR', 'filler') end", "0"), "(nil)")
 	server.Restart()
 	testenv.Eventually(t, "Redis to be loading", func() bool { return redis.HasErrorPrefix(server.Client.Ping(ctx).Err(), "LOADING") })
 	return func() {
@@ -72,26 +71,33 @@ func TestHotKeysOutliveRedis(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			server := testenv.Redis(t, "--appendonly", "yes", "--appendfsync", "no", "--key-load-delay", "50")
-			wall := e2e.Start(t, server.URL(), "rules:",
-				`- {match: "hot:*", outage: 10m}`, `- {match: "soft:*", fallback: busy}`, `- {match: "strict:*", outage: 0}`)
+			server := testenv.Redis(t, "--appendonly", "yes", "--appendfsync", "no", "--key-load-delay", "500")
+			if name == "loading" {
+				expect(t, testenv.Dial(t, server.Addr).Do("EVAL", "for i = 1, 50000 do redis.call('INCR', 'filler') end", "0"), "(nil)")
+			}
+			wall := e2e.Start(t, server.URL(), "hold: 0", "rules:",
+				`- {match: "hot:*", outage: 10m}`, `- {match: "strict:*", outage: 0}`)
 			conn := wall.Dial()
 			for _, key := range strings.Fields("hot:kept hot:written hot:deleted strict:1") {
 				awaitReply(t, conn, "SET "+key+" v", "OK")
 				wall.Heat(conn, "GET", key)
 			}
+			wall.Heat(conn, "MGET", "hot:kept") // Redis has now said that the user may
 			end := lose(t, server)
-			expectError(t, conn.Do("GET", "undeclared"), "")
+			wall.Dial().Send("GET", "undeclared") // only a command that waits makes silence an outage
 			awaitDown(t, wall)
 
 			expectError(t, conn.Do("SET", "hot:written", "new"), "")
 			expectError(t, conn.Do("DEL", "hot:deleted"), "")
 			expectError(t, conn.Do("EVAL", "return 1", "0"), "")
-			for _, key := range strings.Fields("hot:written hot:deleted hot:cold strict:1 undeclared") {
+			for _, key := range strings.Fields("strict:1 undeclared") {
 				expectError(t, conn.Do("GET", key), "")
 			}
+			for _, key := range strings.Fields("hot:written hot:deleted hot:cold") {
+				expect(t, conn.Do("GET", key), "(nil)")
+			}
 			expect(t, conn.Do("GET", "hot:kept"), "v")
-			expect(t, wall.Dial().Do("MGET", "soft:1", "hot:kept"), "[busy v]")
+			expect(t, wall.Dial().Do("MGET", "hot:other", "hot:kept"), "[(nil) v]")
 
 			end()
 			testenv.Eventually(t, "Redis to be back", func() bool { return server.Client.Set(ctx, "hot:kept", "new", 0).Err() == nil })
@@ -107,7 +113,7 @@ func TestCopyIsServedNeitherPastItsTTLNorPastOutage(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := testenv.Redis(t)
-			wall := e2e.Start(t, server.URL(), patient, `rules: [{match: "*", early_refresh: false, outage: `+c.outage.String()+`}]`)
+			wall := e2e.Start(t, server.URL(), patient, "hold: 0", `rules: [{match: "k", early_refresh: false, outage: `+c.outage.String()+`}]`)
 			conn := wall.Dial()
 			conn.Do("SET", "k", "v")
 			wall.Heat(conn, "GET", "k")
@@ -121,10 +127,10 @@ func TestCopyIsServedNeitherPastItsTTLNorPastOutage(t *testing.T) {
 			testenv.Eventually(t, "the copy to end", func() bool {
 				asked := time.Since(began)
 				reply := conn.Do("GET", "k")
-				if !reply.IsError() && asked > limit+time.Millisecond {
+				if reply.Text == "v" && asked > limit+time.Millisecond {
 					t.Fatalf("got %s after %s", reply, asked)
 				}
-				return reply.IsError()
+				return reply.Text != "v"
 			})
 			if wall.Count(status.OutageServed) == 0 {
 				t.Error("the copy was never served")
@@ -136,7 +142,7 @@ func TestCopyIsServedNeitherPastItsTTLNorPastOutage(t *testing.T) {
 func TestOnlyClientsWhoseStateIsLostAreClosed(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t)
-	wall := e2e.Start(t, server.URL(), patient)
+	wall := e2e.Start(t, server.URL(), patient, "hold: 0")
 	var stateful []*testenv.Conn
 	for _, command := range []string{"WATCH k", "MULTI", "SUBSCRIBE news", "CLIENT TRACKING ON"} {
 		conn := wall.Dial()
@@ -152,14 +158,13 @@ func TestOnlyClientsWhoseStateIsLostAreClosed(t *testing.T) {
 	for _, conn := range stateful {
 		expectClosed(t, conn)
 	}
-	expectError(t, blocked.Read(), "may have run")
+	expectClosed(t, blocked)
 	awaitDown(t, wall)
 	expectError(t, plain.Do("GET", "k"), "was not sent")
 
 	server.Restart()
 	awaitReply(t, plain, "SET k v", "OK")
 	expect(t, plain.Do("CLIENT", "GETNAME"), "me")
-	expect(t, blocked.Do("GET", "k"), "(nil)")
 	if server.Info("keyspace", "db3") == "" {
 		t.Error("the client lost its database")
 	}
@@ -168,7 +173,7 @@ func TestOnlyClientsWhoseStateIsLostAreClosed(t *testing.T) {
 func TestHotKeysDoNotWaitForTheBreaker(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t)
-	wall := e2e.Start(t, server.URL(), "timeout: 10m", "rules:", `- {match: "hot:*", outage: 10m}`)
+	wall := e2e.Start(t, server.URL(), "timeout: 10m", "drain: 1s", "rules:", `- {match: "hot:*", outage: 10m}`)
 	conn := wall.Dial()
 	awaitReply(t, conn, "SET hot:1 v", "OK")
 	wall.Heat(conn, "GET", "hot:1")
@@ -187,7 +192,7 @@ func TestHotKeysDoNotWaitForTheBreaker(t *testing.T) {
 func TestAClientThatHasNotSignedInChangesNothing(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t, "--requirepass", "secret")
-	wall := e2e.Start(t, "redis://:secret@"+server.Addr, patient, `rules: [{match: "hot:*", outage: 10m}]`)
+	wall := e2e.Start(t, "redis://:secret@"+server.Addr, patient, "hold: 0", `rules: [{match: "hot:*", outage: 10m}]`)
 	member, stranger, guest := wall.Dial(), wall.Dial(), wall.Dial()
 	member.Pipeline([]string{"AUTH", "secret"}, []string{"SET", "hot:1", "v"}, []string{"EVAL", "return 7", "0"})
 	expect(t, member.Do("ACL", "SETUSER", "guest", "on", "nopass", "+@all", "-script"), "OK")

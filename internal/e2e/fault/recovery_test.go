@@ -45,7 +45,7 @@ func TestASubscriberHearsAgainAfterARestart(t *testing.T) {
 }
 
 func TestAClientThatCouldNotGetItsStateIsClosed(t *testing.T) {
-	wall, _ := startAndLose(t)
+	wall, _ := startAndLose(t, "hold: 0")
 	for _, command := range []string{"SELECT 3", "MULTI", "WATCH k", "CLIENT TRACKING ON", "MONITOR", "RESET", "AUTH app secret", "HELLO 3", "CLIENT SETNAME shop"} {
 		alone, pipelined := wall.Dial(), wall.Dial()
 		expectError(t, alone.Do(strings.Fields(command)...), "unavailable")
@@ -65,7 +65,7 @@ func TestAClientThatCouldNotGetItsStateIsClosed(t *testing.T) {
 }
 
 func TestOnlyAnErrorThatIsSafeToRetryIsCalledLoading(t *testing.T) {
-	wall, server := startAndLose(t, `rules: [{match: "product:*"}]`)
+	wall, server := startAndLose(t, "hold: 0", `rules: [{match: "product:*", outage: 0}]`)
 	expectCode := func(reply testenv.Reply, want string) {
 		t.Helper()
 		if !reply.IsError() || !strings.HasPrefix(reply.Text, want+" seawall:") {
@@ -88,14 +88,14 @@ func TestOnlyAnErrorThatIsSafeToRetryIsCalledLoading(t *testing.T) {
 	writer.Send("INCR", "n")
 	testenv.Eventually(t, "the write to be held", func() bool { return server.Info("clients", "blocked_clients") == "2" })
 	server.Kill()
-	expectCode(worker.Read(), "LOADING")
-	expectCode(writer.Read(), "ERR")
+	expectClosed(t, worker)
+	expectClosed(t, writer)
 }
 
 func TestAConnectionsScriptsOutliveARestart(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t)
-	wall := e2e.Start(t, server.URL(), patient)
+	wall := e2e.Start(t, server.URL(), patient, "hold: 0")
 	const body = "return redis.call('INCR', KEYS[1])"
 	conn, call := wall.Dial(), []string{"EVALSHA", redis.NewScript(body).Hash(), "1", "n"}
 	expect(t, conn.Do("EVAL", body, "1", "n"), "1")

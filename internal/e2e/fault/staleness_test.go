@@ -106,7 +106,7 @@ func (v *versions) check() (ages []time.Duration, broken error) {
 
 func twoCachingProxies(t *testing.T, url string) (walls [2]*e2e.Wall) {
 	for i := range walls {
-		walls[i] = e2e.Start(t, url, patient, e2e.EasilyHot, `rules: [{match: "*"}]`)
+		walls[i] = e2e.Start(t, url, patient, e2e.EasilyHot, `rules: [{match: "k"}]`)
 	}
 	return walls
 }

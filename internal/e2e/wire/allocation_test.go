@@ -4,8 +4,6 @@ import (
 	"io"
 	"math"
 	"net/http"
-	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -35,10 +33,7 @@ func mallocs(t *testing.T, admin string) int {
 func TestAGetAllocatesNothing(t *testing.T) {
 	t.Parallel()
 	// Under the race detector sync.Pool drops items on purpose, so this needs a program built without it.
-	program := filepath.Join(t.TempDir(), "seawall")
-	if output, err := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-ldflags=-s -w", "-o", program, "seawall").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
+	program := testenv.PlainBinary(t)
 	server, addr, admin := testenv.Redis(t), testenv.FreeAddr(t), testenv.FreeAddr(t)
 	testenv.Start(t, addr, program, "--listen", addr, "--admin", admin, "--backend", server.URL(), "--cache", "hot:*")
 	const reads, perWrite, rounds = 20_000, 5, 5

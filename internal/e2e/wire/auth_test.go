@@ -48,8 +48,17 @@ func TestAChangedPasswordKeepsLiveClientsAndAdmitsNoMore(t *testing.T) {
 	late := wall.Dial()
 	e2e.ExpectError(t, do(late, "AUTH app old"), "WRONGPASS")
 	converse(t, late, "ACL WHOAMI", "default", "AUTH app new", "OK", "ACL WHOAMI", "app")
+	converse(t, live, "INCR n", "2", "MULTI", "OK", "INCR n", "QUEUED", "EXEC", "[3]", "BLPOP q 0.01", "(nil)")
+}
+
+func TestAClientThatSharedAnOldPasswordIsClosedWhenItNeedsANewConnection(t *testing.T) {
+	t.Parallel()
+	server, wall := start(t, "--requirepass", "old")
+	admin, live := testenv.Dial(t, server.Addr), wall.Dial()
+	converse(t, live, "AUTH old", "OK", "INCR n", "1")
+	converse(t, admin, "AUTH old", "OK", "CONFIG SET requirepass new", "OK")
 	converse(t, live, "INCR n", "2")
-	e2e.ExpectError(t, do(live, "MULTI"), "WRONGPASS") // it needs a new connection to Redis
+	e2e.ExpectError(t, do(live, "MULTI"), "WRONGPASS")
 	expectClosed(t, live)
 }
 
@@ -150,6 +159,7 @@ func TestHandshakesCostNoPrivateConnection(t *testing.T) {
 	server := testenv.Redis(t, "--requirepass", "secret")
 	wall := startProxy(t, "redis://:secret@"+server.Addr, "limits: {private_connections: 1}")
 	holder := wall.Dial()
+	converse(t, wall.Dial(), "AUTH default secret", "OK") // the first to have these credentials might have a token
 	converse(t, holder, "AUTH secret", "OK", "WATCH k", "OK")
 	for _, handshake := range [][]string{
 		{"HELLO 3 AUTH default secret SETNAME app", "CLIENT MAINT_NOTIFICATIONS ON", "CLIENT SETINFO LIB-NAME lib", "SELECT 1", "INFO"},

@@ -1,7 +1,6 @@
 package wire_test
 
 import (
-	"net"
 	"strconv"
 	"strings"
 	"testing"
@@ -9,13 +8,6 @@ import (
 	"seawall/internal/e2e"
 	"seawall/internal/testenv"
 )
-
-func halfClose(t *testing.T, conn *testenv.Conn) {
-	t.Helper()
-	if err := conn.Socket.(*net.TCPConn).CloseWrite(); err != nil {
-		t.Fatal(err)
-	}
-}
 
 func TestABlockedClientHoldsUpOnlyItself(t *testing.T) {
 	t.Parallel()
@@ -48,7 +40,7 @@ func TestAClientThatLeavesStopsWaiting(t *testing.T) {
 		commands("BLPOP q 0"), commands("BLPOP q 0", "INCR n"), commands("WATCH k", "BLPOP q 0"),
 		commands("SET k v", "WAIT 1 0", "INCR n"), commands("TAKE q 0"), commands("TAKE q 0", "SELECT 1"),
 	} {
-		for _, leave := range []func(*testenv.Conn){(*testenv.Conn).Close, func(conn *testenv.Conn) { halfClose(t, conn) }} {
+		for _, leave := range []func(*testenv.Conn){(*testenv.Conn).Close, (*testenv.Conn).CloseWrite} {
 			conn := wall.Dial()
 			conn.Write(wire)
 			awaitBlocked(t, server, 1)
@@ -65,7 +57,7 @@ func TestAHalfClosedClientGetsEveryReply(t *testing.T) {
 	_, wall := start(t)
 	conn := wall.Dial()
 	conn.Write(commands("RPUSH q a", "BLPOP q 0", "WAIT 0 0", "SELECT 1", "MULTI", "INCR n", "EXEC", "FROB", "CLIENT SETNAME n", "GET n"))
-	halfClose(t, conn)
+	conn.CloseWrite()
 	for _, want := range []string{"1", "[q a]", "0", "OK", "OK", "QUEUED", "[1]", "(error) ERR unknown command", "OK", "1"} {
 		if got := conn.Read().String(); !strings.HasPrefix(got, want) {
 			t.Fatalf("got %s, want %s", got, want)

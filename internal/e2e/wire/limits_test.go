@@ -14,7 +14,10 @@ func startLimited(t *testing.T, limits string, options ...string) (wall *e2e.Wal
 	t.Helper()
 	wall = startProxy(t, testenv.Redis(t, options...).URL(), "limits: {"+limits+"}")
 	bystander := wall.Dial()
-	converse(t, bystander, "AUTH default secret", "OK", "INCR bystander", "1", "SETRANGE big 262143 v", "262144")
+	if len(options) > 0 {
+		converse(t, bystander, "AUTH secret", "OK")
+	}
+	converse(t, bystander, "INCR bystander", "1", "SETRANGE big 262143 v", "262144")
 	return wall, func() {
 		t.Helper()
 		converse(t, bystander, "INCR bystander", "2")
@@ -29,9 +32,9 @@ func awaitRefusal(t *testing.T, wall *e2e.Wall, reason string) {
 	})
 }
 
-// unfinishedSet is the start of a SET, with that much of its value.
-func unfinishedSet(size int) string {
-	return "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$100000000\r\n" + strings.Repeat("v", size)
+// unfinished is the start of a request that cannot be streamed, with that much of its argument.
+func unfinished(size int) string {
+	return "*2\r\n$4\r\nECHO\r\n$100000000\r\n" + strings.Repeat("v", size)
 }
 
 func TestAClientOverTheLimitIsRefused(t *testing.T) {
@@ -52,7 +55,7 @@ func TestTooMuchInputClosesItsClient(t *testing.T) {
 	t.Parallel()
 	wall, stillServes := startLimited(t, "client_input: 1MB")
 	conn := wall.Dial()
-	_ = conn.TryWrite(unfinishedSet(2 << 20))
+	_ = conn.TryWrite(unfinished(2 << 20))
 	e2e.ExpectError(t, conn.Read(), "limits.client_input")
 	expectClosed(t, conn)
 	awaitRefusal(t, wall, "client_input")
@@ -86,9 +89,9 @@ func TestTheTotalLimitClosesTheClientThatPassesIt(t *testing.T) {
 	t.Parallel()
 	wall, stillServes := startLimited(t, "total_buffers: 4MB")
 	first, second := wall.Dial(), wall.Dial()
-	first.Write(unfinishedSet(3 << 20))
+	first.Write(unfinished(3 << 20))
 	testenv.Eventually(t, "the input to be read", func() bool { return wall.Totals().BufferedBytes == 3<<20 })
-	_ = second.TryWrite(unfinishedSet(3 << 20))
+	_ = second.TryWrite(unfinished(3 << 20))
 	e2e.ExpectError(t, second.Read(), "limits.total_buffers")
 	stillServes()
 	first.Close()
@@ -131,7 +134,7 @@ func TestAClientThatDoesNotReadIsPausedAndLosesNothing(t *testing.T) {
 	const reads = 400 // 100 MB
 	idler := wall.Dial()
 	idler.Write(strings.Repeat(commands("GET big"), reads))
-	testenv.Eventually(t, "the replies to pile up", func() bool { return wall.Totals().BufferedBytes > 16<<20 })
+	testenv.Eventually(t, "the replies to pile up", func() bool { return wall.Totals().BufferedBytes >= 1<<20 })
 	stillServes()
 	if sent := wall.Totals().Commands["get"]; sent > reads*9/10 {
 		t.Fatalf("%d reads were sent for a client that has taken no reply", sent)

@@ -18,6 +18,9 @@ import (
 	"seawall/policy/redelete"
 )
 
+// maxOwners is more users than share a key.
+const maxOwners = 8
+
 // owed is locked on a command's path only while some delete is owed.
 type owed struct {
 	count  atomic.Int64
@@ -27,8 +30,12 @@ type owed struct {
 }
 
 type debt struct {
-	redelete.Deletion
 	hash uint64
+	key  string
+	// owners have asked for it, and are tried in turn: without Redis nobody could tell which of them may delete the key.
+	owners []*backend.Group
+	paid   chan struct{} // while it is being paid; closed when that has ended
+	anew   bool          // it was asked for again meanwhile
 }
 
 // Owe queues a delete of the key with that hash.
@@ -36,14 +43,21 @@ func (d *Deleter) Owe(hash uint64, key []byte, owner *backend.Group) {
 	o := &d.owed
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.byHash[hash] == nil && len(o.byHash) >= d.Config().Limits.PendingDeletes {
+	due := o.byHash[hash]
+	if due == nil && len(o.byHash) >= d.Config().Limits.PendingDeletes {
 		d.drop(hash, "more deletes have failed than limits.pending_deletes")
 		return
 	}
 	if o.byHash == nil {
 		o.byHash = map[uint64]*debt{}
 	}
-	o.byHash[hash] = &debt{redelete.Deletion{Key: string(key), Owner: owner}, hash}
+	if due == nil {
+		due = &debt{hash: hash, key: string(key)}
+		o.byHash[hash] = due
+	}
+	if due.anew = true; !slices.Contains(due.owners, owner) && len(due.owners) < maxOwners {
+		due.owners = append(due.owners, owner)
+	}
 	o.count.Store(int64(len(o.byHash)))
 	d.Outcomes.Add(hash, status.DeleteOwed, 1)
 }
@@ -67,58 +81,60 @@ func (d *Deleter) Owes(hash uint64) bool {
 	return d.owed.byHash[hash] != nil
 }
 
-// Pay carries out what is owed for some keys. After an error, some of it still is.
+// Pay carries out what is owed for some keys, or waits for whoever is at it. Afterwards some of it may still be owed.
 func (d *Deleter) Pay(ctx context.Context, hashes []uint64) error {
-	var debts []*debt
-	d.owed.mu.Lock()
-	for _, hash := range hashes {
-		if found := d.owed.byHash[hash]; found != nil {
-			debts = append(debts, found)
+	done := make(chan struct{})
+	debts, others := d.owed.claim(hashes, done)
+	deletions := make([]redelete.Deletion, len(debts))
+	for i, due := range debts {
+		deletions[i] = redelete.Deletion{Key: due.key, Owner: due.owners[0]}
+	}
+	err := d.settle(debts, d.Send(ctx, deletions))
+	close(done)
+	for _, other := range others {
+		select {
+		case <-other:
+		case <-ctx.Done():
+			return context.Cause(ctx)
 		}
 	}
-	d.owed.mu.Unlock()
-	return d.pay(ctx, debts)
+	return err
 }
 
-func (d *Deleter) payAll(ctx context.Context) {
-	routes := d.Pool.Routes()
-	if !d.OwesAny() || !slices.ContainsFunc(routes.Nodes, func(n *backend.Node) bool { return n.Outage() == nil }) {
-		return
-	}
-	var debts []*debt
-	d.owed.mu.Lock()
-	for _, found := range d.owed.byHash {
-		if routes.ForKey([]byte(found.Key)).Outage() == nil {
-			debts = append(debts, found)
-		}
-	}
-	d.owed.mu.Unlock()
-	for batch := range slices.Chunk(debts, batchSize) {
-		_ = d.pay(ctx, batch)
-	}
-}
-
-func (d *Deleter) pay(ctx context.Context, debts []*debt) (failure error) {
-	o := &d.owed
-	var deletions []redelete.Deletion
-	o.mu.Lock()
-	debts = slices.DeleteFunc(debts, func(due *debt) bool { return o.byHash[due.hash] != due })
-	o.mu.Unlock()
-	for _, due := range debts {
-		deletions = append(deletions, due.Deletion)
-	}
-	errs := d.Send(ctx, deletions)
+// claim makes the caller the only payer of each debt that has none, and returns them as they stand. With two payers:
+// both send the delete → one is answered, and its client writes the key → the other delete arrives.
+func (o *owed) claim(hashes []uint64, done chan struct{}) (debts []debt, others []chan struct{}) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for i, due := range debts {
-		switch err := errs[i]; {
+	for _, hash := range hashes {
+		switch due := o.byHash[hash]; {
+		case due == nil || due.paid == done:
+		case due.paid != nil:
+			others = append(others, due.paid)
+		default:
+			due.paid, due.anew = done, false
+			debts = append(debts, *due)
+		}
+	}
+	return debts, others
+}
+
+// settle takes the outcome of each claimed debt, and returns the first failure that may pass.
+func (d *Deleter) settle(claimed []debt, errs []error) (failure error) {
+	o := &d.owed
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for i, err := range errs {
+		due := o.byHash[claimed[i].hash]
+		switch due.paid = nil; {
 		case err != nil && !isFinal(err):
 			failure = cmp.Or(failure, err)
-		case o.byHash[due.hash] != due: // it was paid, or is owed anew
+		case err != nil && len(due.owners) > 1:
+			due.owners = due.owners[1:]
 		case err != nil:
 			d.drop(due.hash, err.Error())
 			delete(o.byHash, due.hash)
-		default:
+		case !due.anew:
 			d.Outcomes.Add(due.hash, status.DeleteRepeated, 1)
 			delete(o.byHash, due.hash)
 		}
@@ -127,4 +143,25 @@ func (d *Deleter) pay(ctx context.Context, debts []*debt) (failure error) {
 		o.byHash = nil
 	}
 	return failure
+}
+
+// payAll takes one node at a time, so that a node which freezes holds no claim on another's keys.
+func (d *Deleter) payAll(ctx context.Context) {
+	routes := d.Pool.Routes()
+	if !d.OwesAny() || !slices.ContainsFunc(routes.Nodes, func(n *backend.Node) bool { return n.Outage() == nil }) {
+		return
+	}
+	byNode := map[*backend.Node][]uint64{}
+	d.owed.mu.Lock()
+	for hash, due := range d.owed.byHash {
+		if node := routes.ForKey([]byte(due.key)); node.Outage() == nil {
+			byNode[node] = append(byNode[node], hash)
+		}
+	}
+	d.owed.mu.Unlock()
+	for _, hashes := range byNode {
+		for batch := range slices.Chunk(hashes, batchSize) {
+			_ = d.Pay(ctx, batch)
+		}
+	}
 }

@@ -1,0 +1,82 @@
+package defence
+
+// People declare "*". What is state under it stays exact.
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+	"time"
+
+	"seawall/internal/e2e"
+	"seawall/internal/status"
+)
+
+const everything = `rules: [{match: "*", wait: 1m}]`
+
+func TestStateUnderABroadGlobKeepsItsTTL(t *testing.T) {
+	s := newStage(t, everything)
+	for family, form := range map[string]string{
+		"visits":  "INCR KEY; EXPIRE KEY 36000",
+		"seat":    "SET KEY me NX EX 36000",
+		"owner":   "SET KEY me NX EX 60; SET KEY me XX EX 36000",
+		"balance": "WATCH KEY; GET KEY; MULTI; SET KEY 5 EX 36000; EXEC",
+		"session": "SETEX KEY 36000 me",
+	} {
+		for i := range 20 {
+			key, began := fmt.Sprint(family, ":", i), time.Now()
+			s.run(s.conn, withKey(form, key))
+			if ttl := time.Duration(s.run(s.direct, "PTTL "+key).Int) * time.Millisecond; ttl < 10*hour-time.Since(began)-time.Millisecond {
+				t.Fatalf("%s left %s a TTL of %s", form, key, ttl)
+			}
+		}
+	}
+	s.expectCount(status.Jittered, 0)
+	s.expectTTLs(s.conn, "SETEX KEY 36000 row", 9*hour, 10*hour)
+}
+
+func TestACounterIsCopiedOnlyIfARuleNamesItsFamily(t *testing.T) {
+	s := newStage(t, e2e.EasilyHot, `rules: [{match: "likes:*"}, {match: "*"}]`)
+	for i := range 20 {
+		s.run(s.conn, "INCR visits:1")
+		s.conn.Pipeline(repeat(50, "GET visits:1")...)
+		s.run(s.direct, "INCR visits:1")
+		s.expect(s.conn, "GET visits:1", strconv.Itoa(2*i+2))
+	}
+	s.expectCount(status.ReplicaHit, 0)
+	s.run(s.conn, "INCR likes:1")
+	s.Heat(s.conn, "GET", "likes:1")
+}
+
+// A limiter opens a new window when it reads nil, and so does a login ask for the password again.
+func TestStateNeverReadsAsNilBeforeItExpires(t *testing.T) {
+	s := newStage(t, e2e.EasilyHot, everything)
+	s.run(s.conn, "INCR window:1; DEL window:1")
+	for _, key := range []string{"window:1", "session:1"} {
+		s.expect(s.conn, "GET "+key, null)
+		began := time.Now()
+		s.run(s.conn, "SET "+key+" 1 PX 600")
+		for !s.run(s.conn, "GET "+key).Null {
+			continue
+		}
+		if lived := time.Since(began); lived < 599*time.Millisecond {
+			t.Errorf("%s read as nil after %s", key, lived)
+		}
+	}
+	s.expectCount(status.RefreshedEarly, 0)
+}
+
+func TestAReadNeverSeesAWriteThatWasPipelinedBehindIt(t *testing.T) {
+	s := newStage(t, everything)
+	for i, write := range []string{"SET KEY mine", "INCR KEY", "RPUSH KEY x"} {
+		key := fmt.Sprint("item:", i)
+		s.expect(s.Dial(), "GET "+key, null)
+		e2e.Expect(t, s.conn.Pipeline(commands(withKey("GET KEY; "+write, key))...)[0], null)
+	}
+	s.expect(s.Dial(), "GET item:8", null) // the SELECT keeps the write waiting until the read has missed
+	e2e.Expect(t, s.conn.Pipeline(commands("GET item:8; SELECT 0; SET item:8 mine")...)[0], null)
+	s.expect(s.Dial(), "GET item:9", null)
+	readers := s.park(2, "item:9") // so those would have waited too
+	s.run(s.conn, "SET item:9 row")
+	s.expectAll(readers, "row")
+}

@@ -1,0 +1,243 @@
+package fault_test
+
+// An application on declared keys goes on while Redis is away.
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"seawall/internal/e2e"
+	"seawall/internal/status"
+	"seawall/internal/testenv"
+)
+
+func products(settings string) string {
+	return `rules: [{match: "product:*", outage: 10m, wait: 1m, ` + settings + `}]`
+}
+
+func TestAnApplicationThatConnectsForEachRequestKeepsAnswering(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t, "--requirepass", "secret")
+	wall := e2e.Start(t, "redis://:secret@"+server.Addr, patient, "hold: 0", products(""))
+	conn := wall.Dial()
+	send(conn, "AUTH secret; SELECT 2; SET product:1 row")
+	expectReplies(t, conn, "OK", "OK", "OK")
+	wall.Heat(conn, "GET", "product:1")
+	conn.Close()
+	server.Kill()
+	awaitDown(t, wall)
+
+	conn = wall.Dial()
+	send(conn, "AUTH secret; SELECT 2; PING; CLIENT SETNAME shop; CLIENT GETNAME; GET product:1")
+	expectReplies(t, conn, "OK", "OK", "PONG", "OK", "shop", "row")
+	if info := conn.Do("INFO").Text; !strings.Contains(info, "redis_version:") || !strings.Contains(info, "backend_up:0") {
+		t.Errorf("INFO gave %q", info)
+	}
+	if hello := wall.Dial().Do("HELLO", "3", "AUTH", "default", "wrong"); !hello.IsError() {
+		t.Errorf("a wrong password got %s", hello)
+	}
+
+	stranger := wall.Dial()
+	for _, command := range []string{"PING", "GET product:1", "AUTH wrong", "GET product:1"} {
+		expectError(t, stranger.Do(strings.Fields(command)...), "")
+	}
+	expectError(t, conn.Do("SELECT", "9"), "unavailable") // Redis has never said that there is one
+	expectClosed(t, conn)
+}
+
+func TestAMissInAnOutageIsLoadedOnceAndKept(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t, durable...)
+	wall := e2e.Start(t, server.URL(), patient, holding, products(""))
+	loader := wall.Dial()
+	expect(t, loader.Do("SET", "product:1", "old"), "OK")
+	server.Kill()
+	awaitDown(t, wall)
+
+	expect(t, loader.Do("GET", "product:1"), "(nil)")
+	readers := []*testenv.Conn{wall.Dial(), wall.Dial(), wall.Dial()}
+	for _, reader := range readers {
+		reader.Send("GET", "product:1")
+	}
+	wall.AwaitParked(len(readers))
+	expect(t, loader.Do("SETEX", "product:1", "600", "new"), "OK")
+	for _, reader := range readers {
+		expectReplies(t, reader, "new")
+	}
+	send(loader, "HGETALL product:2")
+	expectReplies(t, loader, "[]")
+	send(loader, "HSET product:2 name lamp; EXPIRE product:2 600; HGET product:2 name; GET product:1")
+	expectReplies(t, loader, "1", "1", "lamp", "new")
+
+	// The refill is never written, and what Redis comes back with is older than it.
+	server.Restart()
+	awaitUp(t, wall)
+	expect(t, loader.Do("GET", "product:1"), "(nil)")
+	expect(t, loader.Do("DBSIZE"), "0")
+}
+
+func TestAWriteThatIsNoRefillEndsTheCopyAndWaits(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t, durable...)
+	wall := e2e.Start(t, server.URL(), patient, holding, products(""))
+	writer, reader := wall.Dial(), wall.Dial()
+	expect(t, writer.Do("SET", "product:1", "old"), "OK")
+	wall.Heat(reader, "GET", "product:1")
+	server.Kill()
+	awaitDown(t, wall)
+	expect(t, reader.Do("GET", "product:1"), "old")
+	writer.Send("SET", "product:1", "new")
+	wall.AwaitCount(status.OutageHeld, 1)
+	expect(t, reader.Do("GET", "product:1"), "(nil)")
+	server.Restart()
+	expectReplies(t, writer, "OK")
+	expect(t, reader.Do("GET", "product:1"), "new")
+}
+
+func TestMissesInAnOutageHaveABudget(t *testing.T) {
+	for settings, c := range map[string]struct {
+		perSecond float64
+		excess    string
+	}{"": {50, "was not sent"}, "loads_per_second: 8, fallback: busy": {8, "busy"}} {
+		t.Run(settings, func(t *testing.T) {
+			wall, _ := startAndLose(t, "hold: 0", products(settings))
+			conn, began, misses := wall.Dial(), time.Now(), 0
+			for i := range 300 {
+				if reply := conn.Do("GET", "product:"+strconv.Itoa(i)); reply.Null {
+					misses++
+				} else if !strings.Contains(reply.Text, c.excess) {
+					t.Fatalf("got %s, want %s", reply, c.excess)
+				}
+			}
+			if most := c.perSecond * (1 + time.Since(began).Seconds()); float64(misses) < c.perSecond/2 || float64(misses) > most {
+				t.Errorf("%d misses in %s", misses, time.Since(began))
+			}
+		})
+	}
+}
+
+func TestFailedDeletesAreCarriedOutUpToTheirLimit(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t, durable...)
+	wall := e2e.Start(t, server.URL(), patient, "hold: 0", "limits: {pending_deletes: 2}", products(""))
+	conn := wall.Dial()
+	expect(t, conn.Do("MSET", "product:1", "old", "product:2", "old", "product:3", "old", "lock", "held"), "OK")
+	server.Kill()
+	awaitDown(t, wall)
+	for _, key := range strings.Fields("lock product:1 product:1 product:2") {
+		expectError(t, conn.Do("DEL", key), "was not sent")
+	}
+	if strings.Contains(wall.Log(), "may be stale") {
+		t.Error("a loss was logged within the limit")
+	}
+	expectError(t, conn.Do("DEL", "product:3"), "was not sent")
+	if wall.Count(status.DeleteDropped) != 1 || !strings.Contains(wall.Log(), "may be stale") {
+		t.Error("the delete past the limit was lost in silence")
+	}
+
+	server.Restart()
+	awaitUp(t, wall)
+	send(conn, "EXISTS product:1; SET product:1 new")
+	expectReplies(t, conn, "0", "OK")
+	testenv.Eventually(t, "the deletes to be carried out", func() bool { return wall.Totals().PendingDeletes == 0 })
+	expect(t, testenv.Dial(t, server.Addr).Do("MGET", "product:1", "product:2", "lock"), "[new (nil) held]")
+}
+
+// Its own client and the background both hurry to carry out an owed delete. The slower must not hit the next write.
+func TestAnOwedDeleteIsCarriedOutOnce(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	wall := e2e.Start(t, server.URL(), patient, holding, products("loads_per_second: 1000"))
+	conns := make([]*testenv.Conn, 40)
+	expect(t, wall.Dial().Do("PING"), "PONG")
+	server.Kill()
+	awaitDown(t, wall)
+	for i := range conns {
+		conns[i] = wall.Dial()
+		expect(t, conns[i].Do("GET", fmt.Sprint("product:", i)), "(nil)")
+		expect(t, conns[i].Do("SET", fmt.Sprint("product:", i), "kept"), "OK")
+		send(conns[i], fmt.Sprintf("APPEND product:%d written", i))
+	}
+	wall.AwaitCount(status.OutageHeld, len(conns))
+	server.Restart()
+	for _, conn := range conns {
+		expectReplies(t, conn, "7")
+	}
+	must(t, wall.Stop())
+	if keys, deletes := server.Client.DBSize(ctx).Val(), server.Calls("del")+server.Calls("unlink"); int(keys) != len(conns) || deletes != len(conns) {
+		t.Errorf("%d keys are left of %d, after %d deletes", keys, len(conns), deletes)
+	}
+}
+
+func TestARedisThatComesBackEmptyDoesNotSendEveryReadToTheDatabase(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	wall := e2e.Start(t, server.URL(), patient, products("stale: 10m"))
+	const keys = 300
+	conn := wall.Dial()
+	var writes, reads [][]string
+	for i := range keys {
+		writes, reads = append(writes, []string{"SET", fmt.Sprint("product:", i), "row"}), append(reads, []string{"GET", fmt.Sprint("product:", i)})
+	}
+	conn.Pipeline(writes...)
+	testenv.Eventually(t, "every key to have a copy", func() bool {
+		before := wall.Count(status.ReplicaHit)
+		conn.Pipeline(reads...)
+		return wall.Count(status.ReplicaHit) == before+keys
+	})
+	server.Kill()
+	awaitDown(t, wall)
+	server.Restart()
+	awaitUp(t, wall)
+	began, misses := time.Now(), 0
+	for _, reply := range conn.Pipeline(reads...) {
+		if reply.Null {
+			misses++
+		} else {
+			expect(t, reply, "row")
+		}
+	}
+	if misses == 0 || float64(misses) > 50*(1+time.Since(began).Seconds()) {
+		t.Errorf("%d of %d reads missed in %s", misses, keys, time.Since(began))
+	}
+}
+
+func TestStateUnderABroadGlobNeverReadsAsAMissInAnOutage(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	wall := e2e.Start(t, server.URL(), patient, "hold: 0", `rules: [{match: "*", outage: 10m}]`)
+	conn := wall.Dial()
+	for i := range 100 {
+		expect(t, conn.Do("SET", fmt.Sprint("seat:", i), "taken", "NX", "EX", "600"), "OK")
+	}
+	must(t, server.Client.Set(ctx, "seat:4711", "taken through another proxy", 0).Err())
+	server.Kill()
+	awaitDown(t, wall)
+	for _, command := range []string{"GET seat:1", "GET seat:4711", "MGET product:1 seat:4712", "EXISTS seat:4713", "DEL seat:4714 seat:4715"} {
+		expectError(t, conn.Do(strings.Fields(command)...), "was not sent")
+	}
+	expect(t, conn.Do("GET", "product:2"), "(nil)")
+	if owed := wall.Count(status.DeleteOwed); owed > 0 {
+		t.Errorf("%d locks would be released later, when they may be another's", owed)
+	}
+}
+
+func TestAUserWhoMayNotDeleteAKeyCannotCancelItsOwedDelete(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t, append(durable, "--user", "guest", "on", "nopass", "~guest:*", "+@all")...)
+	wall := e2e.Start(t, server.URL(), patient, "hold: 0", products(""))
+	conn, guest := wall.Dial(), wall.Dial()
+	expect(t, conn.Do("MSET", "product:1", "old", "product:2", "old", "product:3", "kept"), "OK")
+	expect(t, guest.Do("AUTH", "guest", "any"), "OK")
+	server.Kill()
+	awaitDown(t, wall)
+	expectError(t, conn.Do("DEL", "product:1"), "was not sent")
+	expectError(t, guest.Do("DEL", "product:1", "product:2", "product:3"), "was not sent")
+	expectError(t, conn.Do("DEL", "product:2"), "was not sent")
+	server.Restart()
+	awaitUp(t, wall)
+	expect(t, conn.Do("MGET", "product:1", "product:2", "product:3"), "[(nil) (nil) kept]")
+}
