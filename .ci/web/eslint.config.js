@@ -1,8 +1,6 @@
 import js from "@eslint/js";
 import globals from "globals";
 
-const scripts = "internal/admin/web/js";
-
 // The type checker reads only the files that ask for it.
 const typeChecked = {
   create: (context) => ({
@@ -13,13 +11,6 @@ const typeChecked = {
 };
 
 export default [
-  // These files are older than the checks.
-  {
-    ignores: [
-      `${scripts}/{client,defences,diagnosis,dom,explain,format,frame,main,parts,plot,scale,store,theme,timechart}.js`,
-      `${scripts}/views/{bigkeys,expiries,families,hotkeys,overview,redis,rules}.js`,
-    ],
-  },
   js.configs.recommended,
   {
     languageOptions: { globals: globals.browser },

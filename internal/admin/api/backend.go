@@ -11,6 +11,10 @@ type Backend struct {
 	Topology string `json:"topology"`
 	Ready    bool   `json:"ready"`
 	Nodes    []Node `json:"nodes"`
+
+	ControlProblem string            `json:"control_problem,omitempty"` // why Seawall's own connections cannot do their work
+	Blind          bool              `json:"blind,omitempty"`           // it would miss a failover because of that
+	CrossSlot      map[string]uint64 `json:"cross_slot,omitempty"`      // CROSSSLOT errors since start, by command
 }
 
 // Node is one primary.
@@ -35,13 +39,18 @@ type Node struct {
 
 // NewBackend makes a snapshot printable.
 func NewBackend(b status.Backend) Backend {
-	return Backend{Topology: b.Topology, Ready: b.Ready, Nodes: Map(b.Nodes, func(n status.Node) Node {
-		can := n.Capabilities
-		return Node{
-			Addr: Text(n.Addr), Up: n.Up, Since: n.Since, Problem: Prose(n.Problem), Trips: n.Trips, Slots: n.Slots,
-			Server: Text(can.Server), Version: Text(can.Version), Probed: can.Probed, Tracking: can.Tracking, Unlink: can.Unlink,
-		}
-	})}
+	return Backend{
+		Topology: b.Topology, Ready: b.Ready, Nodes: Map(b.Nodes, newNode),
+		ControlProblem: Prose(b.ControlProblem), Blind: b.Blind, CrossSlot: b.CrossSlot,
+	}
+}
+
+func newNode(n status.Node) Node {
+	can := n.Capabilities
+	return Node{
+		Addr: Text(n.Addr), Up: n.Up, Since: n.Since, Problem: Prose(n.Problem), Trips: n.Trips, Slots: n.Slots,
+		Server: Text(can.Server), Version: Text(can.Version), Probed: can.Probed, Tracking: can.Tracking, Unlink: can.Unlink,
+	}
 }
 
 // Health is what a node says of itself. A figure that it does not give is nil.

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
 	"seawall/internal/testenv"
@@ -22,7 +23,7 @@ const (
 	pageLimit = 10 * testenv.Patience
 )
 
-var views = []string{"overview", "hotkeys", "bigkeys", "families", "rules", "redis", "expiries"}
+var views = []string{"overview", "hotkeys", "bigkeys", "families", "clients", "actions", "rules", "redis", "expiries", "fleet"}
 
 // chromium is shared, because starting it costs more than any test does.
 var chromium struct {
@@ -66,7 +67,10 @@ type page struct {
 	tolerated string
 }
 
-func open(t *testing.T, url string) *page {
+func open(t *testing.T, url string) *page { return openIn(t, "en-US", url) }
+
+// openIn takes the languages that the browser prefers.
+func openIn(t *testing.T, languages, url string) *page {
 	ctx, closePage := chromedp.NewContext(browser(t), chromedp.WithNewBrowserContext())
 	ctx, cancel := context.WithTimeout(ctx, pageLimit)
 	p := &page{t: t, ctx: ctx}
@@ -92,6 +96,10 @@ func open(t *testing.T, url string) *page {
 			}
 		}
 	})
+	agent := emulation.SetUserAgentOverrideParams{UserAgent: "Mozilla/5.0", AcceptLanguage: languages}
+	if _, err := chromedp.Call(ctx, emulation.SetUserAgentOverride, agent); err != nil {
+		t.Fatal(err)
+	}
 	p.do(chromedp.EmulateViewport(1360, 900), chromedp.Navigate(url))
 	return p
 }
@@ -115,21 +123,32 @@ func evaluate[T any](p *page, expression string) T {
 // until waits for a JavaScript condition.
 func (p *page) until(condition string) {
 	p.t.Helper()
+	p.untilUnder(func() {}, condition)
+}
+
+// untilUnder calls traffic between its looks.
+func (p *page) untilUnder(traffic func(), condition string) {
+	p.t.Helper()
 	for deadline := time.Now().Add(testenv.Patience); !evaluate[bool](p, "Boolean("+condition+")"); time.Sleep(pollInterval) {
 		if time.Now().After(deadline) {
 			p.t.Fatalf("never true: %s\nThe page says:\n%s", condition, evaluate[string](p, "document.body.innerText"))
 		}
+		traffic()
 	}
 }
 
 // shows waits until one element that matches the selector holds all the texts.
 func (p *page) shows(selector string, texts ...string) {
 	p.t.Helper()
+	p.until(holding(selector, texts))
+}
+
+func holding(selector string, texts []string) string {
 	holds := make([]string, len(texts))
 	for i, text := range texts {
 		holds[i] = fmt.Sprintf("e.innerText.includes(%q)", text)
 	}
-	p.until(fmt.Sprintf("[...document.querySelectorAll(%q)].some((e) => %s)", selector, strings.Join(holds, " && ")))
+	return fmt.Sprintf("[...document.querySelectorAll(%q)].some((e) => %s)", selector, strings.Join(holds, " && "))
 }
 
 // visit clicks a view's tab, and checks what must hold of every view.

@@ -24,8 +24,10 @@ func startDemo(t *testing.T) *demo.Live {
 }
 
 // heat reads a key a thousand times a second until stop or cleanup.
-func heat(t *testing.T, addr, key string) (stop func()) {
-	conn, ticker := testenv.Dial(t, addr), time.NewTicker(50*time.Millisecond)
+func heat(t *testing.T, addr, key string) (stop func()) { return heatOn(t, testenv.Dial(t, addr), key) }
+
+func heatOn(t *testing.T, conn *testenv.Conn, key string) (stop func()) {
+	ticker := time.NewTicker(50 * time.Millisecond)
 	stopping, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)

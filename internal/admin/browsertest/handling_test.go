@@ -89,7 +89,7 @@ func TestTheFocusStaysOnItsKeyAsTheOrderChanges(t *testing.T) {
 	p.until(`((e) => (e?.focus(), e))(document.querySelector('button[data-key="b"]'))`)
 	for _, order := range [][]string{{"b", "c", "a"}, {"d", "a", "c", "b"}} {
 		proxy.Change(hot(order...))
-		p.until(fmt.Sprintf(`[...document.querySelector("tbody").querySelectorAll("button")].map((e) => e.innerText).join("") === %q`, strings.Join(order, "")))
+		p.until(fmt.Sprintf(`[...document.querySelector("tbody").querySelectorAll("button.key")].map((e) => e.innerText).join("") === %q`, strings.Join(order, "")))
 		if focused := evaluate[string](p, "document.activeElement.dataset.key ?? ''"); focused != "b" {
 			t.Fatalf("in %v the focus is on %q", order, focused)
 		}
@@ -152,9 +152,8 @@ func TestAPhoneShowsEveryTabAndAFrozenRedis(t *testing.T) {
 
 func TestTheOverviewNamesRefusedWritesAndAFrozenSeawall(t *testing.T) {
 	t.Parallel()
-	redis, addr, adminAddr := testenv.Redis(t, "--maxmemory", "1"), testenv.FreeAddr(t), testenv.FreeAddr(t)
-	seawall := testenv.Start(t, addr, testenv.Binary(t), "--backend", redis.Addr, "--listen", addr, "--admin", adminAddr)
-	p, conn := open(t, "http://"+adminAddr), testenv.Dial(t, addr)
+	seawall := startProxy(t, testenv.Redis(t, "--maxmemory", "1").URL(), "")
+	p, conn := open(t, seawall.url), testenv.Dial(t, seawall.addr)
 	testenv.Eventually(t, "the alarm", func() bool {
 		conn.Do("SET", "k", "v")
 		return evaluate[bool](p, "document.body.innerText.includes('Redis is out of memory')")

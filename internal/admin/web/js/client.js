@@ -1,29 +1,48 @@
+// @ts-check
 // Talks to the admin API.
+
+import { t } from "./language.js";
+import { saidAlone } from "./said.js";
 
 const TIMEOUT_MS = 4000;
 const SESSION = "seawall-session"; // in sessionStorage, which ends with the tab and which no other port can read
 
-/** Fetches one resource under /api/. A refusal is thrown with its `status`, and the server's own words in `reason`. */
-export async function get(path) {
+/**
+ * Makes one call under /api/, and throws a Failure if it fails.
+ * @template Answer
+ * @param {string} method
+ * @param {string} path
+ * @param {object} [body]
+ * @returns {Promise<Answer>}
+ */
+export async function ask(method, path, body) {
   const sent = session();
-  const body = await call(path, "GET", { "Seawall-Session": sent });
+  const headers = { "Seawall-Session": sent, ...(body && { "Content-Type": "application/json" }) };
+  const answer = await call(path, { method, headers, body: body && JSON.stringify(body) });
   if (sent !== session()) throw new Error("the session has ended"); // an answer must not outlive a sign-out
-  return body;
+  return answer;
 }
 
-async function call(path, method, headers) {
+/** @param {string} path @param {RequestInit} request */
+async function call(path, request) {
   // Relative to the page, so that a reverse proxy may serve it under a prefix.
   const url = new URL(`api/${path}`, location.origin + location.pathname);
-  const response = await fetch(url, { method, headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const response = await fetch(url, { ...request, signal: AbortSignal.timeout(TIMEOUT_MS) });
   const body = await response.json();
   if (!response.ok) throw Object.assign(new Error(body.error), { reason: body.error, status: response.status });
   return body;
 }
 
-/** Trades a login for a session, so that the password is kept nowhere. */
+/** @param {unknown} error what a call threw */
+export function describeFailure(error) {
+  const { reason } = /** @type {Failure} */ (error);
+  return reason ? saidAlone(reason) : t("Seawall does not answer.");
+}
+
+/** @type {(user: string, password: string) => Promise<void>} Trades a login for a session, so that the password is kept nowhere. */
 export async function signIn(user, password) {
   const basic = btoa(String.fromCharCode(...new TextEncoder().encode(`${user}:${password}`)));
-  const { session } = await call("session", "POST", { Authorization: `Basic ${basic}` });
+  const { session } = await call("session", { method: "POST", headers: { Authorization: `Basic ${basic}` } });
   sessionStorage.setItem(SESSION, session);
 }
 

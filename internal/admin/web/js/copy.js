@@ -2,6 +2,7 @@
 // A button that copies an element's text, and says whether it did.
 
 import { h } from "./dom.js";
+import { t } from "./language.js";
 
 const CONFIRM_MS = 2000;
 
@@ -12,7 +13,7 @@ let outcome = { id: "", label: "", until: 0 };
  * @returns {Element}
  */
 export function copyButton(id) {
-  const label = outcome.id === id && performance.now() < outcome.until ? outcome.label : "Copy";
+  const label = outcome.id === id && performance.now() < outcome.until ? outcome.label : t("Copy");
   return h("button", { type: "button", class: "button", "data-copy": id, "aria-live": "polite" }, label);
 }
 
@@ -23,6 +24,6 @@ export function copyButton(id) {
 export function copyText(element) {
   getSelection()?.selectAllChildren(element);
   // The newer clipboard API is missing on a plain-HTTP page off loopback.
-  const label = document.execCommand("copy") ? "Copied" : "Selected: copy it by hand";
+  const label = document.execCommand("copy") ? t("Copied") : t("Selected: copy it by hand");
   outcome = { id: element.id, label, until: performance.now() + CONFIRM_MS };
 }

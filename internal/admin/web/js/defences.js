@@ -1,19 +1,27 @@
+// @ts-check
 // The defences' names, and the colours of those that spare the database.
 
+import { t } from "./language.js";
+
+/** @type {Record<string, [name: string, tone?: Tone]>} */
 const DEFENCES = {
-  lease: ["Leases", "teal"],
-  early_refresh: ["Early refresh", "blue"],
-  stale: ["Stale serving", "green"],
-  gate: ["Gate", "violet"],
-  budget: ["Load budget", "rose"],
-  outage: ["Outage", "slate"],
-  jitter: ["Jitter"],
-  fleet: ["Fleet leases"],
-  replica: ["Replica"],
-  shared_read: ["Shared reads"],
-  unlink: ["DEL as UNLINK"],
-  delete_again: ["Second delete"],
+  lease: [t("Leases"), "teal"],
+  early_refresh: [t("Early refresh"), "blue"],
+  stale: [t("Stale serving"), "green"],
+  gate: [t("Gate"), "violet"],
+  budget: [t("Load budget"), "rose"],
+  outage: [t("Outage"), "slate"],
+  jitter: [t("Jitter")],
+  veto: [t("State left alone")],
+  fleet: [t("Fleet leases")],
+  replica: [t("Replica")],
+  shared_read: [t("Shared reads")],
+  unlink: [t("DEL as UNLINK")],
+  delete_again: [t("Second delete")],
 };
 
+/** @param {string} id */
 export const defenceName = (id) => DEFENCES[id]?.[0] ?? id;
+
+/** @param {string} id */
 export const defenceTone = (id) => DEFENCES[id]?.[1] ?? "slate";

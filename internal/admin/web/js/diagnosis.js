@@ -1,43 +1,52 @@
+// @ts-check
 // Says in one line what is wrong, worst first.
 
 import { count, millis, span, whole } from "./format.js";
+import { t } from "./language.js";
 import { outageOf } from "./outage.js";
 
+/** @type {Record<string, string>} */
 const REFUSALS = {
-  OOM: "Redis is out of memory, and refuses writes",
-  MISCONF: "Redis cannot save to disk, and refuses writes",
-  NOREPLICAS: "Redis has too few replicas, and refuses writes",
-  READONLY: "Redis is a replica, and refuses writes",
+  OOM: t("Redis is out of memory, and refuses writes"),
+  MISCONF: t("Redis cannot save to disk, and refuses writes"),
+  NOREPLICAS: t("Redis has too few replicas, and refuses writes"),
+  READONLY: t("Redis is a replica, and refuses writes"),
 };
 
-// In this order because a stalled stage also lengthens the times measured for those after it.
-const SLOW_STAGES = {
-  proxy: (times) => `Seawall is slow: ${times}`,
-  redis: (times) => `Redis is slow: ${times}`,
-  database: (times) => `The database is slow: ${times}`,
-};
+/**
+ * In this order because a stalled stage also lengthens the times measured for those after it.
+ * @type {[StageName, (times: string) => string][]}
+ */
+const SLOW_STAGES = [
+  ["proxy", (times) => t("Seawall is slow: {times}", { times })],
+  ["redis", (times) => t("Redis is slow: {times}", { times })],
+  ["database", (times) => t("The database is slow: {times}", { times })],
+];
 
+/** @type {Record<string, (rate: string) => string>} */
 const ALARMS = {
-  errors: (rate) => `Clients are getting ${count(rate)} errors a second`,
-  loads: (rate) => `${count(rate)} misses a second are reaching the database`,
+  errors: (rate) => t("Clients are getting {rate} errors a second", { rate }),
+  loads: (rate) => t("{rate} misses a second are reaching the database", { rate }),
+  misses: (rate) => t("{rate} reads a second find nothing, and may be reaching the database", { rate }),
 };
 
-/** Returns [tone, headline]. */
+/** @type {(data: Shown & {bursts: Expiry[]}) => Label} */
 export function diagnose({ overview: { backend, stages, alarms }, samples, bursts }) {
   const outage = outageOf(backend);
   if (outage) return ["bad", outage.title];
-  const refusing = backend.nodes.find((node) => node.refusal);
-  if (refusing) return ["bad", REFUSALS[refusing.refusal]];
+  const refusal = backend.nodes.find((node) => node.refusal)?.refusal;
+  if (refusal) return ["bad", REFUSALS[refusal]];
 
-  for (const [id, sentence] of Object.entries(SLOW_STAGES)) {
+  for (const [id, sentence] of SLOW_STAGES) {
     const { state, p99_ms: p99, usual_p99_ms: usual } = stages[id];
-    if (state === "slow") return ["bad", sentence(usual ? `p99 ${millis(p99)}, usually ${millis(usual)}` : `p99 ${millis(p99)}`)];
+    if (state === "slow") return ["bad", sentence(usual ? t("p99 {now}, usually {usual}", { now: millis(p99), usual: millis(usual) }) : `p99 ${millis(p99)}`)];
   }
-  if (alarms.length > 0) return ["warn", ALARMS[alarms[0].kind](alarms[0].rate)];
+  if (alarms.length > 0) return ["warn", ALARMS[alarms[0].kind](count(alarms[0].rate))];
   if (bursts.length > 0) return ["warn", describeBurst(bursts[0])];
-  return samples.slice(-5).some((sample) => sample.requests > 0) ? ["good", "Nothing is slow"] : ["quiet", "Waiting for traffic"];
+  return samples.slice(-5).some((sample) => sample.requests > 0) ? ["good", t("Nothing is slow")] : ["quiet", t("Waiting for traffic")];
 }
 
+/** @param {Expiry} burst */
 export function describeBurst({ keys, in_seconds: ahead }) {
-  return ahead > 0 ? `${whole(keys)} keys expire together in ${span(ahead)}` : `${whole(keys)} keys are expiring together now`;
+  return ahead > 0 ? t("{n} keys expire together in {time}", { n: whole(keys), time: span(ahead) }) : t("{n} keys are expiring together now", { n: whole(keys) });
 }

@@ -1,31 +1,49 @@
+// @ts-check
 // Builds elements and patches them into the page. Strings only ever become text nodes.
 
 const SVG_TAGS = new Set(["svg", "g", "path", "line", "rect", "text"]);
 
-/** Makes an element. A null or false attribute or child is left out. */
+/** @param {string} id of an element in index.html */
+export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+/** @type {(tag: string, attributes?: Attributes | null, ...children: Child[]) => Element} A null or false attribute or child is left out. */
 export function h(tag, attributes, ...children) {
   const element = SVG_TAGS.has(tag)
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
     : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes ?? {})) {
-    if (isPresent(value)) element.setAttribute(name, value);
+    if (isPresent(value)) element.setAttribute(name, String(value));
   }
-  element.append(...children.flat(Infinity).filter(isPresent));
+  element.append(...flatten(children));
   return element;
 }
 
-function isPresent(value) {
-  return value !== null && value !== undefined && value !== false;
+/** @param {Child | true} value */
+const isPresent = (value) => value !== null && value !== undefined && value !== false;
+
+/** @type {(child: Child) => (Node | string)[]} */
+function flatten(child) {
+  if (Array.isArray(child)) return child.flatMap(flatten);
+  if (child instanceof Node) return [child];
+  return isPresent(child) ? [String(child)] : [];
 }
 
-/** Gives parent these children, touching only what differs, so that focus and selection outlive each refresh. */
+/**
+ * Gives parent these children, touching only what differs, so that focus and selection outlive each refresh.
+ * @type {(parent: Element, ...children: Child[]) => void}
+ */
 export function patch(parent, ...children) {
   patchChildren(parent, h("div", null, children));
 }
 
-// A child with a data-row keeps its element wherever it moves in a list. Others are matched by their order.
+/** @param {Node} node */
+const rowOf = (node) => (node instanceof Element ? node.getAttribute("data-row") : null);
+
+/**
+ * A child with a data-row keeps its element wherever it moves in a list. Others are matched by their order.
+ * @type {(parent: Element, wanted: Element) => void}
+ */
 function patchChildren(parent, wanted) {
-  const rowOf = (node) => node.dataset?.row;
   const present = Map.groupBy(parent.childNodes, rowOf);
   const children = [...wanted.childNodes].map((next) => patched(present.get(rowOf(next))?.shift(), next));
   const kept = new Set(children);
@@ -39,13 +57,15 @@ function patchChildren(parent, wanted) {
   }
 }
 
+/** @type {(present: ChildNode | undefined, next: ChildNode) => ChildNode} */
 function patched(present, next) {
   if (present?.nodeName !== next.nodeName) return next;
-  if (present.nodeType === Node.ELEMENT_NODE) patchElement(present, next);
-  else if (present.data !== next.data) present.data = next.data;
+  if (present instanceof Element && next instanceof Element) patchElement(present, next);
+  else if (present.nodeValue !== next.nodeValue) present.nodeValue = next.nodeValue;
   return present;
 }
 
+/** @type {(present: Element, next: Element) => void} */
 function patchElement(present, next) {
   for (const name of present.getAttributeNames()) {
     if (!next.hasAttribute(name)) present.removeAttribute(name);
@@ -53,6 +73,6 @@ function patchElement(present, next) {
   for (const { name, value } of next.attributes) {
     if (present.getAttribute(name) !== value) present.setAttribute(name, value);
   }
-  if ("plot" in present) present.plot = next.plot; // a chart draws its own children
+  if ("plot" in present && "plot" in next) present.plot = next.plot; // a chart draws its own children
   else patchChildren(present, next);
 }

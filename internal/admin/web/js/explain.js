@@ -1,96 +1,70 @@
-// The dialog that says what Seawall does with one key. It stays live while it is open.
+// @ts-check
+// The panel that says what Seawall does with one key.
 
-import { get } from "./client.js";
-import { h, patch } from "./dom.js";
-import { percent, rate } from "./format.js";
-import { clientList, code, keyButton, muted, place, small } from "./parts.js";
+import { keyActionButton } from "./actions.js";
+import { ask, describeFailure } from "./client.js";
+import { h } from "./dom.js";
+import { protection, verdictPill } from "./family.js";
+import { rate, share } from "./format.js";
+import { rich, t } from "./language.js";
+import { details, openPanel } from "./panel.js";
+import { clientList, code, keyButton, muted, place, small, verbatim } from "./parts.js";
+import { said, saidAlone } from "./said.js";
 
-const dialog = document.getElementById("explain");
-let subject = null; // { query, shown }
-let leaving = false; // closeExplanation has gone back, and the browser has yet to say so
-let pressedOutside = false;
-
-/** Without a db, the server takes the one in which the key is listed. */
+/** @type {(key: string, db?: string) => void} Without a db, the server takes the one in which the key is listed. */
 export function explain(key, db) {
-  subject = { query: db === undefined ? { key } : { key, db }, shown: false };
-  enterHistory();
-  refreshExplanation();
-}
-
-// The panel has an entry of its own, so that Back closes it. The entry holds no key, since browsers store their history.
-function enterHistory() {
-  if (!leaving && !history.state?.explaining) history.pushState({ explaining: true }, "");
-}
-
-function hide() {
-  subject = null;
-  dialog.close();
-  dialog.replaceChildren();
-}
-
-export function closeExplanation() {
-  if (subject && !leaving && history.state?.explaining) {
-    leaving = true;
-    history.back();
-  }
-  hide();
-}
-
-addEventListener("popstate", () => {
-  if (!leaving) return hide();
-  leaving = false;
-  if (subject) enterHistory(); // another key was chosen meanwhile
-});
-
-// Escape closes the dialog by itself. The event can come after the next key has been chosen.
-dialog.addEventListener("close", () => subject?.shown && !dialog.open && closeExplanation());
-
-// Neither the second half of the double click that opened the panel closes it, nor a drag that ends outside it.
-dialog.addEventListener("pointerdown", ({ target }) => (pressedOutside = target === dialog));
-dialog.addEventListener("click", ({ target, detail: clicks }) => {
-  if (clicks <= 1 && ((target === dialog && pressedOutside) || target.closest("[data-close]"))) closeExplanation();
-});
-
-export async function refreshExplanation() {
-  const asked = subject;
-  const dismissed = () => asked !== subject || (asked.shown && !dialog.open);
-  if (!asked || dismissed()) return;
-  const [name, rows] = await get(`explain?${new URLSearchParams(asked.query)}`).then(
-    (explanation) => {
-      asked.query = { key: explanation.exact ?? explanation.key, db: explanation.db }; // it stays on the key that was found
-      return [explanation.key, rowsOf(explanation)];
+  let query = new URLSearchParams(db === undefined ? { key } : { key, db });
+  /** @type {Explanation | null} */
+  let found = null;
+  let problem = "";
+  openPanel({
+    label: t("What Seawall does with this key"),
+    async load() {
+      try {
+        found = /** @type {Explanation} */ (await ask("GET", `explain?${query}`));
+        query = new URLSearchParams({ key: found.exact ?? found.key, db: String(found.db) }); // it stays on the key that was found
+      } catch (error) {
+        [found, problem] = [null, describeFailure(error)];
+      }
     },
-    (error) => [asked.query.key, [["Problem", error.reason ?? "Seawall does not answer."]]],
-  );
-  if (dismissed()) return;
-  patch(
-    dialog,
-    h("header", null, h("h2", { class: "key" }, name), h("button", { type: "button", class: "icon", "data-close": "true", "aria-label": "Close" }, "×")),
-    h("dl", null, rows.filter(([, value]) => value).map(([label, value]) => [h("dt", null, label), h("dd", null, value)])),
-  );
-  if (!dialog.open) dialog.showModal();
-  asked.shown = true;
+    title: () => verbatim(found?.key ?? key),
+    content: () => (found ? [facts(found), h("p", { class: "buttons" }, keyActionButton(found))] : details([[t("Problem"), problem]])),
+  });
 }
 
-function rowsOf(explanation) {
-  const { rule, declared, shape, family, actions, heat, hot, copy, lease, shadow, namesakes } = explanation;
-  const standing = declared ? " declares it as cache" : " leaves it undeclared";
-  return [
-    ["Rule", rule ? [code(rule.match), standing, small(rule.settings.join(" · "))] : "None matches, so the key is exact."],
-    ["Family", [code(shape), family ? [` · ${family.kind || family.verdict}`, small(family.why)] : muted(" · no traffic seen")]],
-    [shadow ? "Would do" : "Handling", actions.length > 0 && h("ul", null, actions.map((action) => h("li", null, action)))],
-    ["Heat", heat ? describeHeat(heat, hot, shadow) : muted("Cold")],
-    ["Clients", heat?.clients.length > 0 && clientList(heat.clients)],
-    ["Copy", copy || muted("None")],
-    ["Lease", lease || muted("None")],
-    ["Where", place(explanation)],
-    ["Same name", namesakes.length > 0 && namesakes.map((other) => [keyButton(other), small(place(other) || "db 0")])],
-  ];
+/** @param {Explanation} explanation */
+function facts(explanation) {
+  const { veto, shape, family, actions, heat, hot, copy, lease, shadow, namesakes } = explanation;
+  const whyNoCopy = copy || heat?.no_copy;
+  return details([
+    [t("Rule"), describeRule(explanation)],
+    [t("State"), veto && [h("b", { class: "toned shadow" }, t("Left alone as state")), " · ", said(veto)]],
+    [t("Family"), [code(shape), " ", family ? verdictPill(family) : muted(t("no traffic seen"))]],
+    [t("Framework"), family?.framework],
+    [t("Against stampedes"), family && !veto && protection(family, shadow)],
+    [shadow ? t("Would do") : t("Handling"), actions.length > 0 && h("ul", null, actions.map((action) => h("li", null, said(action))))],
+    [t("Heat"), heat ? describeHeat(heat, hot, shadow) : muted(t("Cold"))],
+    [t("Clients"), heat && heat.clients.length > 0 && clientList(heat.clients)],
+    [t("Local copy"), whyNoCopy ? [copy, heat?.no_copy].map((text) => text && h("p", null, saidAlone(text))) : muted(t("None"))],
+    [t("Lease"), lease ? saidAlone(lease) : muted(t("None"))],
+    [t("Where"), place(explanation)],
+    [t("Same name"), namesakes.length > 0 && namesakes.map((other) => [keyButton(other), small(place(other) || "db 0")])],
+  ]);
 }
 
+/** @param {Explanation} explanation */
+function describeRule({ rule, declared, veto }) {
+  if (!rule) return t("None matches, so the key is exact.");
+  const glob = { rule: code(rule.match) };
+  if (veto) return rich("{rule} covers it, but the key stays exact", glob);
+  return [declared ? rich("{rule} declares it as cache", glob) : rich("{rule} leaves it undeclared", glob), small(rule.settings.join(" · "))];
+}
+
+/** @type {(heat: HotKey, hot: boolean, shadow: boolean) => Child} */
 function describeHeat({ reads, writes, local }, hot, shadow) {
-  const traffic = hot ? `Hot: reads ${rate(reads)}, writes ${rate(writes)}.` : `Not hot: reads ${rate(reads)}, writes ${rate(writes)}.`;
-  if (reads === 0) return traffic;
-  const share = percent(Math.min(local / reads, 1));
-  return [traffic, " ", shadow ? `${share} of the reads would be served locally.` : `${share} of the reads are served locally.`];
+  const figures = { reads: rate(reads), writes: rate(writes), share: share(local, reads) };
+  return [
+    h("p", null, hot ? t("Hot: reads {reads}, writes {writes}.", figures) : t("Not hot: reads {reads}, writes {writes}.", figures)),
+    reads > 0 && h("p", null, shadow ? t("{share} of the reads would be served locally.", figures) : t("{share} of the reads are served locally.", figures)),
+  ];
 }

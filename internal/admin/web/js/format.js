@@ -1,13 +1,17 @@
+// @ts-check
 // Turns numbers into short text. A missing figure is a dash.
+
+import { locale, t } from "./language.js";
 
 export const DASH = "–";
 
-const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
-const grouped = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-const clockFormat = new Intl.DateTimeFormat("en", { timeStyle: "medium", hourCycle: "h23" });
+const threeDigits = new Intl.NumberFormat(locale, { maximumSignificantDigits: 3 });
+const grouped = new Intl.NumberFormat(locale, { maximumFractionDigits: 0 });
+const compact = new Intl.NumberFormat(locale, { notation: "compact", maximumSignificantDigits: 3 });
+const clockFormat = new Intl.DateTimeFormat(locale, { timeStyle: "medium", hourCycle: "h23" });
 
-const orDash = (format) => (value) => (Number.isFinite(value) ? format(value) : DASH);
+/** @type {(format: (n: number) => string) => (value: number | null | undefined) => string} */
+const orDash = (format) => (value) => (Number.isFinite(value) ? format(Number(value)) : DASH);
 
 export const whole = orDash((n) => grouped.format(n));
 
@@ -16,9 +20,12 @@ export const count = orDash((n) => {
   return n >= 10 ? grouped.format(n) : String(Math.round(n * 10) / 10);
 });
 
-export const rate = orDash((n) => `${count(n)}/s`);
+export const rate = orDash((n) => t("{n}/s", { n: count(n) }));
 
 export const percent = orDash((fraction) => `${Math.round(fraction * 1000) / 10}%`);
+
+/** @type {(part: number, all: number) => string} The two are counted apart, so the part can run ahead. */
+export const share = (part, all) => (all > 0 ? percent(Math.min(part / all, 1)) : DASH);
 
 export const bytes = orDash((n) => {
   const units = ["B", "KB", "MB", "GB", "TB"];
@@ -26,31 +33,34 @@ export const bytes = orDash((n) => {
   return `${threeDigits.format(n / 1024 ** power)} ${units[power]}`;
 });
 
-export const millis = orDash((ms) => {
-  if (ms === 0) return "0";
-  if (ms < 1) return `${threeDigits.format(ms * 1000)} µs`;
-  if (ms < 1000) return `${threeDigits.format(ms)} ms`;
-  return ms < 60_000 ? `${threeDigits.format(ms / 1000)} s` : span(ms / 1000);
-});
+/** @type {[seconds: number, name: (n: number) => string][]} */
+const UNITS = [[86_400, (n) => t("{n} d", { n })], [3600, (n) => t("{n} h", { n })], [60, (n) => t("{n} min", { n })], [1, (n) => t("{n} s", { n })]];
 
 /** A length of time in its two greatest units. */
 export const span = orDash((seconds) => {
   const total = Math.max(0, Math.round(seconds));
-  const units = [[86_400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
-  const first = units.findIndex(([size]) => total >= size || size === 1);
-  const [size, name] = units[first];
-  const [lesser, lesserName] = units[first + 1] ?? [Infinity];
+  const first = UNITS.findIndex(([size]) => total >= size || size === 1);
+  const [size, name] = UNITS[first];
+  const [lesser, lesserName] = UNITS[first + 1] ?? UNITS[first];
   const rest = Math.floor((total % size) / lesser);
-  return `${Math.floor(total / size)} ${name}${rest ? ` ${rest} ${lesserName}` : ""}`;
+  return rest > 0 ? `${name(Math.floor(total / size))} ${lesserName(rest)}` : name(Math.floor(total / size));
 });
 
+export const millis = orDash((ms) => {
+  if (ms === 0) return "0";
+  if (ms < 1) return `${threeDigits.format(ms * 1000)} µs`;
+  if (ms < 1000) return `${threeDigits.format(ms)} ms`;
+  return ms < 60_000 ? t("{n} s", { n: threeDigits.format(ms / 1000) }) : span(ms / 1000);
+});
+
+/** @param {string | number} time */
 export const clock = (time) => clockFormat.format(new Date(time));
 
-/** The time between two of the server's instants; the browser's own clock may be wrong. */
-export const between = (from, to) => (from ? span((new Date(to) - new Date(from)) / 1000) : DASH);
+/** @type {(from: string | undefined, to: string) => string} Both are the server's instants; the browser's clock may be wrong. */
+export const between = (from, to) => (from ? span((Date.parse(to) - Date.parse(from)) / 1000) : DASH);
 
-export const ago = (time, now) => (time ? `${between(time, now)} ago` : DASH);
+/** @type {(time: string | undefined, now: string) => string} */
+export const ago = (time, now) => (time ? t("{time} ago", { time: between(time, now) }) : DASH);
 
-export const plural = (n, one, many = `${one}s`) => `${whole(n)} ${n === 1 ? one : many}`;
-
+/** @param {number[]} numbers */
 export const sum = (numbers) => numbers.reduce((total, n) => total + n, 0);

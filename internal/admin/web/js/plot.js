@@ -1,7 +1,5 @@
+// @ts-check
 // The element under every chart: it draws the axes at its real size, and shows the values under the pointer.
-//
-// A plot is { label, scale, format, draw(frame), xTicks(frame), hover(frame, x) }. A frame has the pixel bounds of
-// the area inside the axes and y(value). xTicks gives [x, text] pairs; hover gives { x, title, rows } or nothing.
 
 import { h, patch } from "./dom.js";
 
@@ -9,12 +7,15 @@ const MARGIN = { left: 48, right: 4, top: 8, bottom: 22 };
 const TIP_GAP = 12;
 
 class PlotArea extends HTMLElement {
+  /** @type {Plot | null} */
   #plot = null;
+  /** @type {number | null} */
   #pointer = null;
   #resizes = new ResizeObserver(() => this.#draw());
 
   constructor() {
     super();
+    /** @param {PointerEvent} event */
     const follow = (event) => this.#point(event.clientX - this.getBoundingClientRect().left);
     this.addEventListener("pointerdown", follow);
     this.addEventListener("pointermove", follow);
@@ -38,6 +39,7 @@ class PlotArea extends HTMLElement {
     this.#draw();
   }
 
+  /** @param {number | null} x */
   #point(x) {
     this.#pointer = x;
     this.#draw();
@@ -45,10 +47,12 @@ class PlotArea extends HTMLElement {
 
   #draw() {
     const { clientWidth: width, clientHeight: height } = this;
-    if (width === 0) return;
     const plot = this.#plot;
-    const frame = { left: MARGIN.left, right: width - MARGIN.right, top: MARGIN.top, bottom: height - MARGIN.bottom };
-    frame.y = (value) => frame.bottom - plot.scale.at(value) * (frame.bottom - frame.top);
+    if (width === 0 || !plot) return;
+    const { left, top } = MARGIN;
+    const bottom = height - MARGIN.bottom;
+    /** @type {Frame} */
+    const frame = { left, right: width - MARGIN.right, top, bottom, y: (value) => bottom - plot.scale.at(value) * (bottom - top) };
     const hover = this.#pointer === null ? null : plot.hover(frame, this.#pointer);
 
     patch(
@@ -62,16 +66,17 @@ class PlotArea extends HTMLElement {
       ),
       hover && h("div", { class: "tip" }, h("small", null, hover.title), hover.rows.map((row) => entry("p", row))),
     );
-    if (hover) {
-      const tip = this.lastChild;
-      const left = hover.x > width / 2 ? hover.x - TIP_GAP - tip.offsetWidth : hover.x + TIP_GAP;
-      tip.style.left = `${Math.max(0, Math.min(left, width - tip.offsetWidth))}px`;
+    const tip = this.lastChild;
+    if (hover && tip instanceof HTMLElement) {
+      const start = hover.x > width / 2 ? hover.x - TIP_GAP - tip.offsetWidth : hover.x + TIP_GAP;
+      tip.style.left = `${Math.max(0, Math.min(start, width - tip.offsetWidth))}px`;
     }
   }
 }
 
 customElements.define("plot-area", PlotArea);
 
+/** @type {(plot: Plot, frame: Frame) => Child} */
 function axes(plot, frame) {
   const halfLabel = 22;
   return [
@@ -88,11 +93,12 @@ function axes(plot, frame) {
   ];
 }
 
-/** A series' colour, name and value, for a legend or a tip. */
+/** @type {(tag: string, entry: LegendEntry) => Element} A series' colour, name and value, for a legend or a tip. */
 export function entry(tag, { tone, label, text }) {
   return h(tag, null, h("i", { class: `swatch ${tone}` }), label, " ", h("b", null, text));
 }
 
+/** @type {(plot: Plot, tall?: boolean) => Element} */
 export function plotArea(plot, tall) {
   return Object.assign(h("plot-area", { class: tall && "tall" }), { plot });
 }

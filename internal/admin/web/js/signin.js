@@ -1,18 +1,14 @@
 // @ts-check
 // The form that stands in for every view until the server lets the page in.
 
-import { signIn } from "./client.js";
+import { describeFailure, signIn } from "./client.js";
 import { h } from "./dom.js";
+import { t } from "./language.js";
 import { small } from "./parts.js";
+import { saidAlone } from "./said.js";
 
 /** Why the last attempt failed. */
 let problem = "";
-
-/**
- * @param {string} clause an error in the server's words
- * @returns {string}
- */
-const sentence = (clause) => `${clause[0].toUpperCase()}${clause.slice(1)}.`;
 
 /**
  * @param {string} reason why the server refuses the page
@@ -23,11 +19,11 @@ export function signInForm(reason) {
   return h(
     "form",
     { id: "signin", class: "card" },
-    h("h1", null, "Sign in"),
-    h("p", { class: "muted" }, sentence(reason)),
-    h("label", null, "Redis user", h("input", { name: "user", autocomplete: "username", ...plain }), small("Leave it empty for the token, or for Redis's default user.")),
-    h("label", null, "Password or admin token", h("input", { name: "password", type: "password", required: "", autocomplete: "current-password" })),
-    h("button", { class: "button" }, "Sign in"),
+    h("h1", null, t("Sign in")),
+    h("p", { class: "muted" }, saidAlone(reason)),
+    h("label", null, t("Redis user"), h("input", { name: "user", autocomplete: "username", ...plain }), small(t("Leave it empty for the token, or for Redis's default user."))),
+    h("label", null, t("Password or admin token"), h("input", { id: "password", name: "password", type: "password", required: "", autocomplete: "current-password" })),
+    h("button", { class: "button primary" }, t("Sign in")),
     problem !== "" && h("p", { class: "toned bad", role: "alert" }, problem),
   );
 }
@@ -42,7 +38,6 @@ export async function submitSignIn(form) {
     await signIn(String(fields.get("user")).trim(), String(fields.get("password")));
     problem = "";
   } catch (error) {
-    const { reason } = /** @type {{reason?: string}} */ (error);
-    problem = reason ? sentence(reason) : "Seawall does not answer.";
+    problem = describeFailure(error);
   }
 }

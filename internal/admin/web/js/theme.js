@@ -1,9 +1,11 @@
+// @ts-check
 // The page follows the system's light or dark setting until the reader chooses.
 
 const root = document.documentElement;
 const STORED = "seawall-theme";
 
-if (localStorage.getItem(STORED)) root.dataset.theme = localStorage.getItem(STORED);
+const chosen = localStorage.getItem(STORED);
+if (chosen) root.dataset.theme = chosen;
 
 export function toggleTheme() {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";

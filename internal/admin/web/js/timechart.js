@@ -1,3 +1,4 @@
+// @ts-check
 // Draws series of the once-a-second samples as lines, or as stacked areas.
 
 import { h } from "./dom.js";
@@ -10,7 +11,11 @@ const GAP_STRIDES = 2.5; // points further apart are not joined
 const MOST_POINTS = 180;
 const PIXELS_PER_TICK = 90;
 
-/** Each series is { label, tone, value(sample) }; a value is undefined where there is none. */
+/** @typedef {{time: number, base: number, top: number}} Point */
+/** @typedef {(value: number | undefined) => string} Format */
+/** @typedef {{stacked?: boolean, log?: boolean, greatest?: number, lowIsWorst?: boolean, tall?: boolean}} Style */
+
+/** @type {(data: Shown, chart: {label: string, series: Series[], format: Format, axisFormat?: Format} & Style) => Child} */
 export function timeChart({ samples, windowSeconds, overview }, { label, series, format, axisFormat = format, stacked, log, greatest = 0, lowIsWorst, tall }) {
   const to = samples.at(-1)?.unix_ms ?? Date.parse(overview.now);
   const from = to - Math.min(windowSeconds * 1000, Math.max(SHORTEST_MS, to - (samples[0]?.unix_ms ?? to)));
@@ -18,9 +23,12 @@ export function timeChart({ samples, windowSeconds, overview }, { label, series,
   const shown = thin(samples.filter((sample) => sample.unix_ms >= from), series, strideMs, lowIsWorst);
   const layers = layersOf(series, shown, stacked);
   const tops = layers.flat().map((point) => point.top).filter(Number.isFinite);
+  /** @type {(frame: Frame, time: number) => number} */
   const x = (frame, time) => frame.left + ((time - from) / (to - from)) * (frame.right - frame.left);
+  /** @param {Sample | undefined} sample */
   const rowsAt = (sample) => series.map(({ label, tone, value }) => ({ label, tone, text: format(sample && value(sample)) }));
 
+  /** @type {Plot} */
   const plot = {
     label,
     format: axisFormat,
@@ -32,9 +40,10 @@ export function timeChart({ samples, windowSeconds, overview }, { label, series,
       }),
     xTicks(frame) {
       const { ticks, withSeconds } = timeTicks(from, to, (frame.right - frame.left) / PIXELS_PER_TICK);
-      return ticks.map((time) => [x(frame, time), clock(time).slice(0, withSeconds ? 8 : 5)]).filter(([at]) => at > frame.left + PIXELS_PER_TICK / 5);
+      return ticks.filter((time) => x(frame, time) > frame.left + PIXELS_PER_TICK / 5).map((time) => [x(frame, time), clock(time).slice(0, withSeconds ? 8 : 5)]);
     },
     hover(frame, pointer) {
+      /** @param {Sample} sample */
       const distance = (sample) => Math.abs(x(frame, sample.unix_ms) - pointer);
       const nearest = shown.reduce((best, sample) => (distance(sample) < distance(best) ? sample : best), shown[0]);
       return nearest && { x: x(frame, nearest.unix_ms), title: clock(nearest.unix_ms), rows: rowsAt(nearest) };
@@ -43,6 +52,7 @@ export function timeChart({ samples, windowSeconds, overview }, { label, series,
   return [plotArea(plot, tall), h("div", { class: "legend" }, rowsAt(samples.at(-1)).map((row) => entry("span", row)))];
 }
 
+/** @type {(series: Series[], samples: Sample[], stacked?: boolean) => Point[][]} */
 function layersOf(series, samples, stacked) {
   const floors = samples.map(() => 0);
   return series.map(({ value }) =>
@@ -53,15 +63,21 @@ function layersOf(series, samples, stacked) {
     }));
 }
 
-/** Keeps the worst sample of each few seconds, so that a long window stays legible and a spike of one second shows. */
+/**
+ * Keeps the worst sample of each few seconds, so that a long window stays legible and a spike of one second shows.
+ * @type {(samples: Sample[], series: Series[], strideMs: number, lowIsWorst?: boolean) => Sample[]}
+ */
 function thin(samples, series, strideMs, lowIsWorst) {
   const peaks = series.map(({ value }) => Math.max(...samples.map(value).filter(Number.isFinite)));
+  /** @param {Sample} sample */
   const weight = (sample) => sum(series.map(({ value }, i) => (lowIsWorst ? 1 - value(sample) / peaks[i] : value(sample) / peaks[i]) || 0));
   const groups = Map.groupBy(samples, (sample) => Math.floor((sample.seq * 1000) / strideMs));
   return [...groups.values()].map((group) => group.reduce((worst, sample) => (weight(sample) > weight(worst) ? sample : worst)));
 }
 
+/** @type {(runs: Point[][], x: (time: number) => number, y: Frame["y"], style: {stacked?: boolean, filled: boolean}) => Child} */
 function shapes(runs, x, y, { stacked, filled }) {
+  /** @type {(run: Point[], edge: "top" | "base") => string} */
   const trace = (run, edge) => run.map((point) => `${x(point.time).toFixed(1)},${y(point[edge]).toFixed(1)}`).join("L");
   return [
     filled && h("path", { class: stacked ? "fill solid" : "fill", d: runs.map((run) => `M${trace(run, "top")}L${trace(run.toReversed(), "base")}Z`).join("") }),
@@ -69,7 +85,9 @@ function shapes(runs, x, y, { stacked, filled }) {
   ];
 }
 
+/** @type {(points: Point[], gapMs: number) => Point[][]} */
 function runsOf(points, gapMs) {
+  /** @type {Point[][]} */
   const runs = [];
   let previous = null;
   for (const point of points) {
@@ -78,7 +96,7 @@ function runsOf(points, gapMs) {
       continue;
     }
     if (!previous || point.time - previous.time > gapMs) runs.push([]);
-    runs.at(-1).push(point);
+    runs.at(-1)?.push(point);
     previous = point;
   }
   return runs;

@@ -1,52 +1,53 @@
+// @ts-check
 // Keys grouped by shape, and the rules that their behaviour suggests.
 
 import { copyButton } from "../copy.js";
 import { h } from "../dom.js";
-import { count, DASH, millis, percent, plural } from "../format.js";
-import { body, card, code, empty, heading, note, pill, small, table } from "../parts.js";
+import { protection, standing, verdictPill } from "../family.js";
+import { count, DASH, millis, share } from "../format.js";
+import { rich, t } from "../language.js";
+import { body, card, code, dotted, empty, heading, muted, note, small, table, verbatim } from "../parts.js";
+import { said } from "../said.js";
 
 const SHOWN = 200;
 
+/** @type {View<{families: Family[], suggestions: Suggestions}>} */
 export default {
   id: "families",
-  title: "Families",
+  title: t("Families"),
   needs: { families: [`families?limit=${SHOWN + 1}`, 2], suggestions: ["suggestions", 5] },
-  render: ({ overview, families, suggestions }) => [
-    heading("Families", "Keys of one shape, judged by their traffic. A verdict is a guess: only a rule declares a key as cache."),
-    card({}, families.length > 0
-      ? [table(columns(overview.shadow), families.slice(0, SHOWN)), families.length > SHOWN && note(`These are the busiest ${SHOWN}. /api/families lists more.`)]
-      : empty("No family yet", "Families form as applications read and write through Seawall: product:1 and product:2 make ", code("product:*"), ".")),
-    suggested(suggestions, families),
-  ],
+  render({ overview, families, suggestions }) {
+    const title = heading(t("Families"), t("Keys of one shape, judged by their traffic. Only a rule declares keys as cache, and those that behave as state are left alone even then."));
+    if (families.length === 0) {
+      const how = rich("Families form as applications read and write through Seawall: product:1 and product:2 make {shape}.", { shape: code("product:*") });
+      return [title, card({}, empty(t("No family yet"), how))];
+    }
+    const cut = families.length > SHOWN && note(t("These are the busiest {n}. {path} lists more.", { n: SHOWN, path: "/api/families" }));
+    return [title, card({}, list(families.slice(0, SHOWN), overview.shadow), cut), suggested(suggestions)];
+  },
 };
 
-function columns(shadow) {
-  const protection = shadow ? ["Would be protected", "Would not be protected"] : ["Protected", "Not protected"];
-  return [
-    ["Family", (family) => [h("span", { class: "key" }, family.shape), small(family.rule ? `cache by ${family.rule}` : "undeclared")]],
-    ["Verdict", verdict],
-    ["Hit rate", ({ hits, misses }) => (hits + misses > 0 ? [percent(hits / (hits + misses)), small(`${count(hits + misses)} reads`)] : DASH), "number"],
-    ["Refilled", ({ refills, leases }) => (leases ? [percent(Math.min(refills / leases, 1)), small(`of ${count(leases)} first ${leases === 1 ? "miss" : "misses"}`)] : DASH), "number"],
-    ["Fill time", (family) => (family.fill_ms ? [millis(family.fill_ms), small(`recent peak ${millis(family.slow_fill_ms)}`)] : DASH), "number"],
+/** @type {(families: Family[], shadow: boolean) => Element} */
+function list(families, shadow) {
+  return table(families, [
+    [t("Family"), (family) => [verbatim(family.shape), small(dotted(standing(family, family.vetoed), family.framework))]],
+    [t("Verdict"), (family) => [verdictPill(family), family.verdict === "state" && family.rule && small(family.vetoed ? t("left alone") : t("but declared as cache"))]],
+    [t("Hit rate"), ({ hits, misses }) => [share(hits, hits + misses), hits + misses > 0 && small(t("{n} reads", { n: count(hits + misses) }))], "number"],
+    [t("Refilled"), ({ refills, leases }) => [share(refills, leases), leases > 0 && small(leases === 1 ? t("of 1 first miss") : t("of {n} first misses", { n: count(leases) }))], "number"],
+    [t("Fill time"), (family) => (family.fill_ms ? [millis(family.fill_ms), small(t("recent peak {time}", { time: millis(family.slow_fill_ms) }))] : DASH), "number"],
     ["TTL", (family) => (family.ttl_ms ? millis(family.ttl_ms) : DASH), "number"],
-    ["Against stampedes", (family) => [
-      h("b", { class: family.protected ? "toned good" : "toned quiet" }, protection[family.protected ? 0 : 1]), " · ", family.why,
-      small(family.evidence.join("; ")),
-    ], "prose"],
-  ];
+    [t("Against stampedes"), (family) => protection(family, shadow), "prose"],
+  ]);
 }
 
-function verdict({ verdict, kind, rule }) {
-  if (verdict === "cache") return pill("accent", "cache");
-  if (verdict !== "state") return pill("quiet", "unknown");
-  return rule ? [pill("warn", kind || "state"), small("but declared as cache")] : pill("shadow", kind || "state");
+/** @param {Suggestions} suggestions */
+function suggested({ rules, yaml }) {
+  const title = rules === 0 ? t("Suggested rules") : rules === 1 ? t("1 suggested rule") : t("{n} suggested rules", { n: rules });
+  return card({ title, aside: rules > 0 && copyButton("suggested") }, body(h("pre", { id: "suggested" }, yaml.trimEnd().split("\n").map(yamlLine))));
 }
 
-function suggested({ rules, yaml }, families) {
-  if (families.length === 0) return null;
-  const line = (text) => h("span", { class: text.trimStart().startsWith("#") && "muted" }, text);
-  return card(
-    { title: rules > 0 ? `${plural(rules, "suggested rule")}` : "Suggested rules", aside: rules > 0 && copyButton("suggested") },
-    body(h("pre", { id: "suggested" }, yaml.split(/(?<=\n)/).map(line))),
-  );
+/** @param {string} line in which a comment starts at a # outside quotes */
+function yamlLine(line) {
+  const [, setting, mark, comment] = /^((?:[^"#]|"(?:[^"\\]|\\.)*")*)(# +)(.*)$/.exec(line) ?? [];
+  return [mark ? [setting, muted(mark, said(comment))] : line, "\n"];
 }

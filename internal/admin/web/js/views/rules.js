@@ -1,64 +1,76 @@
+// @ts-check
 // The rules in force, and the Bloom filters and binlog follower that serve them.
 
 import { h } from "../dom.js";
-import { ago, bytes, count, DASH, plural, span, whole } from "../format.js";
-import { card, code, empty, heading, muted, note, pill, small, table } from "../parts.js";
+import { ago, bytes, count, DASH, span, whole } from "../format.js";
+import { rich, t } from "../language.js";
+import { card, code, empty, heading, muted, note, pill, small, table, verbatim } from "../parts.js";
 
+/** @type {Record<string, string>} */
+const FILTER_STATES = { loading: t("loading"), failed: t("failed"), ready: t("ready"), stale: t("stale") };
+
+/** @type {View<{report: Rules}>} */
 export default {
   id: "rules",
-  title: "Rules",
+  title: t("Rules"),
+  local: true,
   needs: { report: ["rules", 2] },
-  render({ overview, report: { rules, filters, binlog } }) {
-    return [
-      heading("Rules", "A key takes the first rule that matches it. A key that matches none stays exact."),
-      card({}, ruleTable(rules)),
-      filters.length > 0 && card({ title: "Bloom filters" }, filterTable(filters, overview.now)),
-      binlog && card({ title: "Binlog follower" }, binlogTable(binlog)),
-    ];
-  },
+  render: ({ overview, report: { rules, filters, binlog } }) => [
+    heading(t("Rules"), t("A key takes the first rule that matches it. A key that matches none stays exact.")),
+    card({}, ruleTable(rules)),
+    filters.length > 0 && card({ title: t("Bloom filters") }, filterTable(filters, overview.now)),
+    binlog && card({ title: t("Binlog follower") }, binlogTable(binlog)),
+  ],
 };
 
+/** @param {Rule[]} rules */
 function ruleTable(rules) {
   if (rules.length === 0) {
+    const ways = { flag: code("--cache 'product:*'"), link: h("a", { href: "#families" }, t("suggested rules")) };
     return empty(
-      "No key is declared as cache",
-      "Seawall still coalesces misses, merges reads of hot keys and rewrites DEL. Jitter, early refresh and the replica need a rule: start with ",
-      code("--cache 'product:*'"), " or the ", h("a", { href: "#families" }, "suggested rules"), ".",
+      t("No key is declared as cache"),
+      rich("Seawall still coalesces misses, merges reads of hot keys and rewrites DEL. Jitter, early refresh and the replica need a rule: start with {flag} or the {link}.", ways),
     );
   }
-  const unmatched = rules.filter((rule) => !rule.matched).length;
   return [
-    table([
-      ["Match", (rule) => h("span", { class: "key" }, rule.match)],
-      ["Declares", (rule) => (rule.cache ? pill("accent", "cache") : pill("quiet", "exact"))],
-      ["Commands", (rule) => (rule.matched ? matches(rule) : pill("warn", "Never matched")), "number"],
-      ["Settings", (rule) => (rule.settings.length > 0 ? h("div", { class: "chips" }, rule.settings.map(code)) : muted(DASH)), "prose long"],
-    ], rules),
-    unmatched > 0 && note(`${plural(unmatched, "rule")} never matched. Look for a typo, a prefix that the client adds, or an earlier rule that takes the same keys.`),
+    table(rules, [
+      [t("Match"), ({ match, hidden_by: earlier }) => [verbatim(match), earlier && small(rich("{rule} comes first, and takes all of its keys", { rule: code(earlier) }))]],
+      [t("Declares"), (rule) => (rule.cache ? pill("accent", t("cache")) : pill("quiet", t("exact")))],
+      [t("Commands"), matches, "number"],
+      [t("Settings"), (rule) => (rule.settings.length > 0 ? h("div", { class: "chips" }, rule.settings.map(code)) : muted(DASH)), "prose long"],
+    ]),
+    rules.some((rule) => !rule.matched && !rule.hidden_by)
+      && note(t("If a rule has never matched, look for a typo, a prefix that the client adds, or an earlier rule that takes the same keys.")),
   ];
 }
 
-// The count comes from a sample, which can miss a rule that is seldom used.
-const matches = ({ commands }) => (commands > 0 ? `≈ ${count(commands)}` : "a few");
-
-function filterTable(filters, now) {
-  return table([
-    ["Rule", (filter) => h("span", { class: "key" }, filter.rule)],
-    ["State", (filter) => [pill(filter.active && !filter.problem ? "good" : "warn", filter.state), !filter.active && small("lets every key through")]],
-    ["Ids", (filter) => [whole(filter.ids), filter.capacity > 0 && small(`room for ${count(filter.capacity)}`)], "number"],
-    ["Memory", (filter) => bytes(filter.bytes), "number"],
-    ["Loaded", (filter) => ago(filter.loaded, now), "number"],
-    ["Problem", (filter) => filter.problem || muted("None"), "prose"],
-  ], filters);
+/** @param {Rule} rule whose count comes from a sample, which can miss a rule that is seldom used */
+function matches({ hidden_by: earlier, matched, commands }) {
+  if (earlier) return pill("warn", t("Hidden"));
+  if (!matched) return pill("warn", t("Never matched"));
+  return commands > 0 ? `≈ ${count(commands)}` : t("a few");
 }
 
+/** @type {(filters: Filter[], now: string) => Element} */
+function filterTable(filters, now) {
+  return table(filters, [
+    [t("Rule"), (filter) => verbatim(filter.rule)],
+    [t("Status"), ({ active, problem, state }) => [pill(active && !problem ? "good" : "warn", FILTER_STATES[state] ?? state), !active && small(t("lets every key through"))]],
+    [t("Ids"), (filter) => [whole(filter.ids), filter.capacity > 0 && small(t("room for {n}", { n: count(filter.capacity) }))], "number"],
+    [t("Memory"), (filter) => bytes(filter.bytes), "number"],
+    [t("Loaded"), (filter) => ago(filter.loaded, now), "number"],
+    [t("Problem"), (filter) => filter.problem || muted(t("None")), "prose"],
+  ]);
+}
+
+/** @param {Binlog} binlog */
 function binlogTable(binlog) {
-  return table([
-    ["State", ({ following }) => (following ? pill("good", "Following") : pill("bad", "Not following"))],
-    ["Position", ({ position }) => (position ? code(position) : DASH), "wide"],
-    ["Lag", ({ lag_seconds: lag }) => span(lag), "number"],
-    ["Rows", ({ rows }) => whole(rows), "number"],
-    ["Deletes", ({ deletes }) => whole(deletes), "number"],
-    ["Problem", ({ problem }) => problem || muted("None"), "prose"],
-  ], [binlog]);
+  return table([binlog], [
+    [t("Status"), ({ following }) => (following ? pill("good", t("Following")) : pill("bad", t("Not following")))],
+    [t("Position"), ({ position }) => (position ? code(position) : DASH), "wide"],
+    [t("Lag"), ({ lag_seconds: lag }) => span(lag), "number"],
+    [t("Rows"), ({ rows }) => whole(rows), "number"],
+    [t("Deletes"), ({ deletes }) => whole(deletes), "number"],
+    [t("Problem"), ({ problem }) => problem || muted(t("None")), "prose"],
+  ]);
 }
