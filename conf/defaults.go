@@ -26,7 +26,7 @@ func Default() *Config {
 		LogFormat: "text",
 		Defences: Defences{
 			Jitter: true, Leases: true, EarlyRefresh: true, Replica: true, SharedReads: true,
-			Unlink: true, Gate: true, Budget: true, Breaker: true,
+			Unlink: true, Gate: true, Budget: true, Breaker: true, ScanKeys: true,
 		},
 		HotKeys: HotKeys{ReadsPerSecond: 100, ReplicaSize: 64 << 20},
 		BigKeys: BigKeys{StringSize: 10 << 10, Elements: 5000},

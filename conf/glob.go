@@ -87,3 +87,18 @@ func overlaps(a, b glob.Pattern) bool {
 	return isPlain(a) && isPlain(b) && len(x) > 1 && len(y) > 1 &&
 		agree(strings.HasPrefix, x[0], y[0]) && agree(strings.HasSuffix, x[len(x)-1], y[len(y)-1])
 }
+
+// Declares is true only when a rule declares every key that matches the pattern.
+func (c *Config) Declares(pattern glob.Pattern) bool {
+	start := literalStart(pattern)
+	for _, rule := range c.Rules {
+		ruleStart := literalStart(rule.Match)
+		if rule.Cache && (covers(rule.Match, pattern) || rule.Match.String() == ruleStart+"*" && strings.HasPrefix(start, ruleStart)) {
+			return true
+		}
+		if !rule.Cache && (strings.HasPrefix(start, ruleStart) || strings.HasPrefix(ruleStart, start)) { // it may take some
+			return false
+		}
+	}
+	return false
+}

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"time"
 
+	"seawall/internal/command"
 	"seawall/internal/glob"
 	"seawall/internal/source/table"
 	"seawall/policy/preset"
@@ -21,6 +22,7 @@ type Config struct {
 	TLS              ServerTLS
 	Backend          Backend
 	Hold             time.Duration // how long after an outage begins unsent commands wait for its end
+	Deny             []command.Selector
 	Fleet            bool
 	Shadow           bool
 	DrainDelay       time.Duration // how long a shutdown goes on accepting after /readyz has turned unready
@@ -99,7 +101,7 @@ type BackendTLS struct {
 
 // Defences are the global switches. All are on by default.
 type Defences struct {
-	Jitter, Leases, EarlyRefresh, Replica, SharedReads, Unlink, Gate, Budget, Breaker bool
+	Jitter, Leases, EarlyRefresh, Replica, SharedReads, Unlink, Gate, Budget, Breaker, ScanKeys bool
 }
 
 // HotKeys tunes the detector and the replica.

@@ -2,11 +2,13 @@ package conf
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"net"
 	"slices"
 	"strings"
 
+	"seawall/internal/command"
 	"seawall/internal/glob"
 )
 
@@ -58,6 +60,7 @@ func (d *draft) schema() schema {
 		{name: "timeout", read: positiveDuration(&d.Backend.Timeout)},
 		{name: "hold", read: duration(&d.Hold)},
 		{name: "links", read: whole(&d.Backend.Links, 0, 256)},
+		{name: "deny", read: d.readDeny},
 		{name: "fleet", read: boolean(&d.Fleet)},
 		{name: "shadow", read: boolean(&d.Shadow)},
 		{name: "drain_delay", read: duration(&d.DrainDelay)},
@@ -92,6 +95,7 @@ func (d *Defences) schema() schema {
 		{name: "gate", read: boolean(&d.Gate)},
 		{name: "budget", read: boolean(&d.Budget)},
 		{name: "breaker", read: boolean(&d.Breaker)},
+		{name: "scan_keys", read: boolean(&d.ScanKeys)},
 	}
 }
 
@@ -144,6 +148,26 @@ func parseAdmin(text string) (string, bool) {
 func parseAdvertise(text string) (string, bool) {
 	host, port, ok := splitAddress(text)
 	return text, text == "" || ok && port != 0 && host != "" && host != "0.0.0.0" && host != "::"
+}
+
+func (d *draft) readDeny(v value) error {
+	var problems []error
+	d.Deny = nil
+	for _, item := range v.items() {
+		text, err := item.text()
+		if err != nil {
+			problems = append(problems, err)
+			continue
+		}
+		selector, err := command.ParseSelector(text)
+		if err != nil {
+			problems = append(problems, item.fail(err.Error()))
+		} else if !selector.Known() {
+			item.warn(fmt.Sprintf("Seawall knows no command %s; that is right for a module's, and otherwise it is misspelt", selector))
+		}
+		d.Deny = append(d.Deny, selector)
+	}
+	return errors.Join(problems...)
 }
 
 func (d *draft) readCache(v value) (err error) {

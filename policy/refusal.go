@@ -12,6 +12,7 @@ import (
 	"seawall/internal/command"
 	"seawall/internal/status"
 	"seawall/policy/family"
+	"seawall/policy/lease"
 )
 
 // refillAfterRefusal is the least time for which such a refill is awaited.
@@ -72,7 +73,7 @@ func (e *Engine) settleRefusals(unit uint64, r *refusals, now clock.Time) bool {
 }
 
 // refilledAfterRefusal takes a write that answers no miss, and reports whether it shows a load.
-func (e *Engine) refilledAfterRefusal(unit uint64) bool {
+func (e *Engine) refilledAfterRefusal(unit uint64, writer *lease.Conn) bool {
 	r := e.refusals.Find(unit)
 	if r == nil {
 		return false
@@ -86,7 +87,7 @@ func (e *Engine) refilledAfterRefusal(unit uint64) bool {
 	default:
 		return false
 	}
-	e.Loads.Add(unit, 1)
+	writer.CountLoad(&e.Loads, unit)
 	e.Outcomes.Add(unit, status.PlaceholderIgnored, 1)
 	if f := r.family; f.IgnoredRefusal() {
 		e.Log.Warn("the application loads rows for which it got the placeholder or the fallback, so these spare the database nothing; "+

@@ -19,7 +19,7 @@ func (r *Read) unlessShadow(decision Decision) Decision {
 		return decision
 	}
 	if r.family != nil && r.Part != Attached { // the application gets the miss after all
-		r.engine.Loads.Add(r.Key.Hash, 1)
+		r.Reader.Conn.CountLoad(&r.engine.Loads, r.Key.Hash)
 	}
 	return Decision{}
 }

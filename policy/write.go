@@ -203,7 +203,7 @@ func (e *Engine) wroteUnit(key *Key, unit uint64, w *Write, effect lease.Effect,
 			e.queueDelete(key, owner, w.Now, status.DeleteSuspect)
 		}
 	} else if key.Rule != nil {
-		refill.Answers = e.refilledAfterRefusal(unit)
+		refill.Answers = e.refilledAfterRefusal(unit, w.Conn)
 	}
 	return refill
 }
@@ -234,7 +234,7 @@ func (e *Engine) learnFromWrite(key *Key, w *Write, refill lease.Refill) {
 	}
 	afterHit := e.seen.read.Has(key.Hash, w.Now, writeBackWithin)
 	if afterHit && e.reloaded(key, w) {
-		e.Loads.Add(key.Hash, 1)
+		w.Conn.CountLoad(&e.Loads, key.Hash)
 		e.familyOf(key).Reloads.Add(1)
 	} else if afterHit {
 		e.seen.read.Remove(key.Hash)

@@ -232,6 +232,11 @@ func (s *session) finish(c *call, frame []byte) {
 		s.stats.errors.Add(1)
 		s.srv.pool.NoteError(c.spec, frame)
 	}
+	if c.trip.route == viaEveryNode {
+		for _, node := range s.routes.Nodes {
+			s.noteIfLate(c, node, s.now.Sub(c.read.reader.ArrivedAt))
+		}
+	}
 	if c.trip.isPrivate() && &c.slot != s.replies.Head() {
 		s.replies.Answered(&c.slot)
 	}

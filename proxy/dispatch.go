@@ -8,6 +8,7 @@ import (
 	"seawall/internal/resp"
 	"seawall/policy"
 	"seawall/policy/lease"
+	"seawall/proxy/internal/usage"
 )
 
 // scratch is space that a session uses again and again, so that a command allocates nothing. Nothing in it outlasts
@@ -18,6 +19,7 @@ type scratch struct {
 	key       policy.Key
 	keyAt     int // its position, or 0 if the command has no key
 	text      []byte
+	decoded   []byte // a key that is held against the actions
 	read      policy.Read
 	reader    lease.Reader
 	positions []int
@@ -66,12 +68,28 @@ func (s *session) dispatch(req *resp.Request, streamed bool) bool {
 		}
 	}
 	s.assess(spec, req, streamed)
-	if x.plan.make(s.topology, &x.situation, spec, req); x.plan.wait != noWait {
+	if x.plan.make(s.topology, &x.situation, spec, req); spec == keysCommand {
+		s.planScan(req)
+	}
+	if x.plan.wait != noWait {
 		s.waitFor(x.plan.wait)
 		return false
 	}
+	var refusal []byte
+	if actions, waits := s.srv.actions.InForce(), false; actions != nil {
+		if refusal, waits = s.submit(actions, spec, req); waits {
+			return false
+		}
+	}
 	s.who.lastCommand = spec
 	s.stats.commands[spec.ID].Add(1)
+	if s.stats.own.Commands++; usage.IsDangerous(spec) {
+		s.audit(spec, req, refusal != nil)
+	}
+	if refusal != nil {
+		s.forbid(refusal)
+		return true
+	}
 	switch p := &x.plan; p.step {
 	case stepRead:
 		s.read(req)
@@ -125,6 +143,7 @@ func init() {
 		stepCluster:      (*session).cluster,
 		stepSentinel:     (*session).sentinel,
 		stepScriptFlush:  (*session).flushScripts,
+		stepScan:         (*session).scanForKeys,
 
 		stepShardedTransaction:   (*session).transactOnCluster,
 		stepEnqueue:              (*session).enqueue,

@@ -85,6 +85,7 @@ const (
 	stepCluster
 	stepSentinel
 	stepScriptFlush
+	stepScan
 	// On a cluster.
 	stepDoom // a refusal that fails the transaction
 	stepShardedTransaction

@@ -181,6 +181,7 @@ func (s *session) returned(c *call, batch *link.Batch) bool {
 	s.touch(batch)
 	if c.read.reader.SentAt = batch.SentAt; !c.blocks && !c.read.putOff && batch.SentAt != 0 {
 		s.timings.add(s.stats, timing{c.read.reader.ArrivedAt, batch.SentAt, batch.Now})
+		s.noteIfLate(c, c.trip.node, batch.Now.Sub(batch.SentAt))
 	}
 	return true
 }
@@ -270,7 +271,7 @@ type timings struct {
 	count uint64
 }
 
-func (t *timings) add(stats *statsStripe, next timing) {
+func (t *timings) add(stats *sessionStats, next timing) {
 	if next != t.last {
 		t.flush(stats)
 		t.last = next
@@ -278,7 +279,7 @@ func (t *timings) add(stats *statsStripe, next timing) {
 	t.count++
 }
 
-func (t *timings) flush(stats *statsStripe) {
+func (t *timings) flush(stats *sessionStats) {
 	if t.count == 0 {
 		return
 	}

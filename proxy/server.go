@@ -12,6 +12,7 @@ import (
 	"seawall/bigkey"
 	"seawall/conf"
 	"seawall/hotkey"
+	"seawall/internal/action"
 	"seawall/internal/backend"
 	"seawall/internal/clock"
 	"seawall/internal/keyhash"
@@ -24,6 +25,8 @@ import (
 	"seawall/proxy/internal/deleter"
 	"seawall/proxy/internal/flight"
 	"seawall/proxy/internal/scripts"
+	"seawall/proxy/internal/slowlog"
+	"seawall/proxy/internal/usage"
 )
 
 // Options are what a Server needs beside its configuration.
@@ -56,6 +59,10 @@ type Server struct {
 	memory   memory.Budget
 	stats    stats
 	clients  clients
+	usage    usage.Table
+	slowLog  slowlog.Reader
+	actions  *action.Board
+	rules    rules
 
 	ctx         context.Context // ends when the last client has gone
 	cancel      context.CancelFunc
@@ -90,9 +97,15 @@ func New(cfg *conf.Config, options Options) *Server {
 		Pool: srv.pool, Queue: srv.engine.Deletes, Config: srv.acting.Load, Outcomes: &srv.stats.outcomes, Log: srv.log, Deleted: srv.deleted,
 	}
 	srv.memory.SetLimit(cfg.Limits.TotalBuffers)
+	srv.slowLog.Ask = srv.askNode
+	srv.rules.configured = cfg
+	srv.actions = action.NewBoard(action.Options{Clock: clock.System{}, Log: srv.log, Pinned: srv.pin, Evict: srv.copies.Evict})
+	srv.actions.Deny(cfg.Deny)
 	srv.logDefences(cfg)
 	srv.pool.Start()
-	srv.every(hotkey.TickInterval, srv.detector.Tick, srv.engine.Tick)
+	srv.every(hotkey.TickInterval, srv.detector.Tick, srv.engine.Tick, srv.actions.Expire)
+	srv.every(time.Second, srv.countUsage)
+	srv.every(time.Second, srv.readSlowLogs)
 	srv.every(time.Second, srv.copies.Sweep, func() { srv.apps.Sweep(clock.Now()) })
 	srv.every(time.Second, func() { srv.bigKeys.Recheck(srv.askAsOwn) })
 	srv.every(time.Second, func() { srv.engine.Expiries.AskAfterScripts(srv.askAsOwn, clock.System{}) })
@@ -104,7 +117,8 @@ func New(cfg *conf.Config, options Options) *Server {
 // Reload puts new rules, switches and limits in force. No connection is touched.
 func (srv *Server) Reload(cfg *conf.Config) {
 	srv.acting.Store(cfg.Acting())
-	srv.engine.Reload(cfg)
+	srv.rules.apply(srv.engine, func(r *rules) { r.configured = cfg })
+	srv.actions.Deny(cfg.Deny)
 	srv.pool.Reload(cfg.Acting())
 	srv.detector.SetThreshold(cfg.HotKeys.ReadsPerSecond)
 	srv.copies.SetLimit(cfg.HotKeys.ReplicaSize)
@@ -133,6 +147,12 @@ func (srv *Server) askAsOwn(db int, key, request []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(srv.ctx, time.Second)
 	defer cancel()
 	return srv.pool.AskAsOwn(ctx, srv.pool.Routes().ForKey(key), db, request)
+}
+
+func (srv *Server) askNode(node *backend.Node, request []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(srv.ctx, time.Second)
+	defer cancel()
+	return srv.pool.AskAsOwn(ctx, node, 0, request)
 }
 
 func (srv *Server) livesUntil(hash uint64, expiresAt clock.Time) {

@@ -35,7 +35,7 @@ type session struct {
 	srv   *Server
 	id    uint64
 	conn  *netio.Conn
-	stats *statsStripe
+	stats *sessionStats
 	done  chan struct{}
 
 	mu       sync.Mutex
@@ -59,6 +59,7 @@ type session struct {
 	written  writeLog
 	scripts  scripts.Client
 	timings  timings
+	throttle throttle
 	scratch  scratch
 }
 
@@ -77,7 +78,7 @@ func (s *session) enter(next phase) { s.phase = max(s.phase, next) }
 
 func newSession(srv *Server, id uint64, conn net.Conn, group *backend.Group) *session {
 	s := &session{
-		srv: srv, id: id, conn: netio.Wrap(conn), stats: srv.stats.stripe(id), done: make(chan struct{}),
+		srv: srv, id: id, conn: netio.Wrap(conn), stats: srv.stats.forSession(id), done: make(chan struct{}),
 		config: srv.acting.Load(), now: clock.Now(),
 	}
 	s.replies.Conn, s.flow.window, s.flow.room.L = s.conn, firstWindow, &s.mu
@@ -198,6 +199,7 @@ func (s *session) close() {
 	s.in.backlog = netio.Buffer{} // it may be being read, so it is not given back
 	s.flow.share.Set(&s.srv.memory, 0)
 	s.flow.room.Broadcast()
+	s.handOverLast()
 	s.srv.apps.Leave(&s.parking.conn, s.now)
 	s.who.group.Leave()
 	s.conn.Interrupt()

@@ -8,6 +8,8 @@ import (
 
 	"seawall/internal/command"
 	"seawall/internal/status"
+	"seawall/proxy/internal/slowlog"
+	"seawall/proxy/internal/usage"
 )
 
 // refusal is why a client was turned away or closed.
@@ -57,7 +59,33 @@ func (st *stats) init() {
 	}
 }
 
-func (st *stats) stripe(id uint64) *statsStripe { return &st.stripes[id%status.Stripes] }
+// sessionStats is a session's stripe, and its own part of some of the counters there. The session's lock guards it.
+type sessionStats struct {
+	*statsStripe
+	misses, errors, bytesIn, bytesOut ownPart
+	own                               usage.Counts // since they were last handed over
+	late                              slowlog.Suspects
+	_                                 [32]byte // fills the last cache line, which another session's would share
+}
+
+// ownPart adds to a shared counter and to the session's own.
+type ownPart struct {
+	shared *atomic.Uint64
+	own    *uint64
+}
+
+func (p ownPart) Add(n uint64) {
+	p.shared.Add(n)
+	*p.own += n
+}
+
+func (st *stats) forSession(id uint64) *sessionStats {
+	stripe := &st.stripes[id%status.Stripes]
+	s := &sessionStats{statsStripe: stripe}
+	s.misses, s.errors = ownPart{&stripe.misses, &s.own.Misses}, ownPart{&stripe.errors, &s.own.Errors}
+	s.bytesIn, s.bytesOut = ownPart{&stripe.bytesIn, &s.own.BytesIn}, ownPart{&stripe.bytesOut, &s.own.BytesOut}
+	return s
+}
 
 func (s *session) count(outcome status.Outcome) { s.srv.stats.outcomes.Add(s.id, outcome, 1) }
 

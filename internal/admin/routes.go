@@ -30,6 +30,14 @@ func (s *Server) routes(listener net.Addr) http.Handler {
 	guarded.HandleFunc("GET /api/redis", s.redis)
 	guarded.Handle("GET /api/rules", endpoint(s.rules))
 	guarded.Handle("GET /api/explain", endpoint(s.explain))
+	guarded.Handle("GET /api/clients", list(s.clients))
+	guarded.HandleFunc("GET /api/fleet", s.fleet)
+	guarded.Handle("GET /api/actions", list(s.actions))
+	if s.options.Control != nil {
+		guarded.HandleFunc("POST /api/actions", s.addAction)
+		guarded.HandleFunc("POST /api/actions/preview", s.previewAction)
+		guarded.HandleFunc("DELETE /api/actions/{id}", s.undoAction)
+	}
 	guarded.HandleFunc("POST /api/bloom/ids", s.addIDs)
 	guarded.Handle("GET /api/debug/pprof/", profiles())
 	guarded.Handle("/api/", unknownCall(guarded))
@@ -52,7 +60,7 @@ func (s *Server) routes(listener net.Addr) http.Handler {
 // unknownCall answers in JSON like the rest of the API, where the mux would answer in plain text.
 func unknownCall(mux *http.ServeMux) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		for _, method := range []string{http.MethodGet, http.MethodPost} {
+		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
 			if _, pattern := mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != r.Pattern {
 				w.Header().Set("Allow", method)
 				fail(w, http.StatusMethodNotAllowed, "this call takes "+method)

@@ -42,6 +42,9 @@ type Options struct {
 	Log      *slog.Logger
 	Version  string
 
+	// Control may be nil, for a source without clients that takes no actions.
+	Control Control
+
 	// Filters reports the Bloom filters.
 	Filters func() []source.FilterStatus
 	// AddIDs adds ids to the Bloom filter of the rule with the given glob.

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"net/http"
 	"net/url"
 	"time"
 
@@ -72,10 +71,6 @@ func (s *Server) bursts() []api.Expiry {
 
 func (s *Server) suggestions(url.Values) (api.Suggestions, error) {
 	return suggest.Rules(s.options.Source.Families(), s.config.Load().Rules), nil
-}
-
-func (s *Server) redis(w http.ResponseWriter, r *http.Request) {
-	respond(w, http.StatusOK, s.health.Report(r.Context(), s.options.Source.Backend()))
 }
 
 func (s *Server) rules(url.Values) (api.Rules, error) {

@@ -31,6 +31,7 @@ Examples:
 	seawall --backend redis+sentinel://10.0.0.1:26379,10.0.0.2:26379/main
 	seawall check --config seawall.yaml
 	seawall explain product:42
+	seawall limit --client report-job --per-second 100 --for 5m
 
 Flags override SEAWALL_* variables, which override the file. docs/settings.md lists them all.`
 
@@ -43,6 +44,12 @@ type commands struct {
 	Demo       demo.Command           `cmd:"" help:"Play a stampede and other failures with and without Seawall. Needs nothing installed."`
 	Check      check.Command          `cmd:"" help:"Try the settings against the backend, and say what will work."`
 	Top        console.TopCommand     `cmd:"" help:"Show a running Seawall's hot keys."`
+	Clients    console.ClientsCommand `cmd:"" help:"Show the applications that use a running Seawall, busiest first."`
+	Block      console.BlockCommand   `cmd:"" help:"Refuse the commands of a client, on a key or of a name, for a while."`
+	Limit      console.LimitCommand   `cmd:"" help:"Slow such commands to a rate, for a while."`
+	Pin        console.PinCommand     `cmd:"" help:"Declare a key for a while, so that copies answer its reads."`
+	Evict      console.EvictCommand   `cmd:"" help:"Drop Seawall's copies of a key. Redis keeps it."`
+	Actions    console.ActionsCommand `cmd:"" help:"List the actions in force, or undo one."`
 	Explain    console.ExplainCommand `cmd:"" help:"Say what a running Seawall does to a key, and why."`
 	Suggest    console.SuggestCommand `cmd:"" help:"Print rules for the caches that a running Seawall has seen."`
 	Bigkeys    bigkeyscan.Command     `cmd:"" help:"Scan the backend for big keys."`

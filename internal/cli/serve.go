@@ -108,7 +108,7 @@ func start(ctx context.Context, cfg *conf.Config) (*service, error) {
 	}
 	if s.ports.admin != nil {
 		s.admin = admin.New(admin.Options{
-			Source: s.proxy, Config: cfg, Registry: registry, Log: s.log.Logger, Version: buildVersion(),
+			Source: s.proxy, Control: s.proxy, Config: cfg, Registry: registry, Log: s.log.Logger, Version: buildVersion(),
 			Filters: s.filters.Status, AddIDs: s.filters.AddIDs, Binlog: s.binlog.status,
 		})
 		go func() { s.failed <- s.admin.Serve(s.ports.admin) }()

@@ -1,8 +1,9 @@
-// Package console holds the commands that show a running Seawall in the terminal: top, explain and suggest.
+// Package console holds the commands that show and steer a running Seawall from the terminal.
 // They print what the admin API gives them, which is already printable.
 package console
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,13 +29,22 @@ const (
 var direct = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: requestTimeout}
 
 // get fetches one resource under /api/ from the Seawall that cfg describes.
-func get[T any](ctx context.Context, cfg *conf.Config, resource string, query url.Values) (body T, err error) {
+func get[T any](ctx context.Context, cfg *conf.Config, resource string, query url.Values) (T, error) {
+	return call[T](ctx, cfg, http.MethodGet, resource, query, nil)
+}
+
+// call is get with any method, and with an order as its body unless that is nil.
+func call[T any](ctx context.Context, cfg *conf.Config, method, resource string, query url.Values, order *api.Order) (body T, err error) {
 	if cfg.Admin == "" {
 		return body, errors.New("this command asks a running Seawall through its admin port, which is turned off: give its address with --admin")
 	}
 	addr := cfg.AdminTarget()
 	target := url.URL{Scheme: "http", Host: addr, Path: "/api/" + resource, RawQuery: query.Encode()}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	var sent []byte
+	if order != nil {
+		sent, _ = json.Marshal(order) // strings and numbers
+	}
+	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(sent))
 	if err != nil {
 		return body, fmt.Errorf("admin address %s: %w", addr, err)
 	}
@@ -53,7 +63,7 @@ func get[T any](ctx context.Context, cfg *conf.Config, resource string, query ur
 	defer func() { _ = response.Body.Close() }()
 
 	decoder := json.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes))
-	if response.StatusCode == http.StatusOK {
+	if response.StatusCode == http.StatusOK || response.StatusCode == http.StatusCreated {
 		if decoder.Decode(&body) == nil {
 			return body, nil
 		}

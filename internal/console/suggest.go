@@ -3,7 +3,9 @@ package console
 import (
 	"context"
 	"io"
+	"net/url"
 	"os"
+	"strings"
 
 	"seawall/conf"
 	"seawall/internal/admin/api"
@@ -12,6 +14,7 @@ import (
 
 // SuggestCommand prints rules for the families that behave as caches.
 type SuggestCommand struct {
+	Scope `embed:""`
 	Apply string `placeholder:"FILE" predictor:"file" help:"Add the rules to this configuration file, after its own, in place of printing them."`
 }
 
@@ -21,13 +24,21 @@ func (c *SuggestCommand) Run(ctx context.Context, cfg *conf.Config) error {
 }
 
 func (c *SuggestCommand) print(ctx context.Context, cfg *conf.Config, out io.Writer) error {
-	suggestions, err := get[api.Suggestions](ctx, cfg, "suggestions", nil)
+	fleet, err := c.describe(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	suggestions, err := get[api.Suggestions](ctx, cfg, "suggestions", c.query(url.Values{}))
 	if err != nil {
 		return err
 	}
 	if c.Apply != "" {
 		return apply.AndReport(c.Apply, suggestions.YAML, out)
 	}
-	_, err = io.WriteString(out, suggestions.YAML)
+	var comments strings.Builder
+	for line := range strings.Lines(fleet) {
+		comments.WriteString("# " + line)
+	}
+	_, err = io.WriteString(out, comments.String()+suggestions.YAML)
 	return err
 }

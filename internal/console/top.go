@@ -37,6 +37,7 @@ const (
 type TopCommand struct {
 	Limit uint `short:"n" default:"20" placeholder:"N" help:"Show at most this many keys (default: 20)."`
 	Once  bool `help:"Print one table and exit, as it does when the output is not a terminal."`
+	Scope `embed:""`
 }
 
 // Run redraws the table each second until ctx ends.
@@ -51,7 +52,7 @@ func (c *TopCommand) Run(ctx context.Context, cfg *conf.Config) error {
 }
 
 func (c *TopCommand) print(ctx context.Context, cfg *conf.Config, out io.Writer) error {
-	view := topView{cfg: cfg, limit: c.Limit}
+	view := topView{cfg: cfg, limit: c.Limit, scope: c.Scope}
 	if err := view.refresh(ctx); err != nil {
 		return err
 	}
@@ -61,7 +62,7 @@ func (c *TopCommand) print(ctx context.Context, cfg *conf.Config, out io.Writer)
 
 // follow fails only if the first refresh does: a Seawall that restarts later is waited for.
 func (c *TopCommand) follow(ctx context.Context, cfg *conf.Config, out io.Writer, ticks <-chan time.Time, screenSize func() (width, height int, err error)) error {
-	view := topView{cfg: cfg, limit: c.Limit}
+	view := topView{cfg: cfg, limit: c.Limit, scope: c.Scope}
 	problem := view.refresh(ctx)
 	if problem != nil {
 		return problem
@@ -97,20 +98,26 @@ func (c *TopCommand) follow(ctx context.Context, cfg *conf.Config, out io.Writer
 type topView struct {
 	cfg      *conf.Config
 	limit    uint
+	scope    Scope
+	fleet    string
 	overview api.Overview
 	keys     []api.HotKey
 }
 
 func (v *topView) refresh(ctx context.Context) (err error) {
-	if v.overview, err = get[api.Overview](ctx, v.cfg, "overview", url.Values{"limit": {"1"}}); err != nil {
+	if v.fleet, err = v.scope.describe(ctx, v.cfg); err != nil {
 		return err
 	}
-	v.keys, err = get[[]api.HotKey](ctx, v.cfg, "hotkeys", url.Values{"limit": {strconv.FormatUint(uint64(v.limit), 10)}})
+	if v.overview, err = get[api.Overview](ctx, v.cfg, "overview", v.scope.query(url.Values{"limit": {"1"}})); err != nil {
+		return err
+	}
+	v.keys, err = get[[]api.HotKey](ctx, v.cfg, "hotkeys", v.scope.query(url.Values{"limit": {strconv.FormatUint(uint64(v.limit), 10)}}))
 	return err
 }
 
 func (v *topView) render(keyWidth int) string {
 	var text strings.Builder
+	text.WriteString(v.fleet)
 	v.summarise(&text)
 	if v.overview.HotKeys == 0 && len(v.keys) == 0 {
 		fmt.Fprintf(&text, "No key is hot. A key is hot from %d commands a second.\n", v.overview.Limits.HotReads)

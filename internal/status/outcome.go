@@ -36,6 +36,8 @@ const (
 	SharedRead
 	Unlinked
 	DelKept
+	KeysScanned
+	KeysKept
 	GateInvalid
 	GateFiltered
 	GateProbed
@@ -100,6 +102,8 @@ var Outcomes = [OutcomeCount]OutcomeInfo{
 	SharedRead:         {"shared_read", "shared", false, "A read was answered by another's backend command."},
 	Unlinked:           {"unlink", "unlinked", false, "A DEL was sent as UNLINK."},
 	DelKept:            {"unlink", "kept", false, "A DEL stayed a DEL."},
+	KeysScanned:        {"scan_keys", "scanned", false, "A KEYS was answered from a SCAN."},
+	KeysKept:           {"scan_keys", "kept", false, "A KEYS of declared keys went to Redis, as the SCAN was refused or failed."},
 	GateInvalid:        {"gate", "invalid", false, "A key that fails valid got the placeholder."},
 	GateFiltered:       {"gate", "filtered", false, "A key that is not in the Bloom filter got the placeholder."},
 	GateProbed:         {"gate", "probed", false, "A key that is not in the Bloom filter passed anyway."},

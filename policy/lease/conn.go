@@ -84,7 +84,8 @@ type App struct {
 	openedAt      clock.Atomic
 	pool          poolRecord
 	rereads       family.Habit
-	leftAt        clock.Time // guarded by the lock of Apps
+	loads         atomic.Uint64 // since TakeLoads
+	leftAt        clock.Time    // guarded by the lock of Apps
 }
 
 // Apps finds a connection's application. It is used when a connection opens, is named or closes.

@@ -104,7 +104,7 @@ func (m *miss) withoutLease() Verdict {
 	case m.Budget != nil && !m.Budget.Afford(m.Known):
 		return OverBudget
 	}
-	m.table.Loads.Add(m.Unit, 1)
+	m.reader.Conn.CountLoad(m.table.Loads, m.Unit)
 	return Load
 }
 

@@ -73,7 +73,7 @@ func (m *miss) tallyNil() {
 	case t.counting >= CountsIfRefilled:
 	case t.counted+t.uncounted == 0 && m.Counting == CountsNow || t.uncounted == maxTallied:
 		t.counted = min(t.counted+1, maxTallied)
-		m.table.Loads.Add(m.Unit, 1)
+		t.app.countLoads(m.table.Loads, m.Unit, 1)
 	default:
 		if t.uncounted++; t.closeAt == 0 {
 			t.closeAt = m.now.Add(unfilledAfter)
@@ -94,7 +94,7 @@ func (t *Table) tallyRefill(unit uint64, l *lease, w Write) bool {
 		tally.counted--
 	case tally.counting != CountsNever:
 		tally.uncounted -= min(tally.uncounted, 1)
-		t.Loads.Add(unit, 1)
+		tally.app.countLoads(t.Loads, unit, 1)
 	}
 	if tally.unanswered == 0 {
 		t.closeTally(unit, l)
@@ -120,7 +120,7 @@ func (t *Table) closeTally(unit uint64, l *lease) {
 		if l.family.Rereads.Or(&tally.app.rereads).Yes() {
 			loads /= 2
 		}
-		t.Loads.Add(unit, uint64(loads))
+		tally.app.countLoads(t.Loads, unit, uint64(loads))
 		tally.counted = min(tally.counted+loads, maxTallied)
 	}
 	if tally.closeAt, tally.uncounted = 0, 0; tally.refills > 0 {

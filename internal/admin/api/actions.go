@@ -52,9 +52,10 @@ type NameMatches struct {
 
 // What a preview warns of.
 const (
-	WarnNothing  = "matches_nothing" // while traffic was watched
-	WarnMost     = "matches_most"    // over half of all commands
-	WarnDeclares = "declares"        // a pin declares keys that no rule does
-	WarnWritten  = "written"         // a pin's keys are written about as often as they are read
-	WarnShadow   = "shadow"          // shadow mode serves no copies, so a pin does nothing
+	WarnNothing    = "matches_nothing" // while traffic was watched
+	WarnMost       = "matches_most"    // over half of all commands
+	WarnDeclares   = "declares"        // a pin declares keys that no rule does
+	WarnStaysExact = "stays_exact"     // some of a pin's keys are excepted by a rule, or are state
+	WarnWritten    = "written"         // a pin's keys are written about as often as they are read
+	WarnShadow     = "shadow"          // shadow mode serves no copies, so a pin does nothing
 )

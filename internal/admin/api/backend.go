@@ -86,6 +86,7 @@ type Replica struct {
 
 // SlowCommand is an entry of the slow log, without any argument but its key.
 type SlowCommand struct {
+	ID      int64     `json:"id"`
 	At      time.Time `json:"at"`
 	MS      float64   `json:"ms"`
 	Command string    `json:"command"`

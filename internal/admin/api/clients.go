@@ -1,6 +1,12 @@
 package api
 
-import "time"
+import (
+	"math"
+	"time"
+
+	"seawall/internal/keyname"
+	"seawall/internal/status"
+)
 
 // Application is the connections from one host that share a name and a library.
 type Application struct {
@@ -37,4 +43,19 @@ type Notable struct {
 	At      time.Time `json:"at"`           // of the latest
 	Key     string    `json:"key"`          // of the latest: its first key, or the pattern of KEYS
 	MS      float64   `json:"ms,omitempty"` // the longest that a slow one took
+}
+
+// NewApplication makes a snapshot printable.
+func NewApplication(a status.Application) Application {
+	return Application{
+		Addr: Text(a.Host), Name: Text(a.Name), Library: Text(a.Library), Other: a.Host == "",
+		Connections: a.Connections, Seen: a.Seen, Rates: newUsage(a.Rates), Totals: newUsage(a.Totals),
+		Notable: Map(a.Notable, func(n status.Notable) Notable {
+			return Notable{n.Kind, Text(n.Command), n.Count, n.At, keyname.Printable(n.Key), Milliseconds(n.Longest)}
+		}),
+	}
+}
+
+func newUsage[N uint64 | float64](u status.Usage[N]) Usage {
+	return Usage(status.Combine(u, u, func(n, _ N) float64 { return math.Round(float64(n)*10) / 10 }))
 }

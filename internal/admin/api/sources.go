@@ -44,4 +44,5 @@ type Session struct {
 // Problem is the body of every failed request.
 type Problem struct {
 	Error string `json:"error"`
+	Code  string `json:"code,omitempty"` // for a refused order
 }

@@ -22,7 +22,7 @@ func readSlowLog(ctx context.Context, client *redis.Client) ([]api.SlowCommand, 
 // withoutValues keeps the command's name and first key. Any other argument may be a value or a password.
 func withoutValues(entry redis.SlowLog) api.SlowCommand {
 	slow := api.SlowCommand{
-		At: entry.Time, MS: api.Milliseconds(entry.Duration),
+		ID: entry.ID, At: entry.Time, MS: api.Milliseconds(entry.Duration),
 		Client: api.Text(strings.TrimSpace(entry.ClientName + " " + entry.ClientAddr)),
 	}
 	if len(entry.Args) == 0 {
