@@ -5,8 +5,11 @@ import "sync"
 // Most queues hold a few small replies, and the rest are written a large block at a time.
 const (
 	smallBlock = 4 << 10
-	largeBlock = 64 << 10
+	largeBlock = BlockSize
 )
+
+// BlockSize is the most of a Queue's own bytes that one system call writes.
+const BlockSize = 64 << 10
 
 type block struct {
 	data []byte

@@ -109,7 +109,7 @@ func (l *Link) Send(raw []byte, receiver Receiver, count int, patience Patience)
 	}
 	l.out.queued.Append(raw)
 	l.pending.add(receiver, count, patience)
-	if l.out.queued.Len() >= fullBatch || l.out.lone > loneRun {
+	if l.out.queued.Len() >= batchFor(len(raw)) || l.out.lone > loneRun {
 		l.writeNow()
 	}
 	l.unlockAndWake()

@@ -15,6 +15,12 @@ const (
 	loneRun = 8
 )
 
+// batchFor returns the bytes that are worth a system call. Large requests cost Redis more in reading them than in
+// running them, so they leave when another would not fit in the queue's block.
+func batchFor(request int) int {
+	return max(fullBatch, min(16*request, netio.BlockSize-request))
+}
+
 // outbox is the requests that are not yet written. The link's lock guards it, except that sending belongs to whoever
 // has set writing.
 type outbox struct {
