@@ -113,10 +113,12 @@ func (d *Detector) Find(hash uint64) *Heat {
 // admission is the count in the sketch, within a second, that earns a key exact counters.
 func (d *Detector) admission() int64 { return min(max(d.threshold.Load()/4, 1), 1000) }
 
+func (d *Detector) cell(hash uint64) *atomic.Uint32 { return &d.sketch[hash>>16%sketchCells] }
+
 // sift counts in the sketch, and reports whether the key has earned admission. Two cores can lose each other's count
 // there, which only delays it.
 func (d *Detector) sift(key *Key) bool {
-	cell, mark := &d.sketch[key.Hash>>16%sketchCells], uint32(key.Hash>>48)<<16
+	cell, mark := d.cell(key.Hash), uint32(key.Hash>>48)<<16
 	value := cell.Load()
 	switch count := value & 0xffff; {
 	case count == 0:

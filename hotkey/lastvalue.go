@@ -9,6 +9,7 @@ import (
 
 	"seawall/internal/clock"
 	"seawall/internal/keyhash"
+	"seawall/internal/resp"
 	"seawall/internal/tracking"
 )
 
@@ -169,7 +170,7 @@ func (r *Replica) Describe(key []byte, db int) (text string, fresh bool) {
 	if newest.tracked {
 		cover = "tracked"
 	}
-	text = fmt.Sprintf("%s, %s, %d bytes, read %v ago", state, cover, len(newest.Reply), now.Sub(newest.since).Round(time.Millisecond))
+	text = fmt.Sprintf("%s, %s, %d bytes, read %v ago", state, cover, resp.ContentSize(newest.Reply, int64(len(newest.Reply))), now.Sub(newest.since).Round(time.Millisecond))
 	if newest.ExpiresAt > now {
 		text += fmt.Sprintf(", expires in %v", newest.ExpiresAt.Sub(now).Round(time.Millisecond))
 	}

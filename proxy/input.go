@@ -22,6 +22,8 @@ type input struct {
 	at      clock.Time     // all of it had arrived by then
 	launch  *flight.Flight // to be started when the input at hand has been dispatched
 	ended   bool           // nothing more will come
+
+	prefetched int // reads in rest whose keys need no prefetch
 }
 
 // exhausted reports whether no whole command is left.
@@ -103,7 +105,7 @@ func (s *session) pumpBacklog() {
 // pump dispatches commands until one has to wait, and returns the bytes used.
 func (s *session) pump(data []byte, commands int) (used int) {
 	in := &s.in
-	s.config, in.wait = s.srv.acting.Load(), forInput
+	s.config, in.wait, in.prefetched = s.srv.acting.Load(), forInput, 0
 	s.correctTransaction()
 	for size := -1; size != 0 && used < len(data); used += size {
 		switch commands--; {

@@ -44,6 +44,7 @@ func (s *session) read(req *resp.Request) {
 		s.readMany(s.newCall(req))
 		return
 	}
+	s.prefetchPipeline()
 	q := ask(spec, req)
 	heat, refusal := s.arrive(key, q)
 	if refusal != nil {
@@ -77,6 +78,7 @@ func (s *session) readMany(c *call) {
 	c.beginPieces()
 	var refusal *conf.Answer
 	s.eachKey(c, func(key *policy.Key, position int) {
+		s.prefetchKeys(&c.req, position)
 		heat, refused := s.arrive(key, c.read.question)
 		if c.read.someUndeclared = c.read.someUndeclared || key.Rule == nil; refused != nil {
 			refusal = refused
@@ -128,7 +130,9 @@ func (s *session) fromCopy(key *policy.Key, q question, heat *hotkey.Heat, arriv
 	case found == nil:
 		if value = s.whileAway(key, q, group, s.routes.ForKey(key.Name)); value == nil {
 			s.count(status.ReplicaMissed)
-		} else if heat != nil {
+			return nil, false
+		}
+		if s.stats.hits.Add(1); heat != nil {
 			heat.Spared()
 		}
 		return value, false

@@ -1,0 +1,67 @@
+package hotkey
+
+// A working set is far larger than the processor's cache, and a lookup follows four pointers, each a wait for memory.
+// Taking one step for all the keys of a pipeline before the next lets those waits overlap. Go has no prefetch
+// instruction, so these are loads whose results nobody needs.
+
+import (
+	"runtime"
+
+	"seawall/internal/keyhash"
+)
+
+// PrefetchBatch is the most keys that one Prefetch takes.
+const PrefetchBatch = 32
+
+const (
+	cacheLine = 64
+	// prefetchedBytes of a reply are enough for the processor to go on by itself.
+	prefetchedBytes = 4 * cacheLine
+)
+
+// Prefetch brings into the processor's cache what a Lookup of each key will need. It changes nothing.
+func (r *Replica) Prefetch(nameHashes []uint64) {
+	t := r.table.Load()
+	var entries [PrefetchBatch]*entry
+	var copies [PrefetchBatch]*Copy
+	var sum byte
+	for i, hash := range nameHashes {
+		entries[i] = t.bucket(hash).Load()
+	}
+	for range 2 { // few chains are longer
+		for i, hash := range nameHashes {
+			if e := entries[i]; e != nil && e.hash != hash {
+				entries[i] = e.next.Load()
+			}
+		}
+	}
+	for i, e := range entries[:len(nameHashes)] {
+		if e != nil && e.key != "" {
+			copies[i] = e.first.Load()
+			sum += e.key[0]
+		}
+	}
+	for _, c := range copies[:len(nameHashes)] {
+		if c != nil {
+			sum += byte(len(c.Reply)) + byte(c.since)
+		}
+	}
+	for _, c := range copies[:len(nameHashes)] {
+		if c == nil {
+			continue
+		}
+		for at := min(len(c.Reply), prefetchedBytes) - 1; at > -cacheLine; at -= cacheLine {
+			sum += c.Reply[max(at, 0)]
+		}
+	}
+	runtime.KeepAlive(sum)
+}
+
+// Prefetch does the same for a Read of each key.
+func (d *Detector) Prefetch(nameHashes []uint64, db int) {
+	for _, name := range nameHashes {
+		hash := keyhash.InDB(name, db)
+		d.table[hash%buckets][0].Load()
+		d.cell(hash).Load()
+	}
+}
