@@ -65,7 +65,7 @@ func (r *budget) Afford(known bool) bool {
 	if known {
 		reserve = 0
 	}
-	if rate := r.rate(); rate > 0 && !state.loads.take(r.Reader.Now, rate, reserve) {
+	if rate := r.rate(); rate > 0 && !r.replacesCopy() && !state.loads.take(r.Reader.Now, rate, reserve) {
 		return false
 	}
 	if r.Outage {
@@ -73,6 +73,20 @@ func (r *budget) Afford(known bool) bool {
 	} else {
 		state.lately.Add(1)
 	}
+	return true
+}
+
+// LostCopy takes a key whose copy a write has ended while Redis is away. Its next load is outside the outage budget,
+// though not outside loads_per_second. Such loads are no more than the rows that change, and a popular key that had to
+// queue behind all the rest would send each of its readers to the database.
+func (e *Engine) LostCopy(key *Key) { e.seen.lostCopy.Add(key.Hash) }
+
+func (r *budget) replacesCopy() bool {
+	lost := r.engine.seen.lostCopy
+	if !r.Outage || r.Key.Rule.LoadsPerSecond > 0 || !lost.Has(r.Key.Hash) {
+		return false
+	}
+	lost.Remove(r.Key.Hash)
 	return true
 }
 

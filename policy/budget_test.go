@@ -97,3 +97,25 @@ func TestTheExcessOfAnOutageGetsTheFallback(t *testing.T) {
 	r := rig.New(t, rig.Products("loads_per_second: 4", "fallback: busy"))
 	r.Expect(scanInOutage(r, 10), rig.Results{"nil": 3, "busy": 7})
 }
+
+func TestACopyThatAWriteEndsInAnOutageIsLoadedAgainWithinTheStatedBudgetOnly(t *testing.T) {
+	for setting, want := range map[string]string{"outage: 1m": "nil", "loads_per_second: 1": "held"} {
+		r := rig.New(t, rig.Products(setting))
+		scanInOutage(r, 100)
+		read := func(name string) *rig.Read {
+			g := r.Connect().Prepare("GET " + name)
+			g.Outage = true
+			return g.Send()
+		}
+		r.LostCopy(r.Key("product:popular"))
+		read("product:popular").Expect(want)
+		r.Set("product:popular")
+		r.Expire("product:popular")
+		if setting == "outage: 1m" {
+			for range 100 { // the reserve for known keys
+				read(r.Lost())
+			}
+			read("product:popular").Expect("held")
+		}
+	}
+}

@@ -73,6 +73,7 @@ type seen struct {
 	value       table.Set    // keys and fields that have had one
 	lock        table.Set    // last written with NX
 	unchanged   table.Set    // read, and not written since; only in shadow mode
+	lostCopy    table.Set    // to a write while Redis is away, and not loaded since
 	state       table.Recent // showed a sign of being state
 	read        table.Recent // found by a read
 	probed      table.Recent // asked for by EXISTS or TTL
@@ -83,7 +84,7 @@ type seen struct {
 // New returns an engine under the configuration's rules.
 func New(cfg *conf.Config, options Options) *Engine {
 	e := &Engine{Options: options, Deletes: redelete.NewQueue(options.Outcomes), families: family.NewTable(), seen: seen{
-		value: make(table.Set, 1<<19), lock: make(table.Set, 1<<14), unchanged: make(table.Set, 1<<18),
+		value: make(table.Set, 1<<19), lock: make(table.Set, 1<<14), unchanged: make(table.Set, 1<<18), lostCopy: make(table.Set, 1<<16),
 		state: make(table.Recent, 1<<16), read: make(table.Recent, 1<<14), probed: make(table.Recent, 1<<16),
 		refilled: make(table.Recent, 1<<12), placeholder: make(table.Recent, 1<<16),
 	}}

@@ -111,7 +111,14 @@ func (s *session) endCopies(c *call, ifKept, ifOverwritten hotkey.Change) (found
 	if c.spec.Has(command.Remove|command.Expiry) || c.read.preset != nil { // what they held can still stand as the last value
 		change = ifKept
 	}
-	s.eachKey(c, func(key *policy.Key, _ int) { found = s.srv.copies.Changed(key.Name, key.NameHash, change) || found })
+	s.eachKey(c, func(key *policy.Key, _ int) {
+		if !s.srv.copies.Changed(key.Name, key.NameHash, change) {
+			return
+		}
+		if found = true; s.routes.ForKey(key.Name).UnreachableSince() != 0 {
+			s.srv.engine.LostCopy(key)
+		}
+	})
 	return found
 }
 

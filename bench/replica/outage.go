@@ -19,15 +19,16 @@ const (
 	loadTime = 5 * time.Millisecond
 	// timeout is that of Rails and WordPress.
 	timeout = time.Second
-	// The most read of every popularShare keys are surely copied.
+	// The most read of every popularShare keys are surely copied once they have had enoughReads since their last write.
 	popularShare = 500
+	enoughReads  = 4
 )
 
 // outage is what an application saw without Redis.
 type outage struct {
 	Loads         int64 `json:"loads"`
 	Failed        int64 `json:"failed_reads"`
-	Popular       int64 `json:"reads_of_popular_unwritten_keys"`
+	Popular       int64 `json:"reads_of_keys_with_a_copy"`
 	PopularFailed int64 `json:"failed_among_those"`
 }
 
@@ -36,7 +37,8 @@ type application struct {
 	cache    *redis.Client
 	workload load.Workload
 	deletes  bool
-	written  sync.Map // by key number
+	reads    []atomic.Int32 // of each popular key, while Redis was up and since its last write
+	down     bool
 
 	loads, failed, popular, popularFailed atomic.Int64
 }
@@ -44,7 +46,7 @@ type application struct {
 func (a *application) read(ctx context.Context, number int64) {
 	err := a.cache.Get(ctx, load.Key(number)).Err()
 	failed := err != nil && !errors.Is(err, redis.Nil)
-	if _, written := a.written.Load(number); !written && number <= a.workload.KeyCount()/popularShare {
+	if a.hasCopy(number) {
 		if a.popular.Add(1); err != nil {
 			a.popularFailed.Add(1)
 		}
@@ -59,8 +61,22 @@ func (a *application) read(ctx context.Context, number int64) {
 	}
 }
 
+// hasCopy counts a read that has been answered, and reports whether Redis is down and the key must have a copy.
+func (a *application) hasCopy(number int64) bool {
+	if number >= int64(len(a.reads)) {
+		return false
+	}
+	if !a.down {
+		a.reads[number].Add(1)
+	}
+	return a.down && a.reads[number].Load() >= enoughReads
+}
+
 func (a *application) write(ctx context.Context, number int64) {
-	if a.written.Store(number, true); a.deletes {
+	if number < int64(len(a.reads)) {
+		a.reads[number].Store(0)
+	}
+	if a.deletes {
 		a.cache.Del(ctx, load.Key(number))
 	} else {
 		a.cache.Set(ctx, load.Key(number), a.workload.Value(), 0)
@@ -89,12 +105,11 @@ func (c *Command) playOutage(ctx context.Context, t testenv.T, w load.Workload, 
 		Addr: addr, PoolSize: int(2 * c.Rate), ReadTimeout: timeout, MaxRetries: -1, DialerRetries: 1, Protocol: 2,
 	})
 	defer client.Close()
-	a := &application{cache: client, workload: w, deletes: c.Writes == "del"}
+	a := &application{cache: client, workload: w, deletes: c.Writes == "del", reads: make([]atomic.Int32, w.KeyCount()/popularShare+1)}
 	a.serve(ctx, c.Rate, before)
 	a.loads.Store(0)
 	a.failed.Store(0)
-	a.popular.Store(0)
-	a.popularFailed.Store(0)
+	a.down = true
 	server.Kill()
 	a.serve(ctx, c.Rate, c.Down)
 	rig.Must(t, ctx.Err())

@@ -93,7 +93,7 @@ func (r *result) judge() {
 		Met:      ratio <= 0.25,
 	}, {
 		Claim:    "no failed read of a key with a copy",
-		Measured: fmt.Sprintf("%d of %d reads of popular keys that nobody had written", r.Seawall.PopularFailed, r.Seawall.Popular),
+		Measured: fmt.Sprintf("%d of %d reads of popular keys that had been read four times since their last write", r.Seawall.PopularFailed, r.Seawall.Popular),
 		Met:      r.Seawall.Popular > 0 && r.Seawall.PopularFailed == 0,
 	}}
 }
