@@ -120,7 +120,7 @@ func (s *Server) previewAction(w http.ResponseWriter, r *http.Request) {
 	if order.Do == action.Pin || order.Do == action.Evict {
 		preview.Copies = s.options.Control.Copies(glob.MustCompile(order.Key))
 	}
-	preview.Members, preview.Warnings = s.members(), s.warnings(seen, preview)
+	preview.Members, preview.Warnings = 1+len(s.fleetView().Others), s.warnings(seen, preview)
 	respond(w, http.StatusOK, preview)
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"seawall/internal/action"
 	"seawall/internal/admin/api"
+	"seawall/internal/fleet"
 	"seawall/internal/glob"
 	"seawall/internal/status"
 )
@@ -21,11 +22,11 @@ type Control interface {
 	Copies(glob.Pattern) int
 }
 
-func (s *Server) clients() []api.Application {
+func (s *Server) clients(view fleet.View) []api.Application {
 	if s.options.Control == nil {
 		return []api.Application{}
 	}
-	return api.Map(s.options.Control.Clients(), api.NewApplication)
+	return api.Map(view.Applications(s.options.Control.Clients()), api.NewApplication)
 }
 
 func (s *Server) redis(w http.ResponseWriter, r *http.Request) {

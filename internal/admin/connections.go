@@ -7,14 +7,15 @@ import (
 	"time"
 
 	"seawall/internal/admin/access"
+	"seawall/internal/fleet"
 )
 
 const (
 	// maxConnections is five browsers' worth, with room for probes and scrapes.
 	maxConnections = 32
 	// Descriptors is the most that the admin port holds open, beside its listener and one connection to each primary:
-	// its callers, one more that waits for a place, and the checks of logins.
-	Descriptors = maxConnections + 1 + access.MaxChecks
+	// its callers, one more that waits for a place, the checks of logins, and the fleet's connections.
+	Descriptors = maxConnections + 1 + access.MaxChecks + fleet.Connections
 
 	// While a newcomer waits, a connection may go without a request for idleGrace, and spend activeGrace on one.
 	idleGrace   = 250 * time.Millisecond

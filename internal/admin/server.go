@@ -22,6 +22,7 @@ import (
 	"seawall/internal/admin/history"
 	"seawall/internal/admin/metrics"
 	"seawall/internal/clock"
+	"seawall/internal/fleet"
 	"seawall/internal/source"
 	"seawall/internal/status"
 )
@@ -63,6 +64,9 @@ type Server struct {
 	logins   *access.Logins
 	sessions *access.Sessions
 
+	member     *fleet.Member // nil without Control
+	fleetChart fleetChart
+
 	config        atomic.Pointer[conf.Config]
 	reloadProblem atomic.Pointer[string] // empty while the file in force is the latest
 	needsRestart  atomic.Pointer[[]string]
@@ -72,7 +76,7 @@ type Server struct {
 	background sync.WaitGroup
 }
 
-// New starts sampling the source. Shutdown ends that.
+// New starts sampling the source and taking part in a fleet, neither of which needs Serve. Shutdown ends both.
 func New(options Options) *Server {
 	if options.Registry == nil {
 		options.Registry = prometheus.NewRegistry()
@@ -106,6 +110,10 @@ func New(options Options) *Server {
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
 	s.background.Go(func() { s.history.Run(ctx) })
+	if options.Control != nil {
+		s.member = fleet.NewMember(fleet.Options{Config: s.config.Load, Summary: s.summary, Board: options.Control.Actions(), Log: options.Log})
+		s.background.Go(func() { s.member.Run(ctx) })
+	}
 	return s
 }
 

@@ -9,6 +9,7 @@ import (
 	"seawall/internal/admin/forecast"
 	"seawall/internal/admin/history"
 	"seawall/internal/admin/suggest"
+	"seawall/internal/fleet"
 	"seawall/internal/source"
 	"seawall/internal/status"
 )
@@ -22,8 +23,15 @@ func (s *Server) overview(query url.Values) (api.Overview, error) {
 	if err != nil {
 		return api.Overview{}, err
 	}
+	view, err := s.scope(query)
+	if err != nil {
+		return api.Overview{}, err
+	}
 	proxy, config := s.options.Source, s.config.Load()
-	totals := proxy.Totals()
+	totals, samples := proxy.Totals(), s.history.After(uint64(after), limit)
+	if view.State == api.FleetOK || view.State == api.FleetUnreachable {
+		samples = s.fleetChart.after(s.history, view, uint64(after), limit)
+	}
 	return api.Overview{
 		Version:  s.options.Version,
 		Started:  s.started,
@@ -37,29 +45,38 @@ func (s *Server) overview(query url.Values) (api.Overview, error) {
 			BigCollectionBytes: bigkey.CollectionSize(config.BigKeys),
 			BigElements:        config.BigKeys.Elements,
 		},
-		Totals:  api.NewTotals(&totals),
+		Totals:  view.Totals(api.NewTotals(&totals)),
 		Stages:  s.history.Stages(),
 		Alarms:  s.history.Alarms(),
-		HotKeys: len(proxy.HotKeys()),
-		Samples: s.history.After(uint64(after), limit),
+		HotKeys: len(s.hotIn(view)),
+		Samples: samples,
 
 		ReloadProblem: *s.reloadProblem.Load(),
 		NeedsRestart:  *s.needsRestart.Load(),
 	}, nil
 }
 
-func (s *Server) hotKeys(query url.Values) ([]api.HotKey, error) {
-	keys, err := limited(query, s.options.Source.HotKeys())
-	return api.Map(keys, s.history.WithTrend), err
+func (s *Server) hotKeys(view fleet.View) []api.HotKey {
+	if len(view.Others) > 0 { // a trend is one proxy's
+		return api.Map(s.hotIn(view), api.NewHotKey)
+	}
+	return api.Map(s.hotIn(view), s.history.WithTrend)
 }
 
-func (s *Server) bigKeys() []api.BigKey {
-	return api.Map(s.options.Source.BigKeys(), func(key status.BigKey) api.BigKey {
+func (s *Server) bigKeys(view fleet.View) []api.BigKey {
+	keys := s.options.Source.BigKeys()
+	if len(view.Others) > 0 {
+		keys = view.BigKeys(keys)
+		bigkey.SortWorstFirst(keys, s.config.Load().BigKeys)
+	}
+	return api.Map(keys, func(key status.BigKey) api.BigKey {
 		return api.NewBigKey(key, bigkey.Advice(key))
 	})
 }
 
-func (s *Server) families() []api.Family { return api.Map(s.options.Source.Families(), api.NewFamily) }
+func (s *Server) families(view fleet.View) []api.Family {
+	return api.Map(view.Families(s.options.Source.Families()), api.NewFamily)
+}
 
 func (s *Server) expiries() []api.Expiry {
 	return forecast.Spans(s.options.Source.Expiries(), time.Now())
@@ -69,8 +86,9 @@ func (s *Server) bursts() []api.Expiry {
 	return forecast.Bursts(s.options.Source.Expiries(), s.history.UsualLoads(), time.Now())
 }
 
-func (s *Server) suggestions(url.Values) (api.Suggestions, error) {
-	return suggest.Rules(s.options.Source.Families(), s.config.Load().Rules), nil
+func (s *Server) suggestions(query url.Values) (api.Suggestions, error) {
+	view, err := s.scope(query)
+	return suggest.Rules(view.Families(s.options.Source.Families()), s.config.Load().Rules), err
 }
 
 func (s *Server) rules(url.Values) (api.Rules, error) {

@@ -32,7 +32,7 @@ type service struct {
 	filters *source.Filters
 	proxy   *proxy.Server
 	binlog  *follower
-	admin   *admin.Server // nil when it is off
+	admin   *admin.Server // also without its port, for the fleet
 	config  *conf.Config  // written only by reload, which has ended before stop reads it
 	failed  chan error    // one place for each listener
 }
@@ -106,11 +106,11 @@ func start(ctx context.Context, cfg *conf.Config) (*service, error) {
 	if err := s.binlog.apply(cfg); err != nil {
 		return nil, err
 	}
+	s.admin = admin.New(admin.Options{
+		Source: s.proxy, Control: s.proxy, Config: cfg, Registry: registry, Log: s.log.Logger, Version: buildVersion(),
+		Filters: s.filters.Status, AddIDs: s.filters.AddIDs, Binlog: s.binlog.status,
+	})
 	if s.ports.admin != nil {
-		s.admin = admin.New(admin.Options{
-			Source: s.proxy, Control: s.proxy, Config: cfg, Registry: registry, Log: s.log.Logger, Version: buildVersion(),
-			Filters: s.filters.Status, AddIDs: s.filters.AddIDs, Binlog: s.binlog.status,
-		})
 		go func() { s.failed <- s.admin.Serve(s.ports.admin) }()
 	}
 	go func() { s.failed <- s.proxy.Serve(clients) }()
@@ -131,18 +131,14 @@ func (s *service) reload(r conf.Reload) {
 		err = s.binlog.apply(r.Config) // first, as the only step that can fail
 	}
 	if err != nil {
-		if s.admin != nil {
-			s.admin.ReloadFailed(err)
-		}
+		s.admin.ReloadFailed(err)
 		s.log.Error("the settings were not reloaded; the previous ones stay in force", "error", err)
 		return
 	}
 	s.config = r.Config
 	s.filters.Apply(r.Config)
 	s.proxy.Reload(r.Config)
-	if s.admin != nil {
-		s.admin.Reload(r.Config, r.NeedsRestart...)
-	}
+	s.admin.Reload(r.Config, r.NeedsRestart...)
 	s.log.apply(r.Config)
 	if len(r.NeedsRestart) > 0 {
 		s.log.Warn("some settings changed that need a restart or SIGUSR2", "settings", r.NeedsRestart)
@@ -155,9 +151,7 @@ func (s *service) leaveBalancer() {
 	if s.config.DrainDelay == 0 {
 		return
 	}
-	if s.admin != nil {
-		s.admin.Drain()
-	}
+	s.admin.Drain()
 	s.log.Info("unready, and still serving", "drain_delay", conf.FormatDuration(s.config.DrainDelay))
 	time.Sleep(s.config.DrainDelay)
 }
@@ -167,7 +161,7 @@ func (s *service) stop(handedOver bool) {
 		// The probes are now the new process's to answer: an unready from this one would take both out of service.
 		s.stopAdmin()
 		s.log.Info("a new process has taken over")
-	} else if s.admin != nil {
+	} else {
 		s.admin.Drain()
 		defer s.stopAdmin()
 	}
@@ -184,9 +178,6 @@ func (s *service) stop(handedOver bool) {
 }
 
 func (s *service) stopAdmin() {
-	if s.admin == nil {
-		return
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), adminGrace)
 	defer cancel()
 	_ = s.admin.Shutdown(ctx) // at worst a request is cut off
