@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"reflect"
 	"testing"
 	"time"
 
@@ -13,7 +14,7 @@ func TestShadowModeGivesEveryReaderItsMissAndCounts(t *testing.T) {
 	r := rig.New(t, "shadow: true\n"+rig.Products(placeholder, `valid: "^product:[0-9]+$"`, "delete_again: 1s"))
 	r.ExpectUnprotected("product:1")
 	r.Get("product:x").Expect("nil")
-	if rewrite := r.Do("SET product:1 row EX 1000"); rewrite != (policy.Rewrite{}) {
+	if rewrite := r.Do("SET product:1 row EX 1000"); !reflect.DeepEqual(rewrite, policy.Rewrite{}) {
 		t.Errorf("the write was changed: %+v", rewrite)
 	}
 	for range 4 {

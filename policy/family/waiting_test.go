@@ -71,7 +71,7 @@ func TestAStumbleOfTheDatabaseDoesNotEndLeases(t *testing.T) {
 		r.Set(key) // by the reader that was let through half-way
 	}
 	reads := r.Crowd(5, r.Lost())
-	r.Pass(600 * ms)
+	r.Pass(700 * ms)
 	r.Expect(reads, rig.Results{"nil": 2, "parked": 3})
 }
 

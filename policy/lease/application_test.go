@@ -235,6 +235,9 @@ func TestAPoolThatIsOnlyFullIsNotTakenToHaveRunOut(t *testing.T) {
 
 func TestTryAgainSavesAColdKeyOnASmallPool(t *testing.T) {
 	a := newApplication(t, rig.Products("preset: redisson"), styles["a small pool"], 50*ms)
+	for range 4 { // a key that nobody refills would use up the client's retries
+		a.stampede(t, 1)
+	}
 	if loads, _ := a.stampede(t, callers); loads > 2 {
 		t.Errorf("%d loads", loads)
 	}

@@ -6,7 +6,8 @@ package lease
 //
 //	a waiter is answered → its connection is back at once with the same read → and once more → callers queue
 //
-// Most, and not all: an application also has connections for subscriptions, and a host can run several.
+// Most, and not all: an application also has connections for subscriptions, and a host can run several. But a
+// probe costs a load, so while any connection may be free it is made only as the key's second.
 
 import (
 	"sync/atomic"
@@ -44,19 +45,21 @@ func (p *probe) cameBack(r *Reader) {
 
 // checkPool reports whether the holder's pool has run dry, or else whether the reader is to go as a probe.
 func (m *miss) checkPool() (dry, probes bool) {
-	r, p, app := m.reader, &m.lease.contest.probe, m.lease.holder.conn.app.Load()
+	r, p, holder := m.reader, &m.lease.contest.probe, m.lease.holder.conn
+	app := holder.app.Load()
 	if r.Conn == p.conn {
 		p.cameBack(r)
 	}
 	switch parked, conns := m.mostParked(app), app.conns.Load(); {
-	case parked == 0:
+	case parked == 0 || r.Conn != holder && !holder.parked.Load(): // the holder's own connection is free for the refill
 	case p.comebacks >= enoughComebacks:
 		p.comebacks = 0
 		app.pool.ranDry(conns, parked, m.now)
 		return true, false
 	case app.pool.isDry(conns, parked, m.now):
 		return true, false
-	case p.conn == nil && (p.comebacks > 0 || p.comebacks == 0 && r.Waited() && m.now >= m.probeDue(app)):
+	case p.conn != nil || p.comebacks < 0:
+	case p.comebacks > 0 || r.Waited() && m.now >= m.probeDue(app) && (parked >= conns || m.lease.tally.nils < 2):
 		p.conn, p.at = r.Conn, m.now
 		return false, true
 	}
