@@ -144,6 +144,19 @@ func TestTheReportMarksAndListsWhatFallsShort(t *testing.T) {
 	}
 }
 
+func TestAResumedRunPlaysWhatIsMissingOrFellShortAndSaysSo(t *testing.T) {
+	bad := cell{Application: "rails", Scenario: "cold"}
+	bad.fallsShort(unprotected, "8 queries")
+	r := report{scenarios: scenarios[:3]}.with(bad).with(cell{Application: "rails", Scenario: "first"})
+	if left := r.toPlay(named(t, "rails")); len(left) != 2 || left[0].name != "cold" || left[1].name != "slow" {
+		t.Errorf("left to play: %v", left)
+	}
+	r = r.with(cell{Application: "rails", Scenario: "cold"})
+	if len(r.cells) != 2 || len(r.fallingShort()) != 0 || r.cells[r.find("rails", "cold")].Replays != 1 {
+		t.Errorf("%+v", r.cells)
+	}
+}
+
 func TestBadFlagsAreNamed(t *testing.T) {
 	all := []string{"*"}
 	for want, command := range map[string]Command{

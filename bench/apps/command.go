@@ -7,10 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -30,6 +32,7 @@ type Command struct {
 	Rule      string        `placeholder:"YAML" help:"More settings for each application's rule, such as 'stale: 5s, jitter: 0'."`
 	Binary    string        `type:"existingfile" help:"The Seawall to run, in place of one built from the checkout."`
 	Direct    string        `type:"existingfile" placeholder:"JSON" help:"An earlier apps.json, made with the same callers and query cost, whose direct runs are not repeated."`
+	Resume    string        `type:"existingfile" placeholder:"JSON" help:"An earlier apps.json of the same build. Only the cells that it lacks, or that fell short, are played."`
 	Jobs      int           `default:"1" help:"Applications to run at once. Times are to be trusted only with 1."`
 }
 
@@ -47,6 +50,9 @@ func (c *Command) Run(ctx context.Context, out rig.Output) error {
 	if r.earlier, err = readCells(c.Direct); err != nil {
 		return err
 	}
+	if r.cells, err = readCells(c.Resume); err != nil {
+		return err
+	}
 	err = testenv.Run(func(t testenv.T) {
 		if r.binary == "" {
 			r.binary = testenv.Binary(t)
@@ -58,22 +64,22 @@ func (c *Command) Run(ctx context.Context, out rig.Output) error {
 		return err
 	}
 
-	// An application that breaks loses its row, and leaves the others theirs.
-	rows, failures := make([][]cell, len(apps)), make([]error, len(apps))
+	// An application that breaks loses the rest of its row, and leaves the others theirs.
+	done, failures := &results{report: r, out: rig.Output{Dir: out.Dir, Terminal: io.Discard}}, make([]error, len(apps))
 	var jobs errgroup.Group
 	jobs.SetLimit(c.Jobs)
 	for i, app := range apps {
 		jobs.Go(func() error {
-			rows[i], failures[i] = runRow(ctx, app, columns, r.conditions)
+			failures[i] = runRow(ctx, app, r.toPlay(app), r.conditions, done)
 			return ctx.Err()
 		})
 	}
 	if err := jobs.Wait(); err != nil {
 		return err
 	}
-	r.cells = slices.Concat(rows...)
+	r = done.report
 	fmt.Fprintln(out.Terminal, r.markdown())
-	failures = append(failures, out.Save("apps.md", []byte(r.markdown())), rig.SaveJSON(out, "apps.json", r.cells))
+	failures = append(failures, r.save(out))
 	if short := len(r.fallingShort()); c.Judge && short > 0 {
 		failures = append(failures, fmt.Errorf("%d of %d cells fall short", short, len(r.cells)))
 	}
@@ -90,26 +96,43 @@ func readCells(file string) ([]cell, error) {
 		err = json.Unmarshal(text, &saved)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("--direct %s: %w", file, err)
+		return nil, fmt.Errorf("reading %s: %w", file, err)
 	}
 	return saved.Results, nil
 }
 
-func runRow(ctx context.Context, app application, columns []scenario, under conditions) (cells []cell, err error) {
-	err = testenv.Run(func(t testenv.T) {
+// results writes the report again after each cell, so that a run that is cut short can be resumed.
+type results struct {
+	mu     sync.Mutex
+	report report
+	out    rig.Output
+}
+
+func (r *results) add(c cell) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	fmt.Fprintln(os.Stderr, c.progress())
+	r.report = r.report.with(c)
+	return r.report.save(r.out)
+}
+
+func runRow(ctx context.Context, app application, columns []scenario, under conditions, done *results) error {
+	if len(columns) == 0 {
+		return nil
+	}
+	err := testenv.Run(func(t testenv.T) {
 		rig.Must(t, ctx.Err())
 		b := newBed(ctx, t, app, under)
 		for _, sc := range columns {
 			c, err := b.run(sc)
 			rig.Must(t, err)
-			cells = append(cells, c)
-			fmt.Fprintln(os.Stderr, c.progress())
+			rig.Must(t, done.add(c))
 		}
 	})
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", app.name, err)
+		return fmt.Errorf("%s: %w", app.name, err)
 	}
-	return cells, nil
+	return nil
 }
 
 func (c *Command) choose() ([]application, []scenario, error) {

@@ -17,6 +17,8 @@ type cell struct {
 	// Unprotected says why the scenario's defence is not expected here.
 	Unprotected string      `json:"unprotected,omitempty"`
 	Shortfalls  []shortfall `json:"shortfalls"`
+	// Replays is how many earlier playings fell short, and were replaced by --resume.
+	Replays int `json:"replays,omitempty"`
 }
 
 // criterion is one of the things that a cell is judged on.

@@ -1,9 +1,12 @@
 package apps
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"seawall/bench/rig"
 )
 
 // report is a run's cells, in the order of the applications.
@@ -12,6 +15,39 @@ type report struct {
 	scenarios []scenario
 	cells     []cell
 	judged    bool
+}
+
+// find returns the position of a cell, or -1.
+func (r report) find(app, scenario string) int {
+	return slices.IndexFunc(r.cells, func(c cell) bool { return c.Application == app && c.Scenario == scenario })
+}
+
+// toPlay returns the scenarios in which the application has no cell yet, or one that falls short.
+func (r report) toPlay(app application) []scenario {
+	return slices.DeleteFunc(slices.Clone(r.scenarios), func(sc scenario) bool {
+		i := r.find(app.name, sc.name)
+		return i >= 0 && len(r.cells[i].Shortfalls) == 0
+	})
+}
+
+// with returns the report with a cell added, or put in the place of its earlier playing.
+func (r report) with(c cell) report {
+	r.cells = slices.Clone(r.cells)
+	if i := r.find(c.Application, c.Scenario); i >= 0 {
+		c.Replays = r.cells[i].Replays + 1
+		r.cells[i] = c
+		return r
+	}
+	place := func(c cell) int {
+		return slices.IndexFunc(applications, func(app application) bool { return app.name == c.Application })
+	}
+	r.cells = append(r.cells, c)
+	slices.SortStableFunc(r.cells, func(a, b cell) int { return place(a) - place(b) })
+	return r
+}
+
+func (r report) save(out rig.Output) error {
+	return errors.Join(out.Save("apps.md", []byte(r.markdown())), rig.SaveJSON(out, "apps.json", r.cells))
 }
 
 func (r report) markdown() string {
@@ -58,10 +94,14 @@ func (r report) matrix() string {
 		columns = append(columns, sc.name)
 	}
 	text := "\n## Queries at the database\n\n" + header(columns...)
-	for cells := range slices.Chunk(r.cells, len(r.scenarios)) {
-		columns := []string{cells[0].Application}
-		for _, c := range cells {
-			columns = append(columns, r.mark(c, pair(c.Direct.Queries, c.Seawall.Queries)))
+	for _, first := range slices.CompactFunc(slices.Clone(r.cells), func(a, b cell) bool { return a.Application == b.Application }) {
+		columns := []string{first.Application}
+		for _, sc := range r.scenarios {
+			var queries string
+			if i := r.find(first.Application, sc.name); i >= 0 {
+				queries = r.mark(r.cells[i], pair(r.cells[i].Direct.Queries, r.cells[i].Seawall.Queries))
+			}
+			columns = append(columns, queries)
 		}
 		text += row(columns...)
 	}
