@@ -40,6 +40,17 @@ func (t *table) lockOrAdd(q *Query, now clock.Time) (*entry, *sync.Mutex) {
 	return e, &s.mu
 }
 
+// frequency returns how often a key is read, whether or not it has an entry.
+func (t *table) frequency(q *Query) uint8 {
+	e, mu := t.lock(q)
+	if e == nil {
+		return t.sketch.count(keyhash.InDB(q.NameHash, q.DB))
+	}
+	defer mu.Unlock()
+	e.collectHits()
+	return e.frequency
+}
+
 // remove needs the shard's lock. A reader that is on the entry can still follow it to the next.
 func (t *table) remove(s *shard, e *entry) {
 	link := t.bucket(e.hash)

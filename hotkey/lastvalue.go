@@ -118,7 +118,8 @@ func (q *Query) user() uint64 { return q.Scope >> 1 }
 func (r *Replica) KeepRefill(q *Query, refill Refill, outage Outage, keep time.Duration, now clock.Time) {
 	t := r.table.Load()
 	refill.epoch, refill.user, refill.keptAt = outage.Epoch, q.user(), now
-	if size := refill.size() + entrySize(len(q.Key)); size > r.limit.Load()/2 || !r.makeRoom(t, size, readAgain+1, q.NameHash) {
+	size, frequency := refill.size()+entrySize(len(q.Key)), max(t.frequency(q), readAgain+1)
+	if size > r.limit.Load()/2 || !r.makeRoom(t, size, frequency, q.NameHash) {
 		return
 	}
 	e, mu := t.lockOrAdd(q, now)

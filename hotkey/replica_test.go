@@ -250,3 +250,21 @@ func TestSweepsNameServedKeysAndForgetUselessOnes(t *testing.T) {
 		t.Fatalf("served %q, and %d bytes are left", served, bytes)
 	}
 }
+
+func TestAFullReplicaKeepsThePopularKeysRefill(t *testing.T) {
+	c, popular, value := newNearCache(256<<10), queryOf("popular"), strings.Repeat("v", 100)
+	for range maxCount {
+		c.read(popular, value)
+	}
+	for i := range 5000 {
+		for range 5 {
+			c.read(queryOf(strconv.Itoa(i)), value)
+		}
+	}
+	outage := Outage{Epoch: c.epoch, Since: c.clock.Now()}
+	c.change(popular, Removing, Removed)
+	c.KeepRefill(popular, Refill{Value: make([]byte, 1000)}, outage, time.Minute, c.clock.Now())
+	if c.KeptRefill(popular, outage, c.clock.Now()) == nil {
+		t.Error("keys that are read less often have kept it out")
+	}
+}
