@@ -37,6 +37,7 @@ type Key struct {
 type Detector struct {
 	clock     clock.Clock
 	threshold atomic.Int64
+	entrance  entrance
 	// A cell holds a fingerprint and a count. Other keys wear the count down, so only a frequent key keeps its cell.
 	sketch [sketchCells]atomic.Uint32
 	table  [buckets][ways]atomic.Pointer[Heat]
@@ -55,16 +56,30 @@ func NewDetector(readsPerSecond int, clk clock.Clock) *Detector {
 }
 
 // SetThreshold changes the rate from which a key is hot.
-func (d *Detector) SetThreshold(readsPerSecond int) { d.threshold.Store(int64(readsPerSecond)) }
+func (d *Detector) SetThreshold(readsPerSecond int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.threshold.Store(int64(readsPerSecond))
+	d.entrance.reset(int64(readsPerSecond))
+}
+
+// SetInFleet has the busiest keys counted even far below the threshold, as they may reach it in a fleet's sum.
+func (d *Detector) SetInFleet(inFleet bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.entrance.inFleet = inFleet
+	d.entrance.reset(d.threshold.Load())
+}
 
 // Read counts a read. It returns the key's heat if the key is hot.
 func (d *Detector) Read(key *Key, client *Client) *Heat {
 	h := d.Find(key.Hash)
 	if h == nil {
-		if !d.sift(key) {
+		count := d.sift(key)
+		if count == 0 {
 			return nil
 		}
-		if h = d.admit(key, false); h == nil {
+		if h = d.admit(key, count, false); h == nil {
 			return nil
 		}
 	}
@@ -83,10 +98,11 @@ func (d *Detector) Read(key *Key, client *Client) *Heat {
 func (d *Detector) Write(key *Key, client *Client) {
 	h := d.Find(key.Hash)
 	if h == nil {
-		if !d.sift(key) {
+		count := d.sift(key)
+		if count == 0 {
 			return
 		}
-		if h = d.admit(key, true); h == nil {
+		if h = d.admit(key, count, true); h == nil {
 			return
 		}
 	}
@@ -110,14 +126,11 @@ func (d *Detector) Find(hash uint64) *Heat {
 	return nil
 }
 
-// admission is the count in the sketch, within a second, that earns a key exact counters.
-func (d *Detector) admission() int64 { return min(max(d.threshold.Load()/4, 1), 1000) }
-
 func (d *Detector) cell(hash uint64) *atomic.Uint32 { return &d.sketch[hash>>16%sketchCells] }
 
-// sift counts in the sketch, and reports whether the key has earned admission. Two cores can lose each other's count
-// there, which only delays it.
-func (d *Detector) sift(key *Key) bool {
+// sift counts in the sketch, and returns the count if it has earned the key admission, or else 0. Two cores can lose each
+// other's count there, which only delays it.
+func (d *Detector) sift(key *Key) int64 {
 	cell, mark := d.cell(key.Hash), uint32(key.Hash>>48)<<16
 	value := cell.Load()
 	switch count := value & 0xffff; {
@@ -127,23 +140,24 @@ func (d *Detector) sift(key *Key) bool {
 		value++
 	default:
 		cell.Store(value - 1)
-		return false
+		return 0
 	}
-	if int64(value&0xffff) < d.admission() {
+	if int64(value&0xffff) < d.entrance.bar.Load() {
 		cell.Store(value)
-		return false
+		return 0
 	}
 	cell.Store(0)
-	return true
+	return int64(value & 0xffff)
 }
 
 // admit takes a free place in the key's bucket, or that of its coldest key that is not hot.
-func (d *Detector) admit(key *Key, written bool) *Heat {
+func (d *Detector) admit(key *Key, count int64, written bool) *Heat {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.Find(key.Hash) != nil {
 		return nil
 	}
+	d.entrance.admitted()
 	var place *atomic.Pointer[Heat]
 	coldest := d.threshold.Load()
 	for i := range ways {
@@ -166,7 +180,7 @@ func (d *Detector) admit(key *Key, written bool) *Heat {
 	if written {
 		seen = &h.writes
 	}
-	seen.begin(d.admission()-1, d.ticks)
+	seen.begin(count-1, d.ticks)
 	place.Store(h)
 	return h
 }
@@ -196,24 +210,43 @@ func (d *Detector) Tick() {
 			}
 		}
 	}
+	counted := 0
 	for b := range d.table {
 		for w := range ways {
-			if h := d.table[b][w].Load(); h != nil && !h.tick(d.ticks, d.threshold.Load()) {
+			switch h := d.table[b][w].Load(); {
+			case h == nil:
+			case h.tick(d.ticks, d.threshold.Load(), d.entrance.bar.Load()):
+				counted++
+			default:
 				d.vacate(&d.table[b][w])
 			}
 		}
 	}
+	if d.ticks%ticksPerWindow == 0 {
+		d.entrance.endSecond(counted)
+	}
 }
 
 // Snapshot lists the keys whose reads and writes together reach the threshold, hottest first.
-func (d *Detector) Snapshot() []status.HotKey {
+func (d *Detector) Snapshot() []status.HotKey { return d.list((*Heat).isListed) }
+
+// Busy lists the counted keys that were used in the last second, busiest first. Those that are not hot have no Since.
+func (d *Detector) Busy() []status.HotKey {
+	return d.list(func(h *Heat) bool { return h.isListed() || h.reads.window(d.ticks)+h.writes.window(d.ticks) > 0 })
+}
+
+func (d *Detector) list(wanted func(*Heat) bool) []status.HotKey {
 	var listed []*Heat
 	var keys []status.HotKey
 	d.mu.Lock()
 	for b := range d.table {
 		for w := range ways {
-			if h := d.table[b][w].Load(); h != nil && h.isListed() {
-				listed, keys = append(listed, h), append(keys, d.describe(h))
+			if h := d.table[b][w].Load(); h != nil && wanted(h) {
+				key := d.describe(h)
+				if !h.isListed() {
+					key.Since = time.Time{}
+				}
+				listed, keys = append(listed, h), append(keys, key)
 			}
 		}
 	}

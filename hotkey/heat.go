@@ -76,7 +76,7 @@ func (h *Heat) SetReply(head []byte, size int) {
 func (h *Heat) isListed() bool { return h.hot.Load() || !h.since.IsZero() }
 
 // tick returns false once the key is too cold to be worth counting.
-func (h *Heat) tick(tick int, threshold int64) bool {
+func (h *Heat) tick(tick int, threshold, admission int64) bool {
 	h.age++
 	h.reads.record(tick)
 	h.writes.record(tick)
@@ -98,7 +98,7 @@ func (h *Heat) tick(tick int, threshold int64) bool {
 	} else if all >= threshold && h.since.IsZero() {
 		h.since = time.Now()
 	}
-	return streak(&h.belowCounted, 8*all < threshold) < forgetAfterTicks
+	return streak(&h.belowCounted, 2*all < admission) < forgetAfterTicks
 }
 
 func streak(count *int, continues bool) int {

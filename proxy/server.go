@@ -79,6 +79,7 @@ func New(cfg *conf.Config, options Options) *Server {
 		unreachable: make(chan struct{}, 1),
 	}
 	srv.acting.Store(cfg.Acting())
+	srv.detector.SetInFleet(cfg.Fleet && cfg.AdminToken != "")
 	srv.stats.init()
 	srv.ctx, srv.cancel = context.WithCancel(context.Background())
 	srv.clients.init(srv.ctx, options.Descriptors)
@@ -121,6 +122,7 @@ func (srv *Server) Reload(cfg *conf.Config) {
 	srv.actions.Deny(cfg.Deny)
 	srv.pool.Reload(cfg.Acting())
 	srv.detector.SetThreshold(cfg.HotKeys.ReadsPerSecond)
+	srv.detector.SetInFleet(cfg.Fleet && cfg.AdminToken != "")
 	srv.copies.SetLimit(cfg.HotKeys.ReplicaSize)
 	srv.bigKeys.SetLimits(cfg.BigKeys)
 	srv.memory.SetLimit(cfg.Limits.TotalBuffers)

@@ -103,3 +103,12 @@ func (srv *Server) readSlowLogs() {
 func (srv *Server) SlowSender(node string, id int64, at time.Time) (status.Who, bool) {
 	return srv.slowLog.Sender(node, id, at.Unix())
 }
+
+// BusyKeys returns the hot keys and, without a Since, those that may be hot in a fleet's sum. The busiest is first.
+func (srv *Server) BusyKeys() []status.HotKey {
+	keys := srv.detector.Busy()
+	for i := range keys {
+		srv.locate(&keys[i])
+	}
+	return keys
+}

@@ -17,6 +17,8 @@ type Control interface {
 	Clients() []status.Application // busiest first
 	// SlowSender returns the application behind an entry of a node's slow log.
 	SlowSender(node string, id int64, at time.Time) (status.Who, bool)
+	// BusyKeys returns the hot keys and, without a Since, those that may be hot in a fleet's sum. The busiest is first.
+	BusyKeys() []status.HotKey
 	Actions() *action.Board
 	// Copies returns how many keys that match have copies.
 	Copies(glob.Pattern) int

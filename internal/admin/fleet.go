@@ -49,7 +49,7 @@ func (s *Server) hotIn(view fleet.View) []status.HotKey {
 	if len(view.Others) == 0 {
 		return s.options.Source.HotKeys()
 	}
-	return view.HotKeys(s.options.Source.HotKeys(), s.config.Load().HotKeys.ReadsPerSecond)
+	return view.HotKeys(s.options.Control.BusyKeys(), s.config.Load().HotKeys.ReadsPerSecond)
 }
 
 // outline is a summary without its lists.
@@ -66,7 +66,7 @@ func (s *Server) outline() fleet.Summary {
 
 func (s *Server) summary() fleet.Summary {
 	summary := s.outline()
-	summary.Keys, summary.Applications = s.options.Source.HotKeys(), s.options.Control.Clients()
+	summary.Keys, summary.Applications = s.options.Control.BusyKeys(), s.options.Control.Clients()
 	summary.BigKeys, summary.Families = s.options.Source.BigKeys(), s.options.Source.Families()
 	return summary
 }
