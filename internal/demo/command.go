@@ -52,16 +52,28 @@ func serve(ctx context.Context, cfg *conf.Config, out io.Writer) error {
 	defer live.Close()
 
 	fmt.Fprintf(out, "The shop is now open, with customers, a crawler and a stampede every %v. Ctrl-C closes it.\n\n", stampedeEvery)
-	if live.AdminAddr != "" {
-		fmt.Fprintf(out, "  Dashboard  http://%s\n", live.AdminAddr)
-	}
 	target := "-s " + live.Addr
 	if host, port, err := net.SplitHostPort(live.Addr); err == nil {
 		target = "-h " + host + " -p " + port
 	}
 	fmt.Fprintf(out, "  Proxy      redis-cli %s get product:1\n", target)
+	if live.AdminAddr != "" {
+		invite(live, out)
+	}
 	<-ctx.Done()
 	return nil
+}
+
+func invite(live *Live, out io.Writer) {
+	console := "seawall clients"
+	if live.AdminAddr != conf.Default().Admin {
+		console += " --admin " + live.AdminAddr
+	}
+	if live.Token != "" {
+		console = "SEAWALL_ADMIN_TOKEN=" + live.Token + " " + console
+	}
+	fmt.Fprintf(out, "  Terminal   %s\n  Dashboard  %s\n\n", console, live.Dashboard())
+	fmt.Fprintln(out, "One application is hammering Redis. Find it under Clients, press Act in its row, and limit it.")
 }
 
 // listen takes a free port in place of a default one that is busy. An address that was asked for must work.

@@ -52,11 +52,12 @@ func TestLiveTrafficFillsTheDashboard(t *testing.T) {
 	defer live.Close()
 	for path, wanted := range map[string][]string{
 		"/api/hotkeys":  {"product:1", "storefront", "mobile-api"},
+		"/api/clients":  {rogue, "KEYS"},
 		"/api/bigkeys":  {"page:home", "feed:orders"},
 		"/api/families": {"category:*", "session:*"},
 	} {
 		for _, text := range wanted {
-			testenv.Eventually(t, text+" in "+path, func() bool { return strings.Contains(get(t, live.AdminAddr+path), `"`+text+`"`) })
+			testenv.Eventually(t, text+" in "+path, func() bool { return strings.Contains(get(t, live, path), `"`+text+`"`) })
 		}
 	}
 	visitor := testenv.Dial(t, live.Addr)
@@ -71,9 +72,27 @@ func TestLiveTrafficFillsTheDashboard(t *testing.T) {
 	}
 }
 
-func get(t *testing.T, address string) string {
+func TestOnlyATokenThatTheDemoMadeUpIsPrinted(t *testing.T) {
+	cfg := conf.Default()
+	cfg.Listen, cfg.Admin, cfg.AdminToken = anyPort, anyPort, "the-visitors-own-token"
+	live, err := startLive(t.Context(), cfg, io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer live.Close()
+	var said strings.Builder
+	invite(live, &said)
+	if strings.Contains(strings.ToLower(said.String()), "token") {
+		t.Errorf("it said %q", &said)
+	}
+	if answer := get(t, live, "/api/clients"); !strings.Contains(answer, "sign in") {
+		t.Errorf("without the token the API answers %s", answer)
+	}
+}
+
+func get(t *testing.T, live *Live, path string) string {
 	t.Helper()
-	response, err := http.Get("http://" + address)
+	response, err := http.Get("http://:" + live.Token + "@" + live.AdminAddr + path)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -2,6 +2,7 @@ package demo
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"slices"
@@ -21,6 +22,8 @@ const liveRules = `rules:
 type Live struct {
 	Addr      string // the proxy's
 	AdminAddr string // empty when the admin port is off
+	// Token is the one that the demo made up, as actions need one. It is empty if the visitor has set their own.
+	Token string
 
 	closers []func()
 	closing sync.Once
@@ -32,6 +35,14 @@ func StartLive(ctx context.Context, listen, admin string) (*Live, error) {
 	cfg := conf.Default()
 	cfg.Listen, cfg.Admin = listen, admin
 	return startLive(ctx, cfg, io.Discard)
+}
+
+// Dashboard returns the page's address, which signs the visitor in if the token is the demo's own.
+func (l *Live) Dashboard() string {
+	if l.Token == "" {
+		return "http://" + l.AdminAddr
+	}
+	return "http://" + l.AdminAddr + "/#token=" + l.Token
 }
 
 // Close stops the traffic and the servers, and waits for them.
@@ -91,8 +102,12 @@ func (l *Live) startAdmin(ctx context.Context, cfg *conf.Config, w *wall, out io
 	l.AdminAddr = listener.Addr().String()
 	settings := *w.config
 	settings.Admin, settings.AdminToken = l.AdminAddr, cfg.AdminToken
+	if cfg.AdminToken == "" {
+		l.Token = rand.Text()
+		settings.AdminToken = conf.Secret(l.Token)
+	}
 	dashboard := admin.New(admin.Options{
-		Source: w.Server, Config: &settings, Registry: w.registry, Log: quiet, Version: "demo",
+		Source: w.Server, Control: w.Server, Config: &settings, Registry: w.registry, Log: quiet, Version: "demo",
 		Filters: w.filters.Status, AddIDs: w.filters.AddIDs,
 	})
 	var serving sync.WaitGroup

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"seawall/internal/action"
 	"seawall/internal/shop"
 )
 
@@ -26,8 +27,9 @@ var scenes = []scene{
 	{"A crawler guesses ids", "bloom", placeholder + ", " + knownIDs, 20, crawler},
 	{"A flood of misses", "loads_per_second", `loads_per_second: 100, fallback: '` + shop.Busy + `'`, 50, flood},
 	{"Refills without a TTL", "default_ttl", "default_ttl: 30m", 20, refillsWithoutTTL},
-	{"Redis goes down", "outage", "", 20, outage},
+	{"Redis goes down", "local replica", "", 20, outage},
 	{"An update races a refill", "delete_again", "delete_again: 300ms", 20, racingUpdate},
+	{"A rogue client", "limit", "", 5, rogueClient},
 }
 
 func stampede(s *stage) []figure {
@@ -122,12 +124,44 @@ func refillsWithoutTTL(s *stage) []figure {
 	return []figure{{"keys that never expire", immortal}}
 }
 
+// outage spreads its reads over a working set in which no key is hot.
 func outage(s *stage) []figure {
-	s.heat(1)
+	const workingSet, rounds = 500, 5
 	app, db := s.open(time.Millisecond, usualTTL)
+	browse := func() {
+		for range rounds {
+			s.visit(app, 1, workingSet)
+		}
+	}
+	browse()
+	before := db.Loads()
 	s.store.Close()
-	s.browse(app, shop.Only(1), 500, time.Second)
-	return []figure{{loads, db.Loads()}}
+	browse()
+	return []figure{{loads, db.Loads() - before}}
+}
+
+// rogueClient has a job walk the catalogue, which is not cached. Directly there is no way to slow it down. Through
+// Seawall the operator limits whichever application has caused the most loads.
+func rogueClient(s *stage) []figure {
+	shopping, _ := s.open(time.Millisecond, usualTTL)
+	s.visit(shopping, 1, 20)
+	job, db := s.open(time.Millisecond, usualTTL)
+	client, err := shop.Connect(s.ctx, "tcp", s.redis.Options().Addr, rogue, s.customers)
+	if err != nil {
+		s.fail(err)
+		return nil
+	}
+	defer client.Close()
+	job.Redis = client
+	s.visit(job, 1, 200)
+	if s.wall != nil {
+		_, err := s.wall.Actions().Add(action.Order{Do: action.Limit, Client: s.wall.heaviestClient(), PerSecond: 20}, "the demo")
+		s.must(err)
+	}
+	before := db.Loads()
+	crowd := shop.Crowd{Customers: s.customers, Pause: 5 * time.Millisecond, Patience: patience}
+	s.checked(crowd.Sustain(s.ctx, 2*time.Second, shop.Browse(job, shop.InTurn(201, products))))
+	return []figure{{loads, db.Loads() - before}}
 }
 
 func racingUpdate(s *stage) []figure {

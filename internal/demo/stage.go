@@ -40,6 +40,7 @@ type stage struct {
 	ctx       context.Context // ends at the first failure
 	fail      context.CancelCauseFunc
 	store     *store
+	wall      *wall // nil on the direct side
 	redis     *redis.Client
 	customers int
 }
@@ -51,13 +52,14 @@ func (sc scene) perform(ctx context.Context, protected bool) ([]figure, error) {
 	}
 	defer backend.shutDown()
 
+	var w *wall
 	addr := backend.Addr()
 	if protected {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", anyPort)
 		if err != nil {
 			return nil, err
 		}
-		w, err := startWall(ctx, listener, backend, fmt.Sprintf(`rules: [{match: "product:*", %s}]`, sc.settings))
+		w, err = startWall(ctx, listener, backend, fmt.Sprintf(`rules: [{match: "product:*", %s}]`, sc.settings))
 		if err != nil {
 			return nil, err
 		}
@@ -72,7 +74,7 @@ func (sc scene) perform(ctx context.Context, protected bool) ([]figure, error) {
 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	figures := sc.play(&stage{ctx: ctx, fail: fail, store: backend, redis: client, customers: sc.customers})
+	figures := sc.play(&stage{ctx: ctx, fail: fail, store: backend, wall: w, redis: client, customers: sc.customers})
 	return figures, context.Cause(ctx)
 }
 

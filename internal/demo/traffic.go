@@ -21,6 +21,8 @@ const (
 	saleLength = 30 * time.Second
 	// feedLength is over the limit for a big key.
 	feedLength = 8000
+	// rogue is the application that a visitor is to find and limit.
+	rogue = "report-job"
 )
 
 // An application is one named client of the proxy. Every key that it writes expires, or is one of a fixed few.
@@ -42,6 +44,7 @@ var applications = []application{
 	{"checkout", 5, checkout},
 	{"crawler", 5, idCrawler},
 	{"flash-sale", rushers, flashSale},
+	{rogue, 4, reportJob},
 }
 
 // startTraffic returns once every application is connected. stop waits for them to leave.
@@ -151,6 +154,17 @@ func idCrawler(client *redis.Client) []habit {
 	return []habit{
 		{40, shop.Browse(app, shop.Uniform(products+1, 1_000_000_000))},
 		{5, shop.Browse(app, shop.Uniform(-1000, 0))},
+	}
+}
+
+// reportJob polls without a pause, and looks for its files with KEYS.
+func reportJob(client *redis.Client) []habit {
+	return []habit{
+		{1200, func(ctx context.Context) error { return client.Get(ctx, "report:status").Err() }},
+		{1 / stampedeEvery.Seconds(), func(ctx context.Context) error {
+			client.Set(ctx, "report:status", "running", time.Minute)
+			return client.Keys(ctx, "report:part:*").Err()
+		}},
 	}
 }
 

@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -15,6 +16,7 @@ import (
 	"seawall/conf"
 	"seawall/internal/shop"
 	"seawall/internal/source"
+	"seawall/internal/status"
 	"seawall/policy"
 	"seawall/proxy"
 )
@@ -87,6 +89,11 @@ func (w *wall) configure(settings string) (err error) {
 func (w *wall) ready() bool {
 	return w.Backend().Ready &&
 		!slices.ContainsFunc(w.filters.Status(), func(f source.FilterStatus) bool { return f.State != source.Ready })
+}
+
+// heaviestClient names the application that has caused the most database loads. There must be one.
+func (w *wall) heaviestClient() string {
+	return slices.MaxFunc(w.Clients(), func(a, b status.Application) int { return cmp.Compare(a.Totals.Loads, b.Totals.Loads) }).Name
 }
 
 func (w *wall) shutDown() {

@@ -74,9 +74,10 @@ func TestAKeyIsBlockedByItsVeryNameAndOnlyWithTheToken(t *testing.T) {
 
 	p.signIn("ops", "pw")
 	orderBlock()
-	p.fill("command", "no such")
+	p.fill("command", "GET,SET")
 	p.click("#order [data-row=submit] button")
-	p.until("document.querySelector('#preview [role=alert]') && !document.getElementById('confirm')")
+	p.shows("#preview [role=alert]", "not a command's name")
+	p.until("!document.getElementById('confirm')")
 	p.fill("command", "")
 	p.preview("Confirm: Block")
 	p.click("#confirm")

@@ -22,7 +22,7 @@ func TestTheLanguageFollowsTheBrowserAndThenTheSwitch(t *testing.T) {
 	t.Parallel()
 	live := startDemo(t)
 	heat(t, live.Addr, "product:1")
-	p := openIn(t, "zh-CN,en", "http://"+live.AdminAddr)
+	p := openIn(t, "zh-CN,en", live.Dashboard())
 	p.shows("main", "最热的键是", "读取由副本应答。")
 	p.do(chromedp.EmulateViewport(360, 740))
 	p.visit("families")

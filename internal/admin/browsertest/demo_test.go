@@ -54,7 +54,7 @@ func TestEveryViewUnderTheDemosTraffic(t *testing.T) {
 	heat(t, live.Addr, "product:1") // on a starved machine the shop alone falls short of making it hot
 	testenv.Dial(t, live.Addr).Do("SET", admintest.HostileKey, "a secret value")
 	cool := heat(t, live.Addr, admintest.HostileKey)
-	p := open(t, "http://"+live.AdminAddr)
+	p := open(t, live.Dashboard())
 
 	p.visit("hotkeys")
 	p.shows("tr", "product:1\n", "cache by product:*", "storefront")
@@ -98,4 +98,18 @@ func TestEveryViewUnderTheDemosTraffic(t *testing.T) {
 
 	p.visit("hotkeys")
 	p.shows(".card", "Earlier", admintest.HostileKeyText)
+}
+
+func TestTheDemosLinkLetsItsVisitorLimitTheRogue(t *testing.T) {
+	t.Parallel()
+	live := startDemo(t)
+	p := open(t, live.Dashboard())
+	p.until("location.hash === '#overview'") // the token has left the address
+	p.visit("clients")
+	p.shows("tr", "report-job", "KEYS")
+	p.click(`[data-order*="report-job"]`)
+	p.fill("per_second", "10")
+	p.preview("client report-job", "Confirm: Limit")
+	p.confirm()
+	p.shows("tr", "report-job", "/s delayed")
 }

@@ -31,11 +31,17 @@ func TestThePageFollowsASentinelsFailoverAndSaysWhenItCannot(t *testing.T) {
 	p := open(t, startProxy(t, group.URL(), "").url+"/#redis")
 	p.shows(".card header", group.Master.Addr, "Up")
 
-	group.Sentinel.Freeze() // so that the outage lasts until the page has shown it
+	// One Sentinel cannot reach this quorum, so the outage lasts until the page has shown it.
+	sentinel := testenv.Dial(t, group.Sentinel.Addr)
+	sentinel.Do("SENTINEL", "SET", group.Name, "quorum", "2")
 	group.Master.Kill()
 	p.shows("#alarm", group.Master.Addr)
-	p.shows("#banners", "Seawall would miss a failover")
-	group.Sentinel.Thaw()
+	sentinel.Do("SENTINEL", "SET", group.Name, "quorum", "1")
 	p.shows(".card header", group.Replica.Addr, "Up")
+	p.until("!document.querySelector('.banner')")
+
+	group.Sentinel.Kill()
+	p.shows("#banners", "Seawall would miss a failover")
+	group.Sentinel.Restart()
 	p.until("!document.querySelector('.banner')")
 }

@@ -40,6 +40,7 @@ func TestThePageFollowsAProxyThroughItsStates(t *testing.T) {
 	port.ReloadFailed(errors.New("line 3: unknown key"))
 	p.shows("footer", "Seawall new")
 	p.shows("#banners", "Shadow mode", "line 3: unknown key", "The change to listen is not in force")
+	p.visit("expiries")
 	p.shows("main", "90,000 keys expire together in 2 h")
 	p.shows("tr", "90,000", "110") // with the defences on
 	p.visit("overview")

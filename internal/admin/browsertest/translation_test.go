@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"seawall/internal/status"
 )
 
 const (
@@ -31,6 +33,9 @@ var speakers = map[string]string{
 	"policy/veto.go":                  ".",
 	"policy/family/*.go":              ".",
 	"policy/lease/*.go":               "^[dD]escribe",
+	"internal/action/*.go":            "^(compile|ErrSpan|Add|Preview)$",
+	"internal/command/selector.go":    "^ParseSelector$",
+	"internal/admin/actions.go":       "^(readOrder|undoAction)$",
 	"internal/status/outcome.go":      ".",
 	"internal/admin/explain.go":       ".",
 	"internal/admin/guard.go":         "^(foreignHost|crossSite)$",
@@ -122,6 +127,21 @@ func TestEveryTextOfThePageHasItsChinese(t *testing.T) {
 		}
 	}
 	checkCatalogue(t, "zh/page.js", texts)
+}
+
+// Without a name, the page would show the API's code, in any language.
+func TestEveryDefenceAndWarningHasItsWords(t *testing.T) {
+	defences, form := read(t, scripts+"defences.js"), read(t, scripts+"order.js")
+	for _, outcome := range status.Outcomes {
+		if !strings.Contains(defences, "  "+outcome.Defence+": [") {
+			t.Errorf("defences.js does not name %s", outcome.Defence)
+		}
+	}
+	for _, warning := range regexp.MustCompile(`Warn\w+ += "(\w+)"`).FindAllStringSubmatch(read(t, "../api/actions.go"), -1) {
+		if !strings.Contains(form, "  "+warning[1]+": t(") {
+			t.Errorf("order.js does not word %s", warning[1])
+		}
+	}
 }
 
 func TestEverySentenceOfTheServerHasItsChinese(t *testing.T) {

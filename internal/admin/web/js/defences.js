@@ -17,6 +17,7 @@ const DEFENCES = {
   replica: [t("Replica")],
   shared_read: [t("Shared reads")],
   unlink: [t("DEL as UNLINK")],
+  scan_keys: [t("KEYS as SCAN")],
   delete_again: [t("Second delete")],
 };
 

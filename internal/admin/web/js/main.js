@@ -8,7 +8,7 @@ import { labelFrame, renderFrame } from "./frame.js";
 import { switchLanguage } from "./language.js";
 import { confirmOrder, editOrder, openOrder, previewOrder } from "./order.js";
 import { closePanel, refreshPanel } from "./panel.js";
-import { signInForm, submitSignIn } from "./signin.js";
+import { signInForm, signInFromLink, submitSignIn } from "./signin.js";
 import { expire, forget, isLockedOut, loaded, refresh, setScope, state } from "./store.js";
 import { toggleTheme } from "./theme.js";
 import actions, { undo } from "./views/actions.js";
@@ -132,11 +132,12 @@ document.addEventListener("submit", async (event) => {
 
 document.addEventListener("visibilitychange", () => document.hidden || update());
 
-addEventListener("hashchange", () => {
+addEventListener("hashchange", async () => {
+  await signInFromLink();
   render();
   update();
 });
 
 labelFrame();
 render();
-keepUpdating();
+signInFromLink().then(keepUpdating);

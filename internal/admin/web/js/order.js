@@ -24,6 +24,7 @@ const WARNINGS = {
   matches_nothing: t("Nothing matched while traffic was watched. Check the spelling."),
   matches_most: t("This matches over half of all commands."),
   declares: t("No rule declares these keys as cache. Pin them only if a slightly old value does no harm."),
+  stays_exact: t("Some of these keys stay exact, because a rule excepts them or they are state."),
   written: t("These keys are written about as often as they are read, so a copy will seldom be of use."),
   shadow: t("Shadow mode serves no copies, so a pin does nothing."),
 };

@@ -28,14 +28,24 @@ export function signInForm(reason) {
   );
 }
 
-/**
- * @param {HTMLFormElement} form
- * @returns {Promise<void>}
- */
-export async function submitSignIn(form) {
+/** @param {HTMLFormElement} form */
+export function submitSignIn(form) {
   const fields = new FormData(form);
+  return attempt(String(fields.get("user")).trim(), String(fields.get("password")));
+}
+
+/** The demo prints a link that ends in #token= and its token. A fragment is sent to no server. */
+export async function signInFromLink() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (token === null) return;
+  history.replaceState(null, "", "#overview");
+  await attempt("", token);
+}
+
+/** @type {(user: string, password: string) => Promise<void>} */
+async function attempt(user, password) {
   try {
-    await signIn(String(fields.get("user")).trim(), String(fields.get("password")));
+    await signIn(user, password);
     problem = "";
   } catch (error) {
     problem = describeFailure(error);

@@ -38,6 +38,7 @@ export default {
   "Fleet leases": "代理集群租约",
   "Replica": "本地副本",
   "Shared reads": "合并读取",
+  "KEYS as SCAN": "KEYS 改为 SCAN",
   "DEL as UNLINK": "以 UNLINK 代替 DEL",
   "Second delete": "延迟双删",
 
@@ -157,6 +158,7 @@ export default {
   "Nothing matched while traffic was watched. Check the spelling.": "观察期间没有匹配到任何命令，请检查拼写。",
   "This matches over half of all commands.": "这会匹配超过一半的命令。",
   "No rule declares these keys as cache. Pin them only if a slightly old value does no harm.": "没有规则将这些键声明为缓存。只有在读到略旧的值也无妨时，才应固定它们。",
+  "Some of these keys stay exact, because a rule excepts them or they are state.": "其中一些键被规则排除，或属于状态数据，它们仍保持原样。",
   "These keys are written about as often as they are read, so a copy will seldom be of use.": "这些键的写入与读取几乎一样频繁，副本很少用得上。",
   "Shadow mode serves no copies, so a pin does nothing.": "影子模式不使用副本，固定不会有效果。",
   "New action": "新建处置",
