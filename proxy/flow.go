@@ -87,10 +87,10 @@ func (s *session) congested() bool {
 func (s *session) hasRoom() bool {
 	f, q := &s.flow, &s.replies
 	switch {
+	case s.in.stream.active: // resends wait for its reply, so it cannot wait for them
+		return s.in.stream.flows() && !s.outrunsRedis()
 	case s.resends.pending():
 		return false
-	case s.in.stream.active:
-		return !s.outrunsRedis()
 	case s.private.Relaying && s.outrunsRedis():
 		return false
 	}
@@ -99,7 +99,11 @@ func (s *session) hasRoom() bool {
 }
 
 func (s *session) pausesInput() bool {
-	return s.in.wait != forInput && s.exceeds(s.in.backlog.Len(), backlogShare) && !s.congested()
+	share := backlogShare
+	if c := s.flow.barrier; c != nil && c.blocks { // only reading shows that the client has left, and must be popped no job
+		share = queueShare
+	}
+	return s.in.wait != forInput && s.exceeds(s.in.backlog.Len(), share) && !s.congested()
 }
 
 // awaitRoom waits, under the lock, for as long as the session lives and something is true.

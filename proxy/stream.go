@@ -23,6 +23,9 @@ type stream struct {
 	call   *call // nil once it has been answered: the rest is then dropped
 }
 
+// flows reports whether the rest of the request has somewhere to go. Its start may still be waiting to be sent.
+func (st *stream) flows() bool { return st.call == nil || st.call.trip.inFlight }
+
 // beginStream takes an incomplete request, and returns how much of it has been dispatched.
 func (s *session) beginStream(data []byte) int {
 	if len(data) < smallShare || len(data) < streamFrom && !s.srv.memory.Tight() {
@@ -41,7 +44,10 @@ func (s *session) beginStream(data []byte) int {
 	case !s.dispatch(req, true):
 		return 0
 	}
-	s.in.stream = stream{true, s.replies.Tail().Call}
+	s.in.stream = stream{active: true}
+	if last := s.replies.Tail(); last != nil && last.Serial == s.replies.Serial() && !last.Done() { // it was not refused
+		s.in.stream.call = last.Call
+	}
 	return s.in.parser.Release(data)
 }
 
