@@ -97,14 +97,14 @@ func (s *session) retry(c *call) {
 		t.node, t.asking = s.nodeFor(c.mode, c.spec, &c.req, c.routingKey()), false
 	}
 	var refusal *link.Refusal
-	isRefusal, atLimit := errors.As(t.failure, &refusal), errors.As(t.failure, new(*backend.LimitError))
+	outOfService := errors.As(t.failure, &refusal) && backend.IsOutOfService(refusal.Reply)
 	switch {
-	case t.route == viaOptional && t.node.Outage() == nil && (atLimit || isRefusal && link.IsFull(refusal.Reply)) && s.state() == plain:
+	case !outOfService && s.mayGoShared(t):
 		t.route, s.flow.sharedUntil = viaShared, s.now.Add(sharedSpell)
 	case s.in.ended: // its client may have given up on it, and have written something newer since
 		s.drop(c)
 		return
-	case isRefusal && backend.IsOutOfService(refusal.Reply) && s.isOvertaken(c, true):
+	case outOfService && s.isOvertaken(c, true):
 		s.fail(c)
 		return
 	case t.node != before || t.after != s.resends.sent && t.node.Outage() == nil: // another has had its turn since
@@ -119,6 +119,12 @@ func (s *session) retry(c *call) {
 	}
 	t.failure = nil
 	s.resend(c)
+}
+
+// mayGoShared reports whether a call that could get no private link, for whatever reason, can do without. It goes even
+// if its client has left, as it would have directly, unless it has waited out an outage.
+func (s *session) mayGoShared(t *trip) bool {
+	return t.route == viaOptional && t.node.Outage() == nil && t.losses == 0 && s.state() == plain && !(t.held && s.in.ended)
 }
 
 // routingKey returns the key that decides on the call's node, or nil.

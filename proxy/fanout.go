@@ -52,7 +52,7 @@ func (s *session) fanOut(c *call) {
 	}
 	for _, node := range nodes {
 		if c.write.Spec != nil {
-			s.written.add(node, nil)
+			s.written.add(node, nil, nil)
 		}
 	}
 	fan := s.fan(s.srv.ctx, nodes, c.patience())

@@ -200,7 +200,7 @@ func (s *session) finishFromCopy(c *call) bool {
 }
 
 // keepRefill acknowledges a write that answers a miss, and keeps it in place of Redis. Whatever Redis still has under
-// the key is older, so its delete is owed.
+// the key is older, so its delete is owed, and without room for that the write is not acknowledged.
 func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
 	w, engine, replica := &c.write.Write, s.srv.engine, s.srv.copies
 	if c.mode >= exact || c.verbatim || c.split.whole != nil || c.trip.route == viaEveryNode {
@@ -213,8 +213,8 @@ func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
 		w.Position = position
 		before := replica.KeptRefill(get.query(key, c.group), away, s.now)
 		continues := before != nil && (c.spec.Has(command.Expiry) || c.spec.Has(command.Adds) && engine.JustRefilled(key, s.now))
-		isRefill = isRefill && copies.Keepable(before, w) && s.servesInOutage(key, away) && s.routes.ForKey(key.Name) == c.trip.node &&
-			(continues || engine.AwaitsRefill(key, w))
+		isRefill = isRefill && s.srv.deleter.CanOwe(key.Hash, key.Name) && copies.Keepable(before, w) && s.servesInOutage(key, away) &&
+			s.routes.ForKey(key.Name) == c.trip.node && (continues || engine.AwaitsRefill(key, w))
 	})
 	if !isRefill {
 		return false
@@ -244,9 +244,9 @@ func (s *session) oweDelete(c *call, key *policy.Key) {
 	}
 }
 
-// owedHashes lists the keys of the call that have a delete owed, if its node can take them.
+// owedHashes lists the keys of the call that have a delete owed.
 func (s *session) owedHashes(c *call) (hashes []uint64) {
-	if c.mode >= stranger || c.trip.node.Outage() != nil {
+	if c.mode >= stranger {
 		return nil
 	}
 	members := []*call{c}
@@ -267,8 +267,13 @@ func (s *session) owesDelete(c *call) bool {
 	return s.srv.deleter.OwesAny() && len(s.owedHashes(c)) > 0
 }
 
-// payDeletes takes the first of the resends.
+// payDeletes takes the first of the resends. In an outage the call fails here and not at its link: were the outage to
+// end in between, the call would overtake the delete.
 func (s *session) payDeletes(c *call) {
+	if outage := c.trip.node.Outage(); outage != nil {
+		s.failed(c, outage.Cause)
+		return
+	}
 	hashes := s.owedHashes(c)
 	s.resendAfter(c, func() {
 		if err := s.srv.deleter.Pay(s.srv.ctx, hashes); err != nil {

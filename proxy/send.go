@@ -59,14 +59,15 @@ func (s *session) send(c *call) {
 	if s.flow.inFlight == 0 {
 		s.chooseLinks(c)
 	}
-	if err := s.sendRaw(c, raw); err != nil {
+	carrier, err := s.sendRaw(c, raw)
+	if err != nil {
 		s.failed(c, err)
 		return
 	}
 	t.inFlight = true
 	s.flow.inFlight++
 	if whole := c.whole(); whole.write.Spec != nil {
-		s.written.note(c)
+		s.written.note(c, carrier)
 		s.sendFollowUps(c)
 	}
 }
@@ -94,25 +95,26 @@ func (s *session) chooseLinks(c *call) {
 	}
 }
 
-func (s *session) sendRaw(c *call, raw []byte) error {
+// sendRaw returns the link that carries the call, or nil for one that carries no data.
+func (s *session) sendRaw(c *call, raw []byte) (*backend.Link, error) {
 	switch t := &c.trip; {
 	case t.isPrivate():
 		l, err := s.privateTo(t.node, c.mode)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if c.spoils {
 			l.Spoil()
 		}
-		return l.Forward(raw, c, t.skip+1, c.patience())
+		return l.Link, l.Forward(raw, c, t.skip+1, c.patience())
 	case t.via != nil:
-		return t.via.Send(t.node, s.id, raw, c, t.skip+1, c.patience())
+		return nil, t.via.Send(t.node, s.id, raw, c, t.skip+1, c.patience())
 	default:
 		l, err := s.sharedTo(c.group, t.node)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		return l.Send(raw, c, t.skip+1, c.patience())
+		return l, l.Send(raw, c, t.skip+1, c.patience())
 	}
 }
 
@@ -226,10 +228,10 @@ func (s *session) conclude(c *call, frame []byte) {
 		s.concludePart(c, frame)
 		return
 	}
-	if c.then != nil && c.trip.isPrivate() { // it holds the reply up
+	s.observe(c, frame)
+	if c.then != nil && c.trip.isPrivate() { // it holds the reply up. An EXEC has only just got its own
 		s.replies.Answered(&c.slot)
 	}
-	s.observe(c, frame)
 	s.measure(c, frame, len(frame))
 	if c.read.style != command.NoMiss {
 		s.concludeRead(c, frame)

@@ -27,11 +27,15 @@ type writeLog struct {
 	waited bool
 }
 
-// writtenNode is a node that the client has written to, and the first key that it wrote there.
+// writtenNode is a node that the client has written to.
 type writtenNode struct {
-	node *backend.Node
-	key  []byte
+	node    *backend.Node
+	key     []byte        // the first that it wrote there
+	carrier *backend.Link // of the last write
 }
+
+// mayBeLost reports whether the last write may have gone with its server. A direct connection would have ended then.
+func (w writtenNode) mayBeLost() bool { return w.carrier != nil && w.carrier.Broke() }
 
 const (
 	longestMarkerKey = 256
@@ -39,19 +43,19 @@ const (
 )
 
 // note takes a write that is on its way to its node, perhaps after a redirection.
-func (log *writeLog) note(c *call) {
+func (log *writeLog) note(c *call, carrier *backend.Link) {
 	if c.exec == nil {
-		log.add(c.trip.node, c.key.Name)
+		log.add(c.trip.node, c.key.Name, carrier)
 		return
 	}
 	for _, member := range c.exec.members {
 		if member.write.Spec != nil {
-			log.add(c.trip.node, member.key.Name)
+			log.add(c.trip.node, member.key.Name, carrier)
 		}
 	}
 }
 
-func (log *writeLog) add(node *backend.Node, key []byte) {
+func (log *writeLog) add(node *backend.Node, key []byte, carrier *backend.Link) {
 	if log.waited {
 		log.nodes, log.waited = log.nodes[:0], false
 	}
@@ -60,7 +64,8 @@ func (log *writeLog) add(node *backend.Node, key []byte) {
 		log.nodes = append(log.nodes[max(len(log.nodes)-maxWrittenNodes, 0):], writtenNode{node: node})
 		i = len(log.nodes) - 1
 	}
-	if w := &log.nodes[i]; len(w.key) == 0 {
+	w := &log.nodes[i]
+	if w.carrier = carrier; len(w.key) == 0 {
 		w.key = bytes.Clone(key[:min(len(key), longestMarkerKey)])
 	}
 }
@@ -74,6 +79,10 @@ func (s *session) waitForReplicas(c *call) {
 	case slices.ContainsFunc(log.nodes, retired):
 		log.nodes = slices.DeleteFunc(log.nodes, retired)
 		s.conclude(c, ownError("WAIT cannot cover writes to a server that is no longer a primary"))
+		return
+	case slices.ContainsFunc(log.nodes, writtenNode.mayBeLost):
+		log.nodes = slices.DeleteFunc(log.nodes, writtenNode.mayBeLost)
+		s.conclude(c, ownError("WAIT cannot cover writes from before the connection to Redis was lost"))
 		return
 	}
 	s.private.Kept, log.waited = true, true

@@ -225,6 +225,30 @@ func (s *linkSet) all() []*Link {
 	return slices.Collect(maps.Keys(s.open))
 }
 
+// stillAnswer reports whether the shared link that was last heard from is heard from again. A node that has died ends
+// its links, which settles that at once.
+func (s *linkSet) stillAnswer() bool {
+	var witness *Link
+	var last link.Activity
+	for _, l := range s.all() {
+		if activity := l.Activity(); l.group != nil && !l.Dead() && activity.ReadAt > last.ReadAt {
+			witness, last = l, activity
+		}
+	}
+	if witness == nil {
+		return false
+	}
+	if !last.Busy {
+		_ = witness.Send(ping, link.Ignore{}, 1, link.Quick)
+	}
+	for began := clock.Now(); !witness.Dead() && clock.Now().Sub(began) < silentAfter; time.Sleep(time.Millisecond) {
+		if witness.Activity().Reads != last.Reads {
+			return true
+		}
+	}
+	return false
+}
+
 // Each connection takes one of Redis's maxclients from others, so those that no client needs are soon closed. One
 // spare stays for longer, so that the occasional transaction needs no new connection.
 const (

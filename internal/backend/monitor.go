@@ -52,14 +52,13 @@ func (m *monitor) run() {
 		pause := redialInterval
 		var hurry <-chan struct{}
 		feed, err := m.connect()
-		var refusal *link.Refusal
 		var dialError *net.OpError
 		switch {
 		case err == nil:
 			m.settle()
 			m.keepAlive(feed)
 			pause -= clock.Now().Sub(feed.link.born)
-		case errors.As(err, &refusal) && link.IsPassing(refusal.Reply): // busy or full, but alive
+		case m.isAliveDespite(err):
 			n.renewEpoch()
 			n.restore()
 			pause, hurry = 5*redialInterval, n.check
@@ -76,6 +75,15 @@ func (m *monitor) run() {
 		case <-time.After(pause):
 		}
 	}
+}
+
+// isAliveDespite takes the error of a new connection. A busy or full node says so, unless its reset comes first or it
+// has TLS. Then, as when DNS fails, only the connections that are open can tell, and their clients must not be failed.
+func (m *monitor) isAliveDespite(err error) bool {
+	if refusal, ok := errors.AsType[*link.Refusal](err); ok && link.IsPassing(refusal.Reply) {
+		return true
+	}
+	return !errors.Is(err, breaker.ErrSilent) && !errors.Is(err, breaker.ErrLoading) && m.node.links.stillAnswer()
 }
 
 func drain(signal <-chan struct{}) {

@@ -149,6 +149,9 @@ func (l *Link) Fail(cause error) {
 // Dead reports whether the link has failed.
 func (l *Link) Dead() bool { return l.dead.Load() }
 
+// Broke reports whether it has failed other than by Close.
+func (l *Link) Broke() bool { return l.Dead() && !errors.Is(l.Cause(), errClosed) }
+
 // Cause returns why it has failed, or nil.
 func (l *Link) Cause() error { return context.Cause(l.ctx) }
 

@@ -199,7 +199,7 @@ func TestAParkedReadOfAnUndeclaredKeyNeverSeesALaterWriteOfItsConnection(t *test
 		before := decided()
 		reader.Send("GET", key)
 		testenv.Eventually(t, "the read to be parked or answered", func() bool { return decided() > before })
-		reader.Send("INCR", key)
+		reader.Send("RPUSH", key, "mine")
 		e2e.Expect(t, reader.Read(), null)
 		e2e.Expect(t, reader.Read(), "1")
 		return s.Count(status.LeaseSettled) > 0

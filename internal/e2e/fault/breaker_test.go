@@ -204,3 +204,36 @@ func TestPooledConnectionsSoonLeaveRedisToOthers(t *testing.T) {
 	}
 	testenv.Eventually(t, "the pool to empty", func() bool { return wall.Totals().PrivateLinks <= 2 })
 }
+
+// A full Redis that has TLS cannot say why it hangs up, and neither does a name that no longer resolves.
+func TestAServerThatTakesNoNewConnectionStillServesTheOpenOnes(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	relay := e2e.NewRelay(t, server.Addr)
+	var own atomic.Pointer[e2e.Pipe]
+	var open sync.Map
+	var full atomic.Bool
+	var turnedAway atomic.Int64
+	relay.SetFilter(func(pipe *e2e.Pipe, _ bool, chunk []byte) []byte {
+		if bytes.Contains(chunk, []byte("COMMAND")) {
+			own.Store(pipe)
+		}
+		if !full.Load() {
+			open.Store(pipe, true)
+		} else if _, known := open.Load(pipe); !known {
+			turnedAway.Add(1)
+			pipe.Cut()
+		}
+		return chunk
+	})
+	wall := e2e.Start(t, relay.URL(), patient, holding)
+	conn := wall.Dial()
+	expect(t, conn.Do("INCR", "n"), "1")
+	full.Store(true)
+	own.Load().Cut()
+	testenv.Eventually(t, "Seawall to try for a new connection of its own", func() bool { return turnedAway.Load() >= 2 })
+	conn.Write(strings.Repeat(testenv.Encode("INCR", "n"), 499)) // it would rather have a connection of its own
+	for i := range 499 {
+		expect(t, conn.Read(), strconv.Itoa(i+2))
+	}
+}

@@ -241,3 +241,24 @@ func TestAUserWhoMayNotDeleteAKeyCannotCancelItsOwedDelete(t *testing.T) {
 	awaitUp(t, wall)
 	expect(t, conn.Do("MGET", "product:1", "product:2", "product:3"), "[(nil) (nil) kept]")
 }
+
+func TestARefillIsNotAcknowledgedUnlessItsDeleteCanBeOwed(t *testing.T) {
+	for name, limit := range map[string]string{"count": "pending_deletes: 1", "bytes": "total_buffers: 1MB"} {
+		t.Run(name, func(t *testing.T) {
+			wall, _ := startAndLose(t, "hold: 0", "limits: {"+limit+"}", products("loads_per_second: 1000"))
+			conn := wall.Dial()
+			for i := range 100 {
+				key := fmt.Sprint("product:", i, ":", strings.Repeat("x", 10<<10))
+				expect(t, conn.Do("GET", key), "(nil)")
+				if reply := conn.Do("SET", key, "row"); reply.IsError() {
+					expectError(t, reply, "was not sent")
+					if owed := wall.Totals().PendingDeletes; owed != i || i == 0 {
+						t.Errorf("%d deletes are owed for %d refills", owed, i)
+					}
+					return
+				}
+			}
+			t.Error("every refill was acknowledged")
+		})
+	}
+}

@@ -158,8 +158,11 @@ func TestHandshakesCostNoPrivateConnection(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t, "--requirepass", "secret")
 	wall := startProxy(t, "redis://:secret@"+server.Addr, "limits: {private_connections: 1}")
+	first := wall.Dial() // to have these credentials. They might be a token, so it keeps a connection of its own
+	converse(t, first, "AUTH default secret", "OK")
+	first.Close()
+	testenv.Eventually(t, "its connection to be closed", func() bool { return wall.Totals().Clients+wall.Totals().PrivateLinks == 0 })
 	holder := wall.Dial()
-	converse(t, wall.Dial(), "AUTH default secret", "OK") // the first to have these credentials might have a token
 	converse(t, holder, "AUTH secret", "OK", "WATCH k", "OK")
 	for _, handshake := range [][]string{
 		{"HELLO 3 AUTH default secret SETNAME app", "CLIENT MAINT_NOTIFICATIONS ON", "CLIENT SETINFO LIB-NAME lib", "SELECT 1", "INFO"},

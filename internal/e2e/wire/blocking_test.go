@@ -39,6 +39,7 @@ func TestAClientThatLeavesStopsWaiting(t *testing.T) {
 	for _, wire := range []string{
 		commands("BLPOP q 0"), commands("BLPOP q 0", "INCR n"), commands("WATCH k", "BLPOP q 0"),
 		commands("SET k v", "WAIT 1 0", "INCR n"), commands("TAKE q 0"), commands("TAKE q 0", "SELECT 1"),
+		commands("BLPOP q 0") + strings.Repeat(commands("INCR n"), 30_000), // more than is otherwise read ahead
 	} {
 		for _, leave := range []func(*testenv.Conn){(*testenv.Conn).Close, (*testenv.Conn).CloseWrite} {
 			conn := wall.Dial()
@@ -150,4 +151,19 @@ func TestWaitAOFCoversTheClientsOwnWrites(t *testing.T) {
 	replica.Freeze()
 	late := wall.Dial()
 	converse(t, late, "SET k 1", "OK", "WAITAOF 1 0 0", "[1 0]", "WAITAOF 1 1 20", "[1 0]", "DBSIZE", "2")
+}
+
+func TestWaitDoesNotVouchForAWriteThatARestartHasLost(t *testing.T) {
+	t.Parallel()
+	server, wall := start(t)
+	before, across := wall.Dial(), wall.Dial()
+	converse(t, before, "SET k lost", "OK")
+	converse(t, across, "SET k lost", "OK")
+	server.Kill()
+	testenv.Eventually(t, "the connections to end", func() bool { return wall.Totals().SharedLinks == 0 })
+	server.Restart()
+	testenv.Eventually(t, "the outage to end", func() bool { return do(across, "SET k kept").Text == "OK" })
+	e2e.ExpectError(t, do(before, "WAIT 0 0"), "cannot cover")
+	converse(t, before, "SET k kept", "OK", "WAIT 0 0", "0")
+	converse(t, across, "WAIT 0 0", "0")
 }

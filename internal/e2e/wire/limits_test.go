@@ -1,8 +1,10 @@
 package wire_test
 
 import (
+	"net"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"seawall/internal/e2e"
@@ -98,15 +100,50 @@ func TestTheTotalLimitClosesTheClientThatPassesIt(t *testing.T) {
 	awaitRefusal(t, wall, "total_buffers")
 }
 
+// narrowListener keeps the kernel from taking megabytes of unread replies.
+type narrowListener struct{ net.Listener }
+
+func (l narrowListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err == nil {
+		_ = conn.(*net.TCPConn).SetWriteBuffer(16 << 10)
+	}
+	return conn, err
+}
+
 func TestAStrangerCannotMakeSeawallHoldMuch(t *testing.T) {
 	t.Parallel()
-	for _, line := range []string{"AUTH wrong", "SELECT 1", "GET k"} {
+	wall, stillServes := startLimited(t, "", "--requirepass", "secret")
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	go func() { _ = wall.Serve(narrowListener{listener}) }()
+	stranger, flood := testenv.Dial(t, listener.Addr().String()), strings.Repeat(commands("HELLO 3"), 10_000) // its error is long
+	for sent := 0; sent < 32<<20 && stranger.TryWrite(flood) == nil; {
+		sent += len(flood)
+	}
+	awaitRefusal(t, wall, "before_auth")
+	stillServes()
+}
+
+func TestAStrangersHandshakesAreReadNoFasterThanRedisJudgesThem(t *testing.T) {
+	t.Parallel()
+	for _, line := range []string{"AUTH wrong", "SELECT 1"} {
 		wall, stillServes := startLimited(t, "", "--requirepass", "secret")
-		stranger, flood := wall.Dial(), strings.Repeat(commands(line), 10_000)
-		for sent := 0; sent < 32<<20 && stranger.TryWrite(flood) == nil; {
-			sent += len(flood)
+		stranger, flood := wall.Dial(), strings.Repeat(commands(line), 100_000)
+		var writer sync.WaitGroup
+		writer.Go(func() { _ = stranger.TryWrite(flood) })
+		var held int64
+		testenv.Eventually(t, "input to pile up", func() bool { return wall.Totals().BufferedBytes > 0 })
+		for range 50 {
+			e2e.ExpectError(t, stranger.Read(), "")
+			held = max(held, wall.Totals().BufferedBytes)
 		}
-		awaitRefusal(t, wall, "before_auth")
+		if stranger.Close(); held > 1<<20 {
+			t.Errorf("%s: %d bytes were held", line, held)
+		}
+		writer.Wait()
 		stillServes()
 	}
 }

@@ -165,3 +165,12 @@ func TestAnInvalidationNeverOvertakesTheReplyBeforeIt(t *testing.T) {
 	e2e.Expect(t, reader.Read(), "old")
 	e2e.Expect(t, reader.Read(), "[invalidate [k]]")
 }
+
+// Seawall corrects the reply to CLIENT GETREDIR, which holds that of the whole transaction up.
+func TestAnInvalidationNeverOvertakesItsTransaction(t *testing.T) {
+	t.Parallel()
+	pair := startTwins(t)
+	if pair.reference.Version.AtLeast(7, 0) { // before, Redis puts the push inside the reply
+		pair.compare(t, commands("HELLO 3", "CLIENT TRACKING ON", "GET k", "MULTI", "CLIENT GETREDIR", "SET k v", "EXEC"))
+	}
+}

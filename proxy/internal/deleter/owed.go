@@ -18,14 +18,19 @@ import (
 	"seawall/policy/redelete"
 )
 
-// maxOwners is more users than share a key.
-const maxOwners = 8
+const (
+	// maxOwners is more users than share a key.
+	maxOwners = 8
+	// debtOverhead is about the memory that a debt takes beside its key.
+	debtOverhead = 160
+)
 
 // owed is locked on a command's path only while some delete is owed.
 type owed struct {
 	count  atomic.Int64
 	mu     sync.Mutex
 	byHash map[uint64]*debt
+	bytes  int64
 	warned rate.Sometimes
 }
 
@@ -44,8 +49,8 @@ func (d *Deleter) Owe(hash uint64, key []byte, owner *backend.Group) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	due := o.byHash[hash]
-	if due == nil && len(o.byHash) >= d.Config().Limits.PendingDeletes {
-		d.drop(hash, "more deletes have failed than limits.pending_deletes")
+	if due == nil && !d.hasRoom(key) {
+		d.drop(hash, "more deletes have failed than limits.pending_deletes, or than fit in half of limits.total_buffers")
 		return
 	}
 	if o.byHash == nil {
@@ -53,13 +58,31 @@ func (d *Deleter) Owe(hash uint64, key []byte, owner *backend.Group) {
 	}
 	if due == nil {
 		due = &debt{hash: hash, key: string(key)}
-		o.byHash[hash] = due
+		o.byHash[hash], o.bytes = due, o.bytes+int64(len(key))+debtOverhead
 	}
 	if due.anew = true; !slices.Contains(due.owners, owner) && len(due.owners) < maxOwners {
 		due.owners = append(due.owners, owner)
 	}
 	o.count.Store(int64(len(o.byHash)))
 	d.Outcomes.Add(hash, status.DeleteOwed, 1)
+}
+
+// CanOwe reports whether Owe would now take a delete of the key.
+func (d *Deleter) CanOwe(hash uint64, key []byte) bool {
+	d.owed.mu.Lock()
+	defer d.owed.mu.Unlock()
+	return d.owed.byHash[hash] != nil || d.hasRoom(key)
+}
+
+// hasRoom is called with the lock. The bytes are limited too, as the default count would not fit a small container.
+func (d *Deleter) hasRoom(key []byte) bool {
+	limits := &d.Config().Limits
+	return len(d.owed.byHash) < limits.PendingDeletes && d.owed.bytes+int64(len(key))+debtOverhead <= limits.TotalBuffers/2
+}
+
+func (o *owed) remove(due *debt) {
+	delete(o.byHash, due.hash)
+	o.bytes -= int64(len(due.key)) + debtOverhead
 }
 
 // drop is called with the lock.
@@ -133,10 +156,10 @@ func (d *Deleter) settle(claimed []debt, errs []error) (failure error) {
 			due.owners = due.owners[1:]
 		case err != nil:
 			d.drop(due.hash, err.Error())
-			delete(o.byHash, due.hash)
+			o.remove(due)
 		case !due.anew:
 			d.Outcomes.Add(due.hash, status.DeleteRepeated, 1)
-			delete(o.byHash, due.hash)
+			o.remove(due)
 		}
 	}
 	if o.count.Store(int64(len(o.byHash))); len(o.byHash) == 0 {
