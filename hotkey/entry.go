@@ -48,6 +48,7 @@ type entry struct {
 	frequency uint8
 	credit    int8
 	served    bool // a copy has answered since Redis last saw the key read
+	wanted    bool // it has been read since its last watch
 	state     watchState
 	tracked   bool
 	// fieldTTLs: its watches ask for those. fieldExpires: expiresAt is a field's, and not the key's.
@@ -186,7 +187,7 @@ func (t *table) change(e *entry, change Change, now clock.Time) (rewatch bool) {
 	}
 	wasWatched := e.state != unwatched || change != Pushed
 	e.state = unwatched
-	return wasWatched && change != Removed && e.tracked && e.credit > 0 && e.epoch.Valid(now)
+	return wasWatched && change != Removed && e.tracked && e.wanted && e.credit > 0 && e.epoch.Valid(now)
 }
 
 // pausedUntil is when a key that is in debt may be watched again.

@@ -58,7 +58,7 @@ func (r *Replica) Offer(q *Query, reply *Reply) Offered {
 		}
 		return Declined
 	}
-	e.frequency = min(e.frequency+1, maxCount)
+	e.frequency, e.wanted = min(e.frequency+1, maxCount), true
 	needsWatch, frequency, askedAt := r.needsWatch(e, reply), e.frequency, e.askedAt
 	keeps := !needsWatch && r.keeps(e, reply)
 	old := e.copyFor(q)
@@ -188,7 +188,7 @@ func (r *Replica) beginWatch(t *table, e *entry, epoch *tracking.Epoch, now cloc
 	if e.state != watched { // renewing a watch says nothing of how often the key is written
 		e.credit = max(e.credit-watchCost, -maxDebt)
 	}
-	e.state, e.epoch, e.askedAt = asked, epoch, now
+	e.state, e.epoch, e.askedAt, e.wanted = asked, epoch, now, false
 	r.watches.Add(1)
 	return Watch{r, t, e, now, epoch, e.fieldTTLs}
 }

@@ -2,6 +2,7 @@ package hotkey
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"strconv"
 	"strings"
@@ -266,5 +267,36 @@ func TestAFullReplicaKeepsThePopularKeysRefill(t *testing.T) {
 	c.KeepRefill(popular, Refill{Value: make([]byte, 1000)}, outage, time.Minute, c.clock.Now())
 	if c.KeptRefill(popular, outage, c.clock.Now()) == nil {
 		t.Error("keys that are read less often have kept it out")
+	}
+}
+
+func TestAKeyThatIsNowOnlyWrittenIsWatchedOnceMore(t *testing.T) {
+	c, q := newNearCache(1<<20), queryOf("k")
+	for range 100 {
+		c.read(q, "v")
+	}
+	for range 100 {
+		c.change(q, Overwriting, Overwritten)
+	}
+	if c.watches != 2 {
+		t.Errorf("%d watches", c.watches)
+	}
+}
+
+func BenchmarkLookup(b *testing.B) {
+	c, queries := newNearCache(64<<20), make([]*Query, 100_000)
+	for i := range queries {
+		queries[i] = queryOf(fmt.Sprintf("key:%012d", i))
+		for range 3 {
+			c.read(queries[i], strings.Repeat("v", 100))
+		}
+	}
+	now := c.clock.Now()
+	b.ReportAllocs()
+	for b.Loop() {
+		q := queries[rand.IntN(len(queries))]
+		if q.NameHash = keyhash.Name(q.Key); c.Lookup(q, now).Reply[0] != 'v' {
+			b.Fatal("a wrong copy")
+		}
 	}
 }

@@ -65,6 +65,7 @@ func (s *session) dispatch(req *resp.Request, streamed bool) bool {
 	if x.keyAt = 0; streamed || spec.Accepts(req) {
 		if x.keyAt = spec.FirstKey(req); x.keyAt != 0 {
 			s.resolve(s.who.group.Identity.DB, req.Arg(x.keyAt))
+			s.prefetchPipeline()
 		}
 	}
 	s.assess(spec, req, streamed)

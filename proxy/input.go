@@ -23,7 +23,7 @@ type input struct {
 	launch  *flight.Flight // to be started when the input at hand has been dispatched
 	ended   bool           // nothing more will come
 
-	prefetched int // reads in rest whose keys need no prefetch
+	prefetched int // commands in rest whose keys need no prefetch
 }
 
 // exhausted reports whether no whole command is left.

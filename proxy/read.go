@@ -44,7 +44,6 @@ func (s *session) read(req *resp.Request) {
 		s.readMany(s.newCall(req))
 		return
 	}
-	s.prefetchPipeline()
 	q := ask(spec, req)
 	heat, refusal := s.arrive(key, q)
 	if refusal != nil {
