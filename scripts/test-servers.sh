@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs the end-to-end tests against conda-forge's builds of Redis and Valkey, and those of the databases against
-# MySQL's. Arguments go to `go test`.
+# Runs the end-to-end tests and those of the command table against conda-forge's builds of Redis and Valkey, and those
+# of the databases against MySQL's. Arguments go to `go test`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -15,7 +15,7 @@ for package in redis-server=6.2 redis-server=8 valkey-server; do
 	server=$prefix/bin/${package%=*}
 	[[ -x $server ]] || micromamba create -q -y -p "$prefix" -c conda-forge "$package"
 	"$server" --version
-	REDIS_SERVER=$server go test -race "$@" ./internal/e2e/... || failed+=("$package")
+	REDIS_SERVER=$server go test -race "$@" ./internal/command ./internal/e2e/... || failed+=("$package")
 done
 
 for version in 8.4 9.6; do
