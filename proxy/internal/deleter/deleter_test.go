@@ -1,0 +1,148 @@
+package deleter
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"testing"
+	"time"
+
+	"seawall/conf"
+	"seawall/internal/backend"
+	"seawall/internal/backend/auth"
+	"seawall/internal/clock"
+	"seawall/internal/status"
+	"seawall/internal/testenv"
+	"seawall/policy/redelete"
+	"seawall/proxy/internal/proxytest"
+)
+
+// rig is a deleter in front of a Redis with the key k, whose hash is taken to be 1.
+type rig struct {
+	*Deleter
+	t     *testing.T
+	redis *testenv.Conn
+	owner *backend.Group
+}
+
+func newRig(t *testing.T) *rig {
+	server, cfg, outcomes := testenv.Redis(t), conf.Default(), new(status.OutcomeCounter)
+	r := &rig{t: t, redis: testenv.Dial(t, server.Addr), Deleter: &Deleter{
+		Pool: proxytest.Pool(t, server), Queue: redelete.NewQueue(outcomes), Config: func() *conf.Config { return cfg },
+		Outcomes: outcomes, Log: slog.New(slog.DiscardHandler), Deleted: func([]byte, int) {},
+	}}
+	r.Queue.SetLimit(10)
+	r.redis.Do("SET", "k", "old")
+	r.owner = r.user("writer", "+@all")
+	return r
+}
+
+func (r *rig) user(name string, rights ...string) *backend.Group {
+	r.redis.Do(append([]string{"ACL", "SETUSER", name, "on", ">p", "~*"}, rights...)...)
+	group, err := r.Pool.Join(auth.Identity{Credentials: auth.FromArguments(name, "p")})
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return group
+}
+
+func (r *rig) pay() {
+	r.t.Helper()
+	if err := r.Pay(r.t.Context(), []uint64{1, 1}); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r *rig) expect(exists bool, pending int, dropped uint64) {
+	r.t.Helper()
+	there, lost := r.redis.Do("EXISTS", "k").Raw == ":1\r\n", r.Outcomes.Totals()[status.DeleteDropped]
+	if there != exists || r.Pending() != pending || lost != dropped {
+		r.t.Errorf("the key exists: %v; %d pending, %d dropped", there, r.Pending(), lost)
+	}
+}
+
+func TestADeleteOwedAgainDuringItsPaymentIsStillOwed(t *testing.T) {
+	r := newRig(t)
+	r.Owe(1, []byte("k"), r.owner)
+	again := sync.OnceFunc(func() {
+		r.redis.Do("SET", "k", "newer")
+		r.Owe(1, []byte("k"), r.owner)
+	})
+	r.Deleted = func([]byte, int) { again() }
+	r.pay()
+	r.expect(true, 1, 0)
+	r.pay()
+	r.expect(false, 0, 0)
+}
+
+// Both send the delete → one is answered, and its client writes the key → the other delete arrives.
+func TestASecondPayerWaitsAndSendsNothing(t *testing.T) {
+	r := newRig(t)
+	r.Owe(1, []byte("k"), r.owner)
+	impatient, cancel := context.WithCancel(t.Context())
+	cancel()
+	sent := 0
+	r.Deleted = func([]byte, int) {
+		if sent++; sent == 1 {
+			if err := r.Pay(impatient, []uint64{1}); !errors.Is(err, context.Canceled) {
+				t.Errorf("the second payer did not wait: %v", err)
+			}
+		}
+	}
+	r.pay()
+	if r.expect(false, 0, 0); sent != 1 {
+		t.Errorf("%d deletes were sent", sent)
+	}
+}
+
+func TestOwnersAreTriedInTurnAndNoOtherUserIs(t *testing.T) {
+	r := newRig(t)
+	reader := r.user("reader", "+get")
+	r.Owe(1, []byte("k"), reader)
+	r.pay()
+	r.expect(true, 0, 1)
+
+	r.Owe(1, []byte("k"), reader)
+	r.Owe(1, []byte("k"), r.owner)
+	r.pay()
+	r.expect(true, 1, 1)
+	r.pay()
+	r.expect(false, 0, 1)
+}
+
+func TestADeleteOutlastsAnErrorThatPasses(t *testing.T) {
+	r := newRig(t)
+	r.Owe(1, []byte("k"), r.owner)
+	r.Queue.Add(2, redelete.Deletion{Key: "other", Owner: r.owner}, clock.Now(), true)
+	r.redis.Do("CONFIG", "SET", "min-replicas-to-write", "1")
+	r.sendDue(t.Context(), clock.Now())
+	r.expect(true, 2, 0)
+	r.redis.Do("CONFIG", "SET", "min-replicas-to-write", "0")
+	r.sendDue(t.Context(), clock.Now())
+	r.expect(false, 0, 0)
+}
+
+func TestPastTheLimitOnlyNewKeysAreDropped(t *testing.T) {
+	r := newRig(t)
+	r.Config().Limits.PendingDeletes = 1
+	r.Owe(1, []byte("k"), r.owner)
+	r.Owe(2, []byte("other"), r.owner)
+	r.Owe(1, []byte("k"), r.owner)
+	if r.expect(true, 1, 1); !r.Owes(1) || r.Owes(2) {
+		t.Error("the wrong delete was dropped")
+	}
+}
+
+func TestAShutdownSendsDeletesThatAreNotYetDue(t *testing.T) {
+	r := newRig(t)
+	r.Queue.Add(1, redelete.Deletion{Key: "k", Owner: r.owner}, clock.Now().Add(time.Hour), false)
+	r.sendDue(t.Context(), clock.Now())
+	r.expect(true, 1, 0)
+	drain, cancel := context.WithTimeout(t.Context(), 2*lastChance)
+	cancel()
+	if err := r.Finish(drain); err != nil {
+		t.Error(err)
+	}
+	r.expect(false, 0, 0)
+}

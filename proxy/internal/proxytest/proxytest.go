@@ -1,0 +1,48 @@
+// Package proxytest has what the tests of the proxy's parts need in place of a whole proxy.
+package proxytest
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+
+	"seawall/conf"
+	"seawall/internal/backend"
+	"seawall/internal/command"
+	"seawall/internal/memory"
+	"seawall/internal/resp"
+	"seawall/internal/testenv"
+)
+
+// Command returns the request with the words of a line, and its line in the command table.
+func Command(line string) (*command.Spec, *resp.Request) {
+	req, words := new(resp.Request), strings.Fields(line)
+	req.Begin(len(words))
+	for _, word := range words {
+		req.Add([]byte(word))
+	}
+	return command.Lookup(req), req
+}
+
+// Pool returns a pool that is connected to the server.
+func Pool(t *testing.T, server *testenv.RedisServer) *backend.Pool {
+	t.Helper()
+	cfg, budget := conf.Default(), new(memory.Budget)
+	cfg.Backend.Addrs, cfg.Backend.Timeout = []string{server.Addr}, testenv.Patience
+	budget.SetLimit(cfg.Limits.TotalBuffers)
+	pool := backend.NewPool(cfg, backend.Options{
+		Events: noEvents{}, Log: slog.New(slog.DiscardHandler), Memory: budget, Descriptors: func() int64 { return 100 },
+	})
+	pool.Start()
+	t.Cleanup(pool.Close)
+	<-pool.Settled()
+	return pool
+}
+
+type noEvents struct{}
+
+func (noEvents) Invalidated(*backend.Node, []byte) {}
+func (noEvents) Flushed()                          {}
+func (noEvents) Unreachable()                      {}
+func (noEvents) Recovered()                        {}
+func (noEvents) Probed(*backend.Node)              {}
