@@ -17,6 +17,7 @@ import (
 	"seawall/policy"
 	"seawall/proxy/internal/clientcmd"
 	"seawall/proxy/internal/copies"
+	"seawall/proxy/internal/deleter"
 )
 
 // absenceOf returns the node's outage, if it has one.
@@ -32,7 +33,7 @@ var noAuth = resp.Error("NOAUTH Authentication required.")
 // answerWithoutRedis takes a call that has failed, and reports whether it has dealt with it.
 func (s *session) answerWithoutRedis(c *call) bool {
 	away, ok := absenceOf(c.trip.node)
-	if refusal := (*link.Refusal)(nil); !ok && errors.As(c.trip.failure, &refusal) && backend.IsOutOfService(refusal.Reply) {
+	if !ok && isAsGoodAsAway(c.trip.failure) {
 		away, ok = hotkey.Outage{Epoch: c.trip.node.Epoch(), Since: c.trip.failedAt}, true
 	}
 	switch {
@@ -47,6 +48,13 @@ func (s *session) answerWithoutRedis(c *call) bool {
 		return c.trip.losses == 0 && s.keepRefill(c, away)
 	}
 	return s.greet(c, away)
+}
+
+// isAsGoodAsAway reports whether a node that answers is of no use to the call: it serves no data, or cannot yet delete
+// the key's old value.
+func isAsGoodAsAway(failure error) bool {
+	refusal, ok := errors.AsType[*link.Refusal](failure)
+	return ok && (backend.IsOutOfService(refusal.Reply) || errors.As(failure, new(*deleter.NoWrites)))
 }
 
 // greet answers a command that libraries send on connecting. PHP connects for every request.

@@ -245,7 +245,8 @@ func TestAUserWhoMayNotDeleteAKeyCannotCancelItsOwedDelete(t *testing.T) {
 func TestARefillIsNotAcknowledgedUnlessItsDeleteCanBeOwed(t *testing.T) {
 	for name, limit := range map[string]string{"count": "pending_deletes: 1", "bytes": "total_buffers: 1MB"} {
 		t.Run(name, func(t *testing.T) {
-			wall, _ := startAndLose(t, "hold: 0", "limits: {"+limit+"}", products("loads_per_second: 1000"))
+			wall, server := startAndLose(t, "hold: 0", "limits: {"+limit+"}", products("loads_per_second: 1000"))
+			defer server.Restart() // or the shutdown waits for it
 			conn := wall.Dial()
 			for i := range 100 {
 				key := fmt.Sprint("product:", i, ":", strings.Repeat("x", 10<<10))
@@ -261,4 +262,25 @@ func TestARefillIsNotAcknowledgedUnlessItsDeleteCanBeOwed(t *testing.T) {
 			t.Error("every refill was acknowledged")
 		})
 	}
+}
+
+func TestAKeyWhoseOwedDeleteRedisCannotTakeYetReadsAsAMiss(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t, append(durable, "--min-replicas-to-write", "1")...)
+	allowWrites := func() { must(t, server.Client.ConfigSet(ctx, "min-replicas-to-write", "0").Err()) }
+	wall := e2e.Start(t, server.URL(), patient, "hold: 0", products(""))
+	conn := wall.Dial()
+	allowWrites()
+	expect(t, conn.Do("MSET", "product:1", "old", "product:2", "kept"), "OK")
+	server.Kill()
+	awaitDown(t, wall)
+	expectError(t, conn.Do("DEL", "product:1"), "was not sent")
+	server.Restart()
+	awaitReply(t, conn, "GET product:2", "kept")
+
+	expect(t, conn.Do("GET", "product:1"), "(nil)")
+	expectError(t, conn.Do("APPEND", "product:1", "more"), "NOREPLICAS")
+	allowWrites()
+	testenv.Eventually(t, "the delete to be carried out", func() bool { return wall.Totals().PendingDeletes == 0 })
+	expect(t, testenv.Dial(t, server.Addr).Do("EXISTS", "product:1"), "0")
 }

@@ -111,9 +111,19 @@ func (d *Deleter) confirm(ctx context.Context, group *backend.Group, node *backe
 	case resp.HasPrefix(reply, "-NOPERM") || resp.HasPrefix(reply, "-NOAUTH") || resp.IsUnknownCommand(reply):
 		group.Account().ForgetRights()
 		return fmt.Errorf("%w: %s", errRefused, errorCode(reply))
+	case resp.HasPrefix(reply, "-MOVED") || resp.HasPrefix(reply, "-ASK"):
+		return errors.New(errorCode(reply))
 	}
-	return errors.New(errorCode(reply))
+	return &NoWrites{reply}
 }
+
+// NoWrites is the error of a delete that Redis has turned down for now: its disk is full, say, or it lacks replicas.
+type NoWrites struct{ reply []byte }
+
+func (e *NoWrites) Error() string { return errorCode(e.reply) }
+
+// Unwrap gives Redis's reply, which is what a write of the key would get.
+func (e *NoWrites) Unwrap() error { return &link.Refusal{Reply: e.reply} }
 
 // errorCode returns an error's first word. The rest can quote a key.
 func errorCode(reply []byte) string {
