@@ -28,7 +28,10 @@ func (c *call) Streams(head []byte) bool {
 		return false
 	case t.orphaned:
 		return true
-	case c.split.whole != nil || c.then != nil || c.spec.Has(command.Conn) && !c.exec.isPlain():
+	case c.split.whole != nil:
+		t.discarding = s.cannotMerge(len(head) + len(c.split.whole.values))
+		return t.discarding
+	case c.then != nil || c.spec.Has(command.Conn) && !c.exec.isPlain():
 		return false
 	}
 	if size >= bulkyReply {
@@ -41,6 +44,14 @@ func (c *call) Streams(head []byte) bool {
 		s.beginReply(c, head)
 	}
 	return true
+}
+
+var tooLargeToMerge = ownError("the reply to this MGET is too large to put together; see limits.total_buffers")
+
+// cannotMerge reports whether the parts of a reply, which cannot be streamed, are too large to wait for the rest of.
+// Merging them takes as much again.
+func (s *session) cannotMerge(size int) bool {
+	return int64(size) > s.config.Limits.TotalBuffers/2 || size > outputShare && s.srv.memory.Exceeded()
 }
 
 // worthHolding returns the size up to which the defences should see all of a reply.
@@ -77,6 +88,9 @@ func (c *call) Piece(data []byte, last bool, batch *link.Batch) {
 	}
 	switch {
 	case !last || !s.returned(c, batch):
+	case t.discarding && c.split.whole != nil:
+		s.refused(refusedTotal, "the reply to an MGET is too large to put together; see limits.total_buffers")
+		s.conclude(c, tooLargeToMerge)
 	case t.discarding && c.read.putOff && s.isSealed(c):
 		s.settle(c)
 	case t.discarding:

@@ -204,3 +204,16 @@ func TestALargeValueComesBackWhole(t *testing.T) {
 		t.Fatalf("got %d bytes, want %d", len(replies[2].Text), len(value))
 	}
 }
+
+func TestAnMGetThatHasToBeMergedIsRefusedBeforeItFillsTheMemory(t *testing.T) {
+	t.Parallel()
+	wall := startProxy(t, testenv.Redis(t).URL(), "limits: {total_buffers: 4MB}", `rules: [{match: "hot"}]`)
+	conn := wall.Dial()
+	converse(t, conn, "SET hot v", "OK", "SETRANGE big 262143 v", "262144")
+	wall.Heat(conn, "MGET", "hot", "none")
+	e2e.ExpectError(t, do(conn, "MGET hot"+strings.Repeat(" big", 40)), "limits.total_buffers")
+	converse(t, conn, "MGET hot none", "[v (nil)]")
+	if values := do(conn, "MGET none"+strings.Repeat(" big", 40)).Items; len(values) != 41 { // this one is streamed
+		t.Errorf("got %d values", len(values))
+	}
+}
