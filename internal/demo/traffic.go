@@ -19,8 +19,8 @@ const (
 	stampedeEvery = 5 * time.Second
 	// saleLength is how long one product is on sale, and hot, before the next.
 	saleLength = 30 * time.Second
-	// feedLength is over the limit for a big key.
-	feedLength = 8000
+	// feed is a list whose length is over the limit for a big key.
+	feed, feedLength = "feed:orders", 8000
 	// rogue is the application that a visitor is to find and limit.
 	rogue = "report-job"
 )
@@ -141,12 +141,11 @@ func checkout(client *redis.Client) []habit {
 
 // recordOrders keeps a list that is too long.
 func recordOrders(ctx context.Context, client *redis.Client) error {
-	const key = "feed:orders"
-	length, err := client.RPush(ctx, key, "order").Result()
+	length, err := client.RPush(ctx, feed, "order").Result()
 	if err == nil && length < feedLength {
-		return client.RPush(ctx, key, strings.Fields(strings.Repeat("order ", feedLength))).Err()
+		return client.RPush(ctx, feed, strings.Fields(strings.Repeat("order ", feedLength))).Err()
 	}
-	return client.LTrim(ctx, key, -feedLength, -1).Err()
+	return client.LTrim(ctx, feed, -feedLength, -1).Err()
 }
 
 func idCrawler(client *redis.Client) []habit {
@@ -157,14 +156,11 @@ func idCrawler(client *redis.Client) []habit {
 	}
 }
 
-// reportJob polls without a pause, and looks for its files with KEYS.
+// reportJob polls for new orders without a pause, and looks for its reports with KEYS.
 func reportJob(client *redis.Client) []habit {
 	return []habit{
-		{1200, func(ctx context.Context) error { return client.Get(ctx, "report:status").Err() }},
-		{1 / stampedeEvery.Seconds(), func(ctx context.Context) error {
-			client.Set(ctx, "report:status", "running", time.Minute)
-			return client.Keys(ctx, "report:part:*").Err()
-		}},
+		{1200, func(ctx context.Context) error { return client.LLen(ctx, feed).Err() }},
+		{1 / stampedeEvery.Seconds(), func(ctx context.Context) error { return client.Keys(ctx, "report:*").Err() }},
 	}
 }
 

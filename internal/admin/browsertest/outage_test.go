@@ -1,10 +1,32 @@
 package browsertest
 
 import (
+	"slices"
 	"testing"
 
 	"seawall/internal/testenv"
 )
+
+// servedLocally selects that cell of a hot key's row. Its client's share is 100% too.
+const servedLocally = "td:has(.meter)"
+
+func TestACopyIsShownToServeWhileRedisIsDown(t *testing.T) {
+	t.Parallel()
+	redis := testenv.Redis(t)
+	seawall := startProxy(t, redis.URL(), "rules: [{match: 'page:*', outage: 10m}]\nhot_keys: {reads_per_second: 10}\n")
+	conn := seawall.client("shop")
+	conn.Do("SET", "page:1", "v")
+	traffic := func() { conn.Pipeline(slices.Repeat([][]string{{"GET", "page:1"}}, 50)...) }
+	p := open(t, seawall.url+"/#hotkeys")
+	p.showsUnder(traffic, servedLocally, "100%")
+
+	redis.Kill()
+	p.visit("overview")
+	p.showsUnder(traffic, "main", "Redis is unreachable", "A copy was served while Redis was down")
+	p.untilUnder(traffic, `!document.querySelector(".stage:nth-child(2)").innerText.includes("Idle")`)
+	p.visit("hotkeys")
+	p.showsUnder(traffic, servedLocally, "100%")
+}
 
 func TestAClustersLostPrimaryAndCrossSlotErrorsAreNamed(t *testing.T) {
 	t.Parallel()

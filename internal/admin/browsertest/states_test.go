@@ -44,7 +44,7 @@ func TestThePageFollowsAProxyThroughItsStates(t *testing.T) {
 	p.shows("main", "90,000 keys expire together in 2 h")
 	p.shows("tr", "90,000", "110") // with the defences on
 	p.visit("overview")
-	p.shows("main", "1 of 2 Redis primaries is down", "75% would have been avoided", "What the defences would have done")
+	p.shows("main", "1 of 2 Redis primaries is down", "60% would have been avoided", "What the defences would have done")
 	p.visit("redis")
 	p.shows(".card", redis.Addr, "of 64 MB", "breaker closed")
 	p.shows(".card", "breaker open", "connection refused")

@@ -36,6 +36,7 @@ var speakers = map[string]string{
 	"internal/action/*.go":            "^(compile|ErrSpan|Add|Preview)$",
 	"internal/command/selector.go":    "^ParseSelector$",
 	"internal/admin/actions.go":       "^(readOrder|undoAction)$",
+	"internal/fleet/member.go":        "^errConnecting$",
 	"internal/status/outcome.go":      ".",
 	"internal/admin/explain.go":       ".",
 	"internal/admin/guard.go":         "^(foreignHost|crossSite)$",

@@ -29,10 +29,11 @@ func TestThePageSaysWhyADeclaredKeyHasNoCopy(t *testing.T) {
 	}
 	p := open(t, seawall.url+"/#hotkeys")
 	for key, why := range map[string]string{
-		"page:1": "100%", "cart:1": "read inside MULTI", "user:1": "client tracking", "gone:1": "not in Redis", "likes:1": "state, though * covers it",
+		"cart:1": "read inside MULTI", "user:1": "client tracking", "gone:1": "not in Redis", "likes:1": "state, though * covers it",
 	} {
 		p.showsUnder(traffic, "tr", key, why)
 	}
+	p.showsUnder(traffic, servedLocally, "100%")
 	p.click(`button[data-key="likes:1"]`)
 	p.shows("dialog[open]", "Left alone as state", "are increments")
 	if strings.Contains(evaluate[string](p, "document.querySelector('dialog').innerText"), "declares it as cache") {

@@ -10,6 +10,7 @@ import { rich, t } from "./language.js";
 import { details, openPanel } from "./panel.js";
 import { clientList, code, keyButton, muted, place, small, verbatim } from "./parts.js";
 import { said, saidAlone } from "./said.js";
+import { state } from "./store.js";
 
 /** @type {(key: string, db?: string) => void} Without a db, the server takes the one in which the key is listed. */
 export function explain(key, db) {
@@ -43,7 +44,7 @@ function facts(explanation) {
     [t("Framework"), family?.framework],
     [t("Against stampedes"), family && !veto && protection(family, shadow)],
     [shadow ? t("Would do") : t("Handling"), actions.length > 0 && h("ul", null, actions.map((action) => h("li", null, said(action))))],
-    [t("Heat"), heat ? describeHeat(heat, hot, shadow) : muted(t("Cold"))],
+    [t("Heat"), heat ? describeHeat(heat, hot, shadow) : muted(state.scope === "fleet" ? t("Cold on this proxy") : t("Cold"))],
     [t("Clients"), heat && heat.clients.length > 0 && clientList(heat.clients)],
     [t("Local copy"), whyNoCopy ? [copy, heat?.no_copy].map((text) => text && h("p", null, saidAlone(text))) : muted(t("None"))],
     [t("Lease"), lease ? saidAlone(lease) : muted(t("None"))],
@@ -57,7 +58,10 @@ function describeRule({ rule, declared, veto }) {
   if (!rule) return t("None matches, so the key is exact.");
   const glob = { rule: code(rule.match) };
   if (veto) return rich("{rule} covers it, but the key stays exact", glob);
-  return [declared ? rich("{rule} declares it as cache", glob) : rich("{rule} leaves it undeclared", glob), small(rule.settings.join(" · "))];
+  return [
+    declared ? rich("{rule} declares it as cache", glob) : rich("{rule} leaves it undeclared", glob),
+    h("div", { class: "chips" }, rule.settings.map(code)),
+  ];
 }
 
 /** @type {(heat: HotKey, hot: boolean, shadow: boolean) => Child} */

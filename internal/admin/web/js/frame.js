@@ -6,7 +6,7 @@ import { byId, h, patch } from "./dom.js";
 import { between, clock, whole } from "./format.js";
 import { isChinese, locale, t } from "./language.js";
 import { outageOf } from "./outage.js";
-import { choice, dotted, pill, small } from "./parts.js";
+import { choice, code, dotted, pill, small } from "./parts.js";
 import { said, saidAlone } from "./said.js";
 import { isLockedOut, loaded, state } from "./store.js";
 
@@ -71,7 +71,7 @@ function scopeChoice({ state: fleetState, members }, view) {
 /** @param {Overview} overview */
 function footer({ version, started, now, backend: { topology, nodes } }) {
   const primaries = nodes.length === 1 ? t("1 primary") : t("{n} primaries", { n: nodes.length });
-  return dotted(`Seawall ${version}`, t("up {time}", { time: between(started, now) }), TOPOLOGIES[topology] ?? topology, primaries);
+  return ["Seawall ", code(version), " · ", dotted(t("up {time}", { time: between(started, now) }), TOPOLOGIES[topology] ?? topology, primaries)];
 }
 
 /** @type {(tone: Tone, title: string, ...sentences: Child[]) => Element} */

@@ -114,13 +114,19 @@ function form(order) {
   );
 }
 
+/** @type {(warning: string, preview: Preview) => string} */
+function wordWarning(warning, { members }) {
+  if (warning === "matches_nothing" && members > 1) return t("Nothing matched on this proxy. The others' traffic was not watched.");
+  return WARNINGS[warning] ?? warning;
+}
+
 /** @param {Attempt} attempt */
 function outcome({ preview, busy, problem }) {
   return h(
     "div",
     { id: "preview", "aria-live": "polite" },
     preview ? matches(preview) : busy && h("p", null, muted(t("Watching the traffic…"))),
-    preview?.warnings.map((warning) => h("p", { class: "toned warn" }, WARNINGS[warning] ?? warning)),
+    preview?.warnings.map((warning) => h("p", { class: "toned warn" }, wordWarning(warning, preview))),
     Boolean(problem) && h("p", { class: "toned bad", role: "alert" }, problem),
     preview && h("p", { class: "buttons", "data-row": "confirm" },
       h("button", { type: "button", id: "confirm", class: "button primary" }, t("Confirm: {action}", { action: VERBS[preview.action.do] }))),

@@ -183,6 +183,7 @@ export default {
 
   // Redis
   "no answer within the timeout": "超时未响应",
+  "not connected yet": "尚未连接",
   "still loading its data": "仍在加载数据",
   "this server does not offer the command": "该服务器不提供此命令",
   "{1} refuses Seawall's own credentials: {2}": "{1} 拒绝了 Seawall 自己的凭据：{2:sentence}",
@@ -196,21 +197,21 @@ export default {
   "it names no primary": "它没有给出任何主节点",
 
   // Refusals of an action
-  "the body is not an order in JSON: {1}": "请求体不是 JSON 格式的操作：{1}",
+  "the body is not an order in JSON: {1}": "请求体不是 JSON 格式的处置：{1}",
   "do must be block, limit, pin or evict": "do 必须是 block、limit、pin 或 evict",
   "give a key, a client or a command": "请指定键、客户端或命令",
   "pin and evict take a key, and neither a client nor a command": "pin 和 evict 只接受键，不接受客户端或命令",
-  "a limit needs per_second, from 1 to {1}, and no other action takes it": "限速需要 per_second，取值为 1 到 {1}；其他操作不接受它",
+  "a limit needs per_second, from 1 to {1}, and no other action takes it": "限速需要 per_second，取值为 1 到 {1}；其他处置不接受它",
   "for must be a duration such as 30s or 10m, of at most 24h; deny and rules are the lasting forms": "for 必须是 30s、10m 这样的时长，最长 24h；需要长期生效请用 deny 和规则",
   "the client is over {1} bytes": "客户端名称超过了 {1} 字节",
   "the key is over {1} bytes; give its start and a *": "键超过了 {1} 字节；请给出它的开头并加上 *",
-  "no action can name the empty key": "操作不能针对空键名",
+  "no action can name the empty key": "处置不能针对空键名",
   "this is not a command's name; write one such as FLUSHALL or \"CONFIG SET\"": "这不是命令名；请写成 FLUSHALL 或 \"CONFIG SET\" 的形式",
   "{1} cannot be refused: a client must be able to sign in, to leave and to end a transaction": "不能拒绝 {1}：客户端必须能够登录、退出和结束事务",
   "{1} has no subcommands; give each command by itself": "{1} 没有子命令；每条命令请单独指定",
-  "{1} actions are in force already; undo some": "已有 {1} 个操作在生效，请先撤销一些",
+  "{1} actions are in force already; undo some": "已有 {1} 项处置在生效，请先撤销一些",
   "{1} previews are under way; try again in a second": "已有 {1} 个预览在进行，请稍后再试",
-  "no action with this id is in force": "此操作已不再生效",
+  "no action with this id is in force": "此处置已不再生效",
 
   // Refusals by the admin port
   "key names can be secrets, so sign in with admin_token, or with a Redis login that may run SCAN": "键名可能包含机密，请用 admin_token 或有权执行 SCAN 的 Redis 账号登录",
