@@ -40,12 +40,14 @@ func (r *Read) leaseTerms() *lease.Terms {
 		t.Wait, t.Counting = 0, lease.CountsNever
 	case r.Part == Attached:
 		t.Counting = lease.CountsNever
+	case rule != nil && !t.Known && rule.Preset.IsOptional(r.Key.Text):
+		t.Wait, t.Counting = 0, lease.CountsIfRefilled
 	case rule == nil && r.family.Refills.Load() == 0: // nothing yet says that there is a database behind it
 		t.Counting = lease.CountsIfRefilled
 	case r.Part == Several:
 		t.Counting = lease.CountsLater
 	}
-	if rule != nil && t.Counting != lease.CountsNever {
+	if rule != nil && t.Counting < lease.CountsIfRefilled {
 		t.Budget = (*budget)(r)
 	}
 	if r.settings.acting.Fleet && !r.Outage && e.Arbiter != nil {

@@ -118,6 +118,9 @@ func (e *Engine) JustRefilled(key *Key, now clock.Time) bool {
 	return e.seen.refilled.Has(key.Hash, now, time.Second)
 }
 
+// RefillsInOnePart reports whether the collections of the key's family are known to be whole after their first write.
+func (e *Engine) RefillsInOnePart(key *Key) bool { return e.familyOf(key).Finish().IsOnePart() }
+
 // BeforeWrite takes a write that is about to be sent.
 func (e *Engine) BeforeWrite(key *Key, w *Write) (rewrite Rewrite) {
 	e.countCommand(key)
@@ -126,7 +129,7 @@ func (e *Engine) BeforeWrite(key *Key, w *Write) (rewrite Rewrite) {
 		if rewrite.DeleteFirst = e.Leases.Outstanding(key.Hash, w.Now).Early; e.AwaitsRefill(key, w) {
 			e.seen.refilled.Add(key.Hash, w.Now) // its EXPIRE may be pipelined behind it
 		}
-		e.Leases.Adding(key.Hash, w.Now)
+		e.Leases.Adding(key.Hash, w.Conn, w.Now)
 	}
 	if rule := key.Rule; rule != nil {
 		if rule.DeleteAgain > 0 && w.isDelete() {

@@ -7,7 +7,7 @@ package proxy
 // not, it is sealed, and gets the miss that it first found:
 //
 //	an undeclared key  by any later command
-//	a declared key     by a write that was pipelined with it, or that is no refill
+//	a declared key     by a write that was pipelined with it, that is no refill, or that may be only a part of one
 
 import (
 	"bytes"
@@ -65,7 +65,7 @@ func (s *session) noteWrite(c *call, key *policy.Key) {
 	}
 	writes := p.later[key.Hash]
 	switch isRefill := engine.AwaitsRefill(key, &c.write.Write) || c.spec.Has(command.Adds) && engine.JustRefilled(key, s.now); {
-	case !isRefill || p.backlogged:
+	case !isRefill || p.backlogged || s.holdsUpRefill(c, key):
 		writes.sealsBefore = c.slot.Serial
 	case p.parked == nil || p.parked.key.Hash != key.Hash: // or callers that share the connection are seen to read it
 		writes.refilledAt = c.read.reader.ArrivedAt
@@ -73,6 +73,14 @@ func (s *session) noteWrite(c *call, key *policy.Key) {
 	if p.later[key.Hash] = writes; len(p.later) > maxQueued {
 		p.later, p.sealedAll = map[uint64]laterWrites{}, c.slot.Serial
 	}
+}
+
+// holdsUpRefill reports whether the write is a part of a collection whose next part may be waiting for its reply. That
+// is behind the parked read, which could then only be woken to a part.
+func (s *session) holdsUpRefill(c *call, key *policy.Key) bool {
+	parked := s.parking.parked
+	return c.spec.Has(command.Adds) && parked != nil && parked.key.Hash == key.Hash && parked.read.field == 0 &&
+		len(s.in.rest) == 0 && !c.write.InTransaction && !s.srv.engine.RefillsInOnePart(key)
 }
 
 // watchLaterWrites begins the record. The writes that are in the queue already were pipelined with the reads before them.

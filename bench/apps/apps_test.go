@@ -21,7 +21,7 @@ var checkedRows = []struct {
 	{app: "django-get-or-set", scenarios: []string{"cold"}},
 	{app: "rails", scenarios: []string{"cold"}},
 	{app: "laravel", scenarios: []string{"cold"}},
-	{app: "wordpress", scenarios: []string{"cold"}, excused: []criterion{falseCounts}},
+	{app: "wordpress", scenarios: []string{"cold"}},
 }
 
 // attempts allows for a starved machine, on which a lease can run out or a client time out.

@@ -13,8 +13,6 @@ const (
 	heating    = 1500 * time.Millisecond
 	workingSet = 200
 	catchUp    = 15 * time.Second
-	// refusalsSettle is how long Seawall takes to count a placeholder as a load avoided.
-	refusalsSettle = 2200 * time.Millisecond
 )
 
 // scenario is one kind of trouble: a column of the matrix.
@@ -93,7 +91,10 @@ var scenarios = []scenario{
 		defence: gate, allowed: forEachID(2),
 		play: func(s *stage) measurement {
 			s.loneMisses(10)
-			return s.measure(func() { s.steady(5*time.Second, catchUp, floodWithBystanders) })
+			return s.measure(func() {
+				s.steady(5*time.Second, catchUp, floodWithBystanders)
+				s.awaitLateCounts()
+			})
 		},
 	},
 	{
@@ -102,7 +103,7 @@ var scenarios = []scenario{
 		play: func(s *stage) measurement {
 			return s.measure(func() {
 				s.burst(inTurn(products+1, products+maxCallers))
-				s.sleep(refusalsSettle)
+				s.awaitLateCounts()
 			})
 		},
 	},

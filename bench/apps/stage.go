@@ -17,6 +17,8 @@ const (
 	longTTL = time.Hour
 	// countsSettle is how long Seawall is given to count what it has just seen.
 	countsSettle = 200 * time.Millisecond
+	// lateCountsSettle is how long it takes to count a miss or a placeholder that no refill follows.
+	lateCountsSettle = 2200 * time.Millisecond
 )
 
 // conditions are the same for every cell of a run.
@@ -128,6 +130,12 @@ func (s *stage) measure(work func()) measurement {
 }
 
 func (s *stage) sleep(d time.Duration) { rig.Must(s.t, shop.Sleep(s.ctx, d)) }
+
+func (s *stage) awaitLateCounts() {
+	if s.proxy != nil {
+		s.sleep(lateCountsSettle)
+	}
+}
 
 // flush empties Redis, by the way that the application's own commands take.
 func (s *stage) flush() {

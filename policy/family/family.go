@@ -68,7 +68,8 @@ type Finish uint8
 // The finishes.
 const (
 	UnknownFinish Finish = iota
-	ByExpire
+	ByExpire             // after several parts
+	OnePartByExpire
 	OnePart
 	SeveralParts
 )
@@ -148,6 +149,9 @@ func (f *Family) Patience() time.Duration {
 
 // Finish returns how its last refill of a collection ended.
 func (f *Family) Finish() Finish { return Finish(f.finish.Load()) }
+
+// IsOnePart reports whether the first write made the collection whole.
+func (f Finish) IsOnePart() bool { return f == OnePart || f == OnePartByExpire }
 
 // LoadsAfter reports whether a miss of that form has been seen to make the application load. Where it asks whether a
 // key exists before it reads it, only that question does.

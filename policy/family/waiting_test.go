@@ -68,7 +68,7 @@ func TestAStumbleOfTheDatabaseDoesNotEndLeases(t *testing.T) {
 	r.Pass(500 * ms)
 	for _, key := range keys {
 		r.Set(key)
-		r.Set(key) // by the reader that was let through half-way
+		r.Set(key) // by the second reader that was let through
 	}
 	reads := r.Crowd(5, r.Lost())
 	r.Pass(700 * ms)
@@ -134,9 +134,9 @@ func TestTwoCallersThatBothLoadSlowlyAreNotTakenForOne(t *testing.T) {
 	r := rig.New(t, rig.Products())
 	for range 5 {
 		key, _ := waitAlone(r)
-		r.Pass(150 * ms)
+		r.Pass(375 * ms)
 		r.Set(key)
-		r.Pass(450 * ms)
+		r.Pass(225 * ms)
 		r.Set(key)
 	}
 	r.ExpectProtected(r.Lost())
@@ -149,7 +149,7 @@ func TestLoneWaitersForRowsThatDoNotExistMakeTheFamilyBackOff(t *testing.T) {
 			delays++
 		}
 	}
-	if r.ExpectReason("product:*", family.NeverRefilled); delays > 4 {
+	if r.ExpectReason("product:*", family.NeverRefilled); delays > 6 {
 		t.Errorf("%d readers were delayed", delays)
 	}
 	r.ExpectProtected(r.Lost())

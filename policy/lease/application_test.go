@@ -171,12 +171,8 @@ func TestNoApplicationFaresWorseThanWithoutLeasesAndItsLoadsAreCounted(t *testin
 				t.Run(fmt.Sprintf("%s, own lock %t, %v", name, s.ownLock, fill), func(t *testing.T) {
 					direct, a := newApplication(t, rig.Products("wait: 0"), s, fill), newApplication(t, rig.Products(), s, fill)
 					directLoads, directSlowest := direct.stampede(t, callers)
-					allowed := inVain
-					if fill > inVain && !s.ownLock { // the reader that is let through half-way has waited for a silent holder
-						allowed = fill
-					}
 					for round := range 3 {
-						if loads, slowest := a.stampede(t, callers); loads > directLoads || slowest > directSlowest+allowed {
+						if loads, slowest := a.stampede(t, callers); loads > directLoads || slowest > directSlowest+inVain {
 							t.Errorf("stampede %d: %d loads and %v, against %d and %v", round, loads, slowest, directLoads, directSlowest)
 						}
 					}

@@ -3,7 +3,7 @@ package lease
 // Whether to wait is decided by where the holder is.
 //
 //	Its connection          Its waiters
-//	is open and silent      wait for all of the rule's wait: it is loading. Half-way, one more is let through
+//	is open and silent      wait for all of the rule's wait: it is loading. Meanwhile one more is let through
 //	has closed              one of them takes the lease at once
 //	is busy, or is parked   wait only as long as that has been seen to pay: others share it, or it is back in a pool
 //	has only waiters on it  wait for all of the rule's wait too: no command of the loader's is held behind them
@@ -34,7 +34,7 @@ type holder struct {
 type contest struct {
 	waiters      int
 	lastParkedAt clock.Time
-	secondReader bool // it has been let through half-way
+	secondReader bool // it has been let through
 	handedOver   bool
 	poolFullAt   int32 // parked connections from which readers are told to try again; 0 until one has been
 	release      family.Release
@@ -127,15 +127,16 @@ func (m *miss) followHolder() Verdict {
 	case h.conn == m.reader.Conn || h.isBusy():
 		return m.followBusyHolder()
 	}
-	if !c.secondReader && m.now >= m.lease.halfWay() {
+	if !c.secondReader && m.now >= m.lease.secondReaderDue() {
 		return m.letSecondThrough()
 	}
 	return m.park()
 }
 
-// halfWay is later for a family whose refills take that long.
-func (l *lease) halfWay() clock.Time {
-	return l.began.Add(max(l.deadline.Sub(l.began)/2, l.family.SlowFill()*5/4))
+// secondReaderDue is a quarter of the way, so that by default a reader that loads after all has lost under 300 ms. It
+// is later for a family whose refills take that long.
+func (l *lease) secondReaderDue() clock.Time {
+	return l.began.Add(max(l.deadline.Sub(l.began)/4, l.family.SlowFill()*5/4))
 }
 
 // letSecondThrough is for a holder that has died without a word.

@@ -19,9 +19,9 @@ func TestASilentHolderIsGivenAllOfWaitHoweverQuickPastRefillsWere(t *testing.T) 
 		r.Load("product:", 5*ms)
 	}
 	reads := r.Crowd(10, "product:1")
-	r.Pass(400 * ms)
+	r.Pass(200 * ms)
 	r.Expect(reads, rig.Results{"nil": 1, "parked": 9})
-	r.Pass(599 * ms) // one more is let through, in case the holder has died without a word
+	r.Pass(799 * ms) // one more is let through, in case the holder has died without a word
 	r.Expect(reads, rig.Results{"nil": 2, "parked": 8})
 	r.Pass(ms)
 	r.Expect(reads, rig.Results{"nil": 10})

@@ -37,7 +37,7 @@ func TestOneReaderLoadsAndTheRestGetItsRefill(t *testing.T) {
 func TestARefillByAnotherRouteIsFoundWithinOnePoll(t *testing.T) {
 	r := rig.New(t, rig.Products())
 	reads := r.Crowd(50, "product:1")
-	r.Pass(300 * ms)
+	r.Pass(150 * ms)
 	r.Stored["product:1"] = []string{"row"}
 	r.Pass(lease.SlowestPoll)
 	r.Expect(reads, rig.Results{"nil": 1, "value": 49})
@@ -113,6 +113,45 @@ func TestWaitersOnACollectionNeverSeeAPartOfItsRefill(t *testing.T) {
 		}
 		r.ExpectLoads(3)
 	}
+}
+
+func TestNoExpireIsAwaitedFromAConnectionThatIsParked(t *testing.T) {
+	r := rig.New(t, rig.Products())
+	shared := r.Connect()
+	shared.Read("HGETALL product:1").Expect("nil")
+	shared.Do("HSET product:1 name v")
+	shared.Do("EXPIRE product:1 60")
+
+	shared.Read("HGETALL product:2").Expect("nil")
+	waiter := shared.Read("HGETALL product:2").Expect("parked")
+	shared.Do("HSET product:2 name v")
+	r.Pass(lease.SlowestPoll)
+	waiter.Expect("value")
+}
+
+func TestEachLoaderOfACollectionIsCounted(t *testing.T) {
+	r := rig.New(t, rig.Products("wait: 0"))
+	r.CrowdOf(20, "HGETALL product:1")
+	for _, write := range []string{"HSET product:1 name v", "EXPIRE product:1 60"} {
+		for range 20 {
+			r.Do(write)
+		}
+	}
+	r.Pass(time.Minute)
+	r.ExpectLoads(20)
+}
+
+func TestAnOptionalKeyIsNeitherParkedNorCountedUntilItHasHadAValue(t *testing.T) {
+	r := rig.New(t, rig.Everything("preset: wordpress"))
+	r.ExpectUnprotected("wp:options:site_logo")
+	r.Pass(time.Minute)
+	r.ExpectLoads(0)
+	r.ExpectProtected("wp:options:alloptions")
+
+	r.Get("wp:options:theme")
+	r.Set("wp:options:theme")
+	r.Del("wp:options:theme")
+	r.ExpectProtected("wp:options:theme")
 }
 
 func TestALatecomerWaitsOnlyForWhatIsLeftOfTheLease(t *testing.T) {
@@ -206,7 +245,7 @@ func TestTheSecondNilGoesToAWaiterThatIsStillThere(t *testing.T) {
 		leaving = append(leaving, c)
 	}
 	staying := r.Get("product:1")
-	r.Pass(499 * ms)
+	r.Pass(249 * ms)
 	for _, c := range leaving {
 		c.Close()
 	}

@@ -83,7 +83,7 @@ func (m *miss) mostParked(app *App) int32 {
 func (m *miss) keepConnectionFree() Verdict {
 	c, app := m.lease.contest, m.lease.holder.conn.app.Load()
 	parked := m.mostParked(app)
-	if c.poolFullAt == 0 && m.reader.Waited() && m.now >= min(m.probeDue(app), m.patienceEnd()) {
+	if c.poolFullAt == 0 && m.reader.Waited() && m.now >= m.tryAgainDue() {
 		c.poolFullAt = parked
 	}
 	switch {
@@ -96,12 +96,17 @@ func (m *miss) keepConnectionFree() Verdict {
 	return m.park()
 }
 
+// tryAgainDue leaves time for a usual refill, as a caller that is sent away is gone for about a second.
+func (m *miss) tryAgainDue() clock.Time {
+	return m.lease.holder.since.Add(min(2*m.Family.SlowFill()+stillFor, m.table.Patience))
+}
+
 // probeDue leaves time for a quick refill, unless the pool may have no connection left for it and callers that give up
 // on waiting for one.
 func (m *miss) probeDue(app *App) clock.Time {
 	l, scale := m.lease, m.table.Patience/DefaultPatience
 	due := max(l.contest.lastParkedAt, app.openedAt.Load()).Add(stillFor * max(scale, 1))
-	if fill := m.Family.SlowFill() * 3 / 2; fill <= m.table.Patience/2 && (m.TryAgain || app.parked.Load() < app.conns.Load()) {
+	if fill := m.Family.SlowFill() * 3 / 2; fill <= m.table.Patience/2 && app.parked.Load() < app.conns.Load() {
 		return max(due, l.holder.since.Add(fill))
 	}
 	return due

@@ -58,7 +58,7 @@ func (m *miss) park() Verdict {
 		l.queue.timer = t.Clock.AfterFunc(quickestPoll, func() { t.wake(unit) })
 	}
 	q := l.queue
-	q.waiters, q.deadline, q.nextLook = append(q.waiters, r.Parker.Park()), min(q.deadline, r.deadline), l.halfWay()
+	q.waiters, q.deadline, q.nextLook = append(q.waiters, r.Parker.Park()), min(q.deadline, r.deadline), l.secondReaderDue()
 	if l.holder.busySince != 0 && m.now < m.patienceEnd() {
 		q.nextLook = m.patienceEnd()
 	}

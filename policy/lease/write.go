@@ -54,24 +54,25 @@ func (p parts) ending(l *lease) family.Ending {
 }
 
 // Adding is told of a write with the effect Adds before it is sent. From then on a poll could find that part alone.
-func (t *Table) Adding(unit uint64, now clock.Time) {
+func (t *Table) Adding(unit uint64, writer *Conn, now clock.Time) {
 	if l := t.leases.Find(unit); l != nil {
 		defer t.leases.Unlock(unit)
-		t.extendFilling(unit, l, now)
+		t.extendFilling(unit, l, writer, now)
 	}
 }
 
-func (t *Table) extendFilling(unit uint64, l *lease, now clock.Time) bool {
+// extendFilling sets the time at which the refill is taken to be complete. No EXPIRE is awaited from a connection that
+// is parked: the writer may send it only once it has the reply to this part, which is behind the parked read.
+func (t *Table) extendFilling(unit uint64, l *lease, writer *Conn, now clock.Time) bool {
 	if !l.runs(now) && l.phase != filling || l.phase == released {
 		return false
 	}
-	switch l.phase, l.parts.completeAt = filling, now.Add(t.Patience); l.family.Finish() {
-	case family.ByExpire:
+	finish := l.family.Finish()
+	switch l.phase, l.parts.completeAt = filling, now.Add(t.Patience); {
+	case (finish == family.ByExpire || finish == family.OnePartByExpire) && (writer == nil || !writer.parked.Load()):
 		l.parts.completeAt = max(l.parts.completeAt, l.deadline)
-	case family.OnePart:
-		if l.parts.count == 1 {
-			l.parts.completeAt = now.Add(onePartGap)
-		}
+	case finish.IsOnePart() && l.parts.count == 1:
+		l.parts.completeAt = now.Add(onePartGap)
 	}
 	t.leases.Mark(unit)
 	return true
@@ -93,14 +94,18 @@ func (t *Table) Wrote(unit uint64, w Write) (refill Refill) {
 		return refill
 	case w.Effect == Expires && l.phase == filling:
 		e := l.parts.ending(l)
-		e.Finish = family.ByExpire
+		if e.Finish = family.ByExpire; l.parts.count <= 1 {
+			e.Finish = family.OnePartByExpire
+		}
 		t.refilled(l, e, w.Now)
 		return refill
 	case w.Effect == Expires:
 		return refill
 	case w.Effect == Adds && l.parts.count > 0:
-		l.parts.count++
-		t.extendFilling(unit, l, w.Now)
+		if !t.tallyRefill(unit, l, w) { // or else it may be the first part of another loader's
+			l.parts.count++
+		}
+		t.extendFilling(unit, l, w.Conn, w.Now)
 		return refill
 	}
 	e := l.ending(family.Refilled)
@@ -111,7 +116,7 @@ func (t *Table) Wrote(unit uint64, w Write) (refill Refill) {
 		refill.MissedAt, refill.Unparked = missedAt, unparked
 	}
 	if w.Effect == Adds {
-		if l.parts = (parts{firstAt: w.Now, count: 1, inTransaction: w.InTransaction}); t.extendFilling(unit, l, w.Now) {
+		if l.parts = (parts{firstAt: w.Now, count: 1, inTransaction: w.InTransaction}); t.extendFilling(unit, l, w.Conn, w.Now) {
 			return refill
 		}
 	}

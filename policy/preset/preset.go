@@ -22,6 +22,7 @@ type Preset struct {
 	Placeholder Bytes
 	IgnoredNull Bytes `yaml:"ignored_null"`
 	State       []*regexp.Regexp
+	Optional    struct{ Match, Except []*regexp.Regexp }
 	Keys        []*regexp.Regexp
 	Values      []Bytes
 	MaxJitter   time.Duration `yaml:"max_jitter"`
@@ -138,6 +139,11 @@ func find(holds func(*Preset) bool) *Preset {
 
 // IsState reports whether the framework uses the key as state. A nil preset knows of none.
 func (p *Preset) IsState(text []byte) bool { return p != nil && matches(p.State, text) }
+
+// IsOptional reports whether the framework asks for the key without meaning to load it. A nil preset knows of none.
+func (p *Preset) IsOptional(text []byte) bool {
+	return p != nil && matches(p.Optional.Match, text) && !matches(p.Optional.Except, text)
+}
 
 func matches(patterns []*regexp.Regexp, text []byte) bool {
 	return slices.ContainsFunc(patterns, func(pattern *regexp.Regexp) bool { return pattern.Match(text) })

@@ -3,6 +3,7 @@
 #   placeholder  a value that the framework reads as "no such row", in base64
 #   ignored_null what it stores for a missing row, and then reads as a miss, in base64
 #   state        patterns of the keys that it uses as locks, logins and counters
+#   optional     patterns of the keys that it asks for all the time, and neither loads nor fills if they are not set
 #   values       what its serialised values begin with, in base64; keys: patterns of its cache keys. They identify it
 #   max_jitter   the most by which a TTL may be shortened
 #   overwrites   it loads a row again after a hit, so every write of a value is a load
@@ -77,6 +78,8 @@ symfony:
 wordpress:
   title: WordPress
   state: [':transient:doing_cron$']
+  # An option that a site does not have is listed in notoptions, which some versions consult only after the miss.
+  optional: {match: [':(site-)?options:'], except: [':(all|not)options$']}
   keys: ['^wp[\w-]*:(options|posts|terms|users):', '^[\w-]*:(options:(all|not)options$|(post|term|user)_meta:)']
 
 dotnet:

@@ -57,7 +57,7 @@ func declaration(out *strings.Builder, rule *candidate) {
 		comment(out, "  ", fmt.Sprintf("its keys are those of a framework's cache, and were read about %d times", rule.Hits))
 	}
 	// A shorter wait lets the crowd through on the day that the database is slow, and a longer one fails the clients whose
-	// timeout it passes. Half-way through it a second reader loads.
+	// timeout it passes.
 	if wait := conf.DefaultRule(rule.pattern).Wait; rule.SlowFillTime > wait/2 {
 		comment(out, "  ", fmt.Sprintf("A refill has taken %s and readers wait %s. Raise wait if your clients' timeout allows, or set stale.",
 			conf.FormatDuration(rule.SlowFillTime.Round(time.Millisecond)), conf.FormatDuration(wait)))
