@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp"
+
+	"seawall/internal/testenv"
 )
 
 // english finds two words in a row, in any text or label that is not a name, a setting or a command.
@@ -27,6 +29,8 @@ func TestTheLanguageFollowsTheBrowserAndThenTheSwitch(t *testing.T) {
 	p.do(chromedp.EmulateViewport(360, 740))
 	p.visit("families")
 	p.shows("tr", "product:*", "已受保护", "次得到回填，通常耗时")
+	counter := testenv.Dial(t, live.Addr)
+	p.showsUnder(func() { counter.Do("INCR", "likes:1") }, "tr", "likes:", "按状态数据对待，不作干预：有 ") // one sentence inside another
 	for _, view := range views {
 		p.visit(view)
 		p.expectNoEnglish()

@@ -17,9 +17,10 @@ const formats = Object.entries(isChinese ? chinese : {})
   .map(([english, translation]) => {
     const literals = english.split(/\{\d\}/);
     const pattern = new RegExp(`^${literals.map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("(.*?)")}$`);
-    return { pattern, translation, length: literals.join("").length };
+    return { pattern, translation, opensWithText: literals[0] !== "", length: literals.join("").length };
   })
-  .sort((a, b) => b.length - a.length);
+  // "{1} of its writes are increments" would also match the longer sentence that ends with it.
+  .sort((a, b) => Number(b.opensWithText) - Number(a.opensWithText) || b.length - a.length);
 
 /** @param {string} text such as 1m30s */
 function duration(text) {
