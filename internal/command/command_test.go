@@ -20,9 +20,9 @@ func request(args ...string) *resp.Request {
 	return req
 }
 
-func keysOf(args []string) []string {
+func keysOf(spec *command.Spec, args []string) []string {
 	req, keys := request(args...), []string{}
-	for _, position := range command.Lookup(req).AppendKeys(nil, req) {
+	for _, position := range spec.AppendKeys(nil, req) {
 		keys = append(keys, args[position])
 	}
 	slices.Sort(keys)
@@ -129,8 +129,8 @@ func TestKeysAreThoseThatTheServerFinds(t *testing.T) {
 		for _, key := range conn.Do(append([]string{"COMMAND", "GETKEYS"}, args...)...).Items {
 			want = append(want, key.Text)
 		}
-		if slices.Sort(want); !slices.Equal(keysOf(args), want) {
-			t.Errorf("%q: got %q, want %q", args, keysOf(args), want)
+		if slices.Sort(want); !slices.Equal(keysOf(c.spec, args), want) {
+			t.Errorf("%q: got %q, want %q", args, keysOf(c.spec, args), want)
 		}
 	}
 }

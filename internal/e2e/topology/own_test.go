@@ -61,8 +61,9 @@ func TestTheManualsRightsAreEnoughForSeawallsOwnUser(t *testing.T) {
 		if b := wall.Backend(); len(b.Nodes) != len(servers) || !b.Nodes[0].Capabilities.Tracking || b.ControlProblem != "" {
 			t.Errorf("found %+v", b)
 		}
-		for _, entry := range conn.Do("ACL", "LOG", "100").Items { // the probe finds out whether it has these two
-			if text := entry.String(); !strings.Contains(text, "object config") && !strings.Contains(text, "object memory") {
+		optional := regexp.MustCompile(`object (config|memory|slowlog)`) // only the dashboard needs these
+		for _, entry := range conn.Do("ACL", "LOG", "100").Items {
+			if text := entry.String(); !optional.MatchString(text) {
 				t.Errorf("Redis refused %s", text)
 			}
 		}

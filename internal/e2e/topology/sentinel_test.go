@@ -171,7 +171,14 @@ func TestEndpointThatMovesIsFollowed(t *testing.T) {
 			wall.Heat(conn, "GET", "hot")
 			name.target.Store(&heir.Addr)
 			retire(t, old, heir)
-			awaitReply(t, conn, "SET k v", "OK")
+			// A client whose write is on its way to the old server is closed. One that is idle goes on.
+			testenv.Eventually(t, "a write to work", func() bool {
+				writer := wall.Dial()
+				defer writer.Close()
+				reply, err := writer.TryDo("SET", "k", "first")
+				return err == nil && !reply.IsError()
+			})
+			expect(t, conn.Do("SET", "k", "v"), "OK")
 			expect(t, testenv.Dial(t, heir.Addr).Do("GET", "k"), "v")
 			expectInvalidation(t, wall, conn, heir, "hot")
 		})
