@@ -15,6 +15,7 @@ import (
 	"seawall/internal/keyname"
 	"seawall/internal/resp"
 	"seawall/policy"
+	"seawall/proxy/internal/usage"
 )
 
 // Actions returns the proxy's board.
@@ -29,7 +30,7 @@ type throttle struct {
 // submit holds the command being dispatched against the actions. It is refused, waits in the backlog, or goes on.
 func (s *session) submit(actions *action.Set, spec *command.Spec, req *resp.Request) (refusal []byte, waits bool) {
 	x, t := &s.scratch, &s.throttle
-	c := action.Command{Spec: spec, Request: req, Host: s.who.client.Host, Name: s.who.client.Name, Now: s.now}
+	c := action.Command{Spec: spec, Request: req, Host: s.who.client.Host, Name: s.who.client.Name, Dangerous: usage.IsDangerous(spec), Now: s.now}
 	if actions.HasKeys {
 		x.positions = spec.AppendKeys(x.positions[:0], req)
 		if spec.Has(command.Unknown) && req.Len() > 1 { // a module's command mostly has its key first

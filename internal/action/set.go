@@ -25,6 +25,7 @@ type Command struct {
 	Spec       *command.Spec
 	Request    *resp.Request
 	Host, Name string
+	Dangerous  bool
 	Keys       []int  // their positions; needed only if the set HasKeys
 	Scratch    []byte // for decoding a Java key
 	Now        clock.Time
@@ -56,10 +57,10 @@ func newEntry(a Action, endsAt clock.Time) (*entry, error) {
 var ping = command.Named("ping")
 
 // match returns whether the selectors take the command and, if it has one, the key by which. Unless they name it, they
-// leave a command that concerns the connection alone: a pool whose handshakes and pings fail reconnects in a storm.
+// leave a harmless command that concerns the connection alone: a pool whose handshakes and pings fail reconnects in a storm.
 func (s *selectors) match(c *Command) (key []byte, ok bool) {
 	if s.command == (command.Selector{}) {
-		ok = !c.Spec.Has(command.Conn) && c.Spec != ping
+		ok = c.Dangerous || !c.Spec.Has(command.Conn) && c.Spec != ping
 	} else {
 		ok = s.command.Matches(c.Request)
 	}

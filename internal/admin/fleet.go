@@ -44,6 +44,13 @@ func (s *Server) fleetView() fleet.View {
 	return s.member.View()
 }
 
+func (s *Server) fleetJoined() float64 {
+	if s.member == nil || !s.member.Joined() {
+		return 0
+	}
+	return 1
+}
+
 // hotIn returns the keys that are hot in a scope.
 func (s *Server) hotIn(view fleet.View) []status.HotKey {
 	if len(view.Others) == 0 {

@@ -100,20 +100,28 @@ func New(options Options) *Server {
 		ErrorLog:          slog.NewLogLogger(options.Log.Handler(), slog.LevelWarn),
 		BaseContext:       func(net.Listener) context.Context { return ctx }, // so that Shutdown cuts a profile short
 	}
+	if options.Control != nil {
+		s.member = fleet.NewMember(fleet.Options{Config: s.config.Load, Summary: s.summary, Board: options.Control.Actions(), Log: options.Log})
+		s.background.Go(func() { s.member.Run(ctx) })
+	}
 	options.Registry.MustRegister(
 		metrics.New(options.Source, options.Version),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "seawall_config_last_reload_successful",
 			Help: "0 when the last reload failed, and the settings before it are still in force.",
 		}, s.reloadSucceeded),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "seawall_actions",
+			Help: "An operator's actions that are in force.",
+		}, func() float64 { return float64(len(s.actions())) }),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "seawall_fleet_joined",
+			Help: "1 while this proxy exchanges summaries and actions with a fleet.",
+		}, s.fleetJoined),
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
 	s.background.Go(func() { s.history.Run(ctx) })
-	if options.Control != nil {
-		s.member = fleet.NewMember(fleet.Options{Config: s.config.Load, Summary: s.summary, Board: options.Control.Actions(), Log: options.Log})
-		s.background.Go(func() { s.member.Run(ctx) })
-	}
 	return s
 }
 

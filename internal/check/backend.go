@@ -18,6 +18,7 @@ import (
 	"seawall/internal/backend"
 	"seawall/internal/certs"
 	"seawall/internal/control"
+	"seawall/internal/fleet"
 	"seawall/internal/status"
 )
 
@@ -85,6 +86,11 @@ func (r *report) ownWrites(ctx context.Context, cfg *conf.Config, client *contro
 		err := cmp.Or(client.SetXX(ctx, absent, "", 0).Err(), client.Del(ctx, absent).Err())
 		if err != nil {
 			r.add(problem, "fleet: leases cannot be shared, for which Seawall's user needs +set +del ~seawall:lease:*: "+err.Error())
+		}
+	}
+	if cfg.Fleet && cfg.AdminToken != "" {
+		if err := fleet.TryRights(ctx, client); err != nil {
+			r.add(problem, "fleet: summaries and actions cannot be shared, for which Seawall's user needs "+fleet.Rights+" ~"+fleet.KeyPrefix+"*: "+err.Error())
 		}
 	}
 	if cfg.Binlog != nil {

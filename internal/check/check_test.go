@@ -44,7 +44,7 @@ func TestAWellSetServerPassesWithoutWarningsOrWrites(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t, "--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lfu",
 		"--lazyfree-lazy-expire", "yes", "--lazyfree-lazy-server-del", "yes", "--lazyfree-lazy-eviction", "yes")
-	expect(t, "fleet: true\ncache: ['product:*']\nbackend: "+server.Addr, true, "a single endpoint", "product:* is cache",
+	expect(t, "fleet: true\nadmin_token: a-long-enough-token\ncache: ['product:*']\nbackend: "+server.Addr, true, "a single endpoint", "product:* is cache",
 		"ok    jitter", "client tracking reports", "DEL is sent as UNLINK", "off   gate: needs", "Seawall can run.")
 	if changes := server.Info("persistence", "rdb_changes_since_last_save"); changes != "0" {
 		t.Errorf("the check made %s changes", changes)
@@ -85,7 +85,7 @@ func TestWritesThatSeawallsUserMayNotMakeFail(t *testing.T) {
 	}
 	reader := "backend: redis://reader:hunter2@" + server.Addr
 	expect(t, reader, true)
-	expect(t, reader+"\nfleet: true", false, "leases cannot be shared")
+	expect(t, reader+"\nfleet: true\nadmin_token: a-long-enough-token", false, "leases cannot be shared", "actions cannot be shared")
 	expect(t, reader+"\nbinlog: {dsn: a, position_file: b, tables: {table: c, keys: 'c:{id}'}}", false, "follower cannot delete keys")
 	expect(t, "fleet: true\nbackend: "+server.Addr, false, "without the password")
 }

@@ -88,6 +88,9 @@ func NewMember(options Options) *Member {
 // ID is new for each process.
 func (m *Member) ID() string { return m.id }
 
+// Joined reports whether the last round with Redis went well.
+func (m *Member) Joined() bool { return m.contact.Load().problem == nil }
+
 // Run takes part in the fleet until ctx ends, and then leaves it.
 func (m *Member) Run(ctx context.Context) {
 	defer m.leave(ctx)
