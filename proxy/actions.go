@@ -14,7 +14,6 @@ import (
 	"seawall/internal/glob"
 	"seawall/internal/keyname"
 	"seawall/internal/resp"
-	"seawall/policy"
 	"seawall/proxy/internal/usage"
 )
 
@@ -113,7 +112,9 @@ type rules struct {
 	pins       []glob.Pattern
 }
 
-func (r *rules) apply(engine *policy.Engine, change func(*rules)) {
+// changeRules tells the pool too, which makes the checks that copies need only while some key is declared.
+func (srv *Server) changeRules(change func(*rules)) {
+	r := &srv.rules
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change(r)
@@ -125,11 +126,14 @@ func (r *rules) apply(engine *policy.Engine, change func(*rules)) {
 			cfg.Rules = append(cfg.Rules, conf.Rule{Match: pin, Cache: true, Wait: conf.DefaultRule(pin).Wait})
 		}
 	}
-	engine.Reload(&cfg)
+	srv.engine.Reload(&cfg)
+	srv.pool.Reload(cfg.Acting())
 }
 
 func (srv *Server) pin(pins []glob.Pattern) {
-	srv.rules.apply(srv.engine, func(r *rules) { r.pins = pins })
+	srv.changeRules(func(r *rules) { r.pins = pins })
+	// Nothing checks the copies of a pin that has ended, so the next pin must not find them.
+	srv.copies.Evict(func(key string) bool { return srv.engine.DeclaredBy([]byte(key)) == "" })
 }
 
 // Copies returns how many keys that match have copies.

@@ -118,9 +118,8 @@ func New(cfg *conf.Config, options Options) *Server {
 // Reload puts new rules, switches and limits in force. No connection is touched.
 func (srv *Server) Reload(cfg *conf.Config) {
 	srv.acting.Store(cfg.Acting())
-	srv.rules.apply(srv.engine, func(r *rules) { r.configured = cfg })
+	srv.changeRules(func(r *rules) { r.configured = cfg })
 	srv.actions.Deny(cfg.Deny)
-	srv.pool.Reload(cfg.Acting())
 	srv.detector.SetThreshold(cfg.HotKeys.ReadsPerSecond)
 	srv.detector.SetInFleet(cfg.Fleet && cfg.AdminToken != "")
 	srv.copies.SetLimit(cfg.HotKeys.ReplicaSize)

@@ -134,7 +134,7 @@ func TestAPinGivesCopiesThatAnEvictionDrops(t *testing.T) {
 	hits := w.Count(status.ReplicaHit)
 	e2e.Expect(t, conn.Do("GET", "banner"), "new")
 	e2e.Expect(t, conn.Do("SET", "banner", "newest"), "OK")
-	if w.Count(status.ReplicaHit) != hits {
+	if w.Count(status.ReplicaHit) != hits || w.Totals().Copies != 0 {
 		t.Error("a copy outlived its pin")
 	}
 	w.order(`{"do": "pin", "key": "banner"}`)
