@@ -92,9 +92,12 @@ func (w *Write) fields(key *Key) iter.Seq[uint64] {
 	}
 }
 
+// IsSideKey reports whether the key at hand is one in which a framework's script keeps its books, and not the value.
+func (w *Write) IsSideKey() bool { return w.Script != nil && w.Position != 3 }
+
 // onlyReads reports whether the write is a read that changes no value of the key at hand.
 func (w *Write) onlyReads() bool {
-	return w.Script != nil && (w.Script.Does == preset.Reads || w.Position != 3) || w.Spec.Miss != command.NoMiss
+	return w.Script != nil && w.Script.Does == preset.Reads || w.IsSideKey() || w.Spec.Miss != command.NoMiss
 }
 
 // AwaitsRefill reports whether a miss has been handed out that the write could answer.

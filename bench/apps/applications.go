@@ -25,6 +25,8 @@ const (
 	parkingOnEvict defence = "parking after an evict"
 	refresh        defence = "early refresh"
 	gate           defence = "the gate"
+	// gateAndParking is beyond whatever either is beyond.
+	gateAndParking defence = "the gate together with parking"
 	copies         defence = "copies"
 )
 
@@ -32,8 +34,11 @@ type limits map[defence]string
 
 // reason says why a defence cannot work, or is empty if it can.
 func (l limits) reason(d defence) string {
-	if d == parkingOnEvict {
+	switch d {
+	case parkingOnEvict:
 		return cmp.Or(l[d], l[parking])
+	case gateAndParking:
+		return cmp.Or(l[gate], l[parking])
 	}
 	return l[d]
 }

@@ -88,7 +88,7 @@ var scenarios = []scenario{
 	},
 	{
 		name: "missing", title: "For 5 s, three requests in four are for 50 missing ids, and the rest for ever new rows",
-		defence: gate, allowed: forEachID(2),
+		defence: gateAndParking, allowed: forEachID(2),
 		play: func(s *stage) measurement {
 			s.loneMisses(10)
 			return s.measure(func() {
