@@ -71,7 +71,7 @@ function scopeChoice({ state: fleetState, members }, view) {
 /** @param {Overview} overview */
 function footer({ version, started, now, backend: { topology, nodes } }) {
   const primaries = nodes.length === 1 ? t("1 primary") : t("{n} primaries", { n: nodes.length });
-  return ["Seawall ", code(version), " · ", dotted(t("up {time}", { time: between(started, now) }), TOPOLOGIES[topology] ?? topology, primaries)];
+  return ["Seawall", " ", code(version), " · ", dotted(t("up {time}", { time: between(started, now) }), TOPOLOGIES[topology] ?? topology, primaries)];
 }
 
 /** @type {(tone: Tone, title: string, ...sentences: Child[]) => Element} */
