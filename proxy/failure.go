@@ -235,6 +235,10 @@ func asLoading(reply []byte) []byte {
 	return reply
 }
 
+// retryHint ends the error of a command that an outage has kept from Redis. By that word BullMQ knows an error that is
+// worth a pause and another try. On any other its worker spins, and a job that it has finished is run again.
+const retryHint = "; retry as after ECONNREFUSED"
+
 // errorReply says why Redis did not answer, and whether the command may have run.
 func errorReply(node *backend.Node, err error, sent bool) []byte {
 	var refusal *link.Refusal
@@ -244,11 +248,11 @@ func errorReply(node *backend.Node, err error, sent bool) []byte {
 	case errors.As(err, new(*backend.LimitError)):
 		return ownError(err.Error())
 	case errors.Is(err, breaker.ErrLoading) && !sent && !node.Capabilities().Cluster: // see invitesRetry
-		return resp.Error("LOADING Redis is loading the dataset in memory")
+		return resp.Error("LOADING Redis is loading the dataset in memory" + retryHint)
 	case sent:
 		return ownError(fmt.Sprintf("the connection to Redis at %s was lost, and the command may have run: %v", node.Addr, err))
 	}
-	return ownError(fmt.Sprintf("Redis at %s is unavailable, and the command was not sent: %v", node.Addr, err))
+	return ownError(fmt.Sprintf("Redis at %s is unavailable, and the command was not sent: %v", node.Addr, err) + retryHint)
 }
 
 // replyOrError turns the result of a request to the node into a frame.

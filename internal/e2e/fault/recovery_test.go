@@ -68,7 +68,7 @@ func TestOnlyAnErrorThatIsSafeToRetryIsCalledLoading(t *testing.T) {
 	wall, server := startAndLose(t, "hold: 0", `rules: [{match: "product:*", outage: 0}]`)
 	expectCode := func(reply testenv.Reply, want string) {
 		t.Helper()
-		if !reply.IsError() || !strings.HasPrefix(reply.Text, want+" seawall:") {
+		if !reply.IsError() || !strings.HasPrefix(reply.Text, want+" seawall:") || !strings.Contains(reply.Text, "ECONNREFUSED") {
 			t.Errorf("got %s, want %s", reply, want)
 		}
 	}
