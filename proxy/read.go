@@ -107,7 +107,11 @@ func (s *session) arrive(key *policy.Key, q question) (heat *hotkey.Heat, refusa
 	if heat = s.srv.detector.Read(hotKey(key), s.who.client); heat != nil && key.Rule != nil {
 		heat.Met(s.obstacleTo(q))
 	}
-	return heat, s.srv.engine.BeforeRead(r).Answer
+	decision := s.srv.engine.BeforeRead(r)
+	if s.txn.Open { // a read that Redis never queued would leave EXEC's reply one element short
+		return heat, nil
+	}
+	return heat, decision.Answer
 }
 
 // mayCopy reports whether the key's copies are of use to the command. GET and MGET share theirs, so the user must have
