@@ -26,8 +26,8 @@ type throttle struct {
 	heldSince clock.Time // 0 once the backlog has been worked off
 }
 
-// submit holds the command being dispatched against the actions. It is refused, waits in the backlog, or goes on.
-func (s *session) submit(actions *action.Set, spec *command.Spec, req *resp.Request) (refusal []byte, waits bool) {
+// applyActions checks the command being dispatched against the operator's actions. It is refused, waits in the backlog, or goes on.
+func (s *session) applyActions(actions *action.Set, spec *command.Spec, req *resp.Request) (refusal []byte, waits bool) {
 	x, t := &s.scratch, &s.throttle
 	c := action.Command{Spec: spec, Request: req, Host: s.who.client.Host, Name: s.who.client.Name, Dangerous: usage.IsDangerous(spec), Now: s.now}
 	if actions.HasKeys {

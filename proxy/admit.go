@@ -159,7 +159,7 @@ func (srv *Server) admit(conn net.Conn) *session {
 		srv.refused(refusedTLS, conn.RemoteAddr().String(), err.Error())
 		return nil
 	}
-	<-srv.pool.Settled() // until then not even the topology is known
+	<-srv.pool.Attempted() // until then not even the topology is known
 	if remote, ok := conn.RemoteAddr().(*net.TCPAddr); ok && srv.acting.Load().ProtectedMode && !remote.IP.IsLoopback() && !certified {
 		node := srv.pool.Routes().Any()
 		switch needsPassword, err := node.NeedsPassword(); {

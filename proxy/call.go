@@ -29,7 +29,7 @@ type callState struct {
 	group *backend.Group
 	key   policy.Key // the first
 	keyAt int        // its position; 0 without one
-	// then sees the reply, and returns the one to give. It runs on a goroutine of its own, without the lock.
+	// then, if set, turns the reply of Redis into the one for the client. It runs on a goroutine of its own, without the lock.
 	then func(reply []byte) []byte
 
 	trip   trip

@@ -60,7 +60,7 @@ func (s *session) client(c *call) {
 	case "client|no-evict", "client|no-touch", "client|import-source":
 		c.then = s.configure(c, func() {})
 	}
-	s.ask(c)
+	s.validate(c)
 }
 
 // clientReply drops replies in Seawall: Redis's own silence would leave writes unconfirmed to the policy.

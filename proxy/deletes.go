@@ -23,7 +23,7 @@ func (srv *Server) Delete(ctx context.Context, db int, keys []string) error {
 	if srv.acting.Load().Shadow {
 		return errors.New("nothing is deleted in shadow mode")
 	}
-	<-srv.pool.Settled()
+	<-srv.pool.Attempted()
 	group, err := srv.pool.JoinOwn(srv.pool.Routes().Any(), db)
 	if err != nil {
 		return err

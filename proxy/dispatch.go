@@ -78,7 +78,7 @@ func (s *session) dispatch(req *resp.Request, streamed bool) bool {
 	}
 	var refusal []byte
 	if actions, waits := s.srv.actions.InForce(), false; actions != nil {
-		if refusal, waits = s.submit(actions, spec, req); waits {
+		if refusal, waits = s.applyActions(actions, spec, req); waits {
 			return false
 		}
 	}
@@ -135,7 +135,7 @@ func init() {
 		stepTransaction:  (*session).transact,
 		stepSubscription: (*session).subscribe,
 		stepIdentity:     (*session).changeIdentity,
-		stepAsk:          (*session).ask,
+		stepValidate:     (*session).validate,
 		stepClient:       (*session).client,
 		stepWait:         (*session).waitForReplicas,
 		stepMonitor:      (*session).monitor,

@@ -77,8 +77,8 @@ func (s *session) exceeds(bytes, share int) bool {
 	return bytes >= smallShare && (bytes >= share || s.srv.memory.Tight())
 }
 
-// congested reports whether the client is not taking its replies. While it writes on, they may be as large as its
-// backlog: one of the two has to grow.
+// congested reports whether the client is not taking its replies. One that writes a long pipeline before it reads
+// makes Seawall hold either its requests or their replies, so the replies may grow as large as the backlog.
 func (s *session) congested() bool {
 	unsent := s.replies.Unsent()
 	return s.exceeds(unsent, outputShare) && unsent > s.in.backlog.Len()

@@ -61,11 +61,12 @@ func (s *session) checkAccess() {
 	s.useRoutes(s.srv.pool.Routes())
 }
 
-// ask has Redis judge a command whose effect Seawall keeps for itself, so that the reply is Redis's own in every
-// version and for every user. It goes by a link that carries no data or, if the client has one, by its private link.
-func (s *session) ask(c *call) { s.askVia(c, c.group.Scratch()) }
+// validate is for commands such as SELECT and CLIENT SETNAME, which Seawall applies to the session and must not apply
+// to a shared link. Redis still checks the syntax and the user's right, so that the reply is its own in every version.
+// The command goes by a link that carries no data or, if the client has one, by its private link.
+func (s *session) validate(c *call) { s.validateVia(c, c.group.Validator()) }
 
-func (s *session) askVia(c *call, via backend.Sender) {
+func (s *session) validateVia(c *call, via backend.Sender) {
 	if c.trip.via, c.spoils = via, true; c.trip.route == viaOptional {
 		c.trip.route = viaPrivate
 	}
@@ -74,7 +75,7 @@ func (s *session) askVia(c *call, via backend.Sender) {
 
 // changeIdentity takes on AUTH, HELLO, SELECT or RESET.
 func (s *session) changeIdentity(c *call) {
-	change, via, isReset := clientcmd.ReadChange(c.spec, &c.req), c.group.Scratch(), c.spec.Name == "reset"
+	change, via, isReset := clientcmd.ReadChange(c.spec, &c.req), c.group.Validator(), c.spec.Name == "reset"
 	switch {
 	case change.Login != nil:
 		via = s.srv.pool.Logins()
@@ -116,7 +117,7 @@ func (s *session) changeIdentity(c *call) {
 	if change.Login != nil {
 		s.thenFindCluster(c, change.Apply(c.group.Identity))
 	}
-	s.askVia(c, via)
+	s.validateVia(c, via)
 }
 
 func (s *session) become(next auth.Identity, signedIn bool) error {

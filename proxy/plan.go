@@ -9,9 +9,11 @@ import (
 	"seawall/proxy/internal/clientcmd"
 )
 
-// mode is the state of a client's connection, as far as it bears on the next command. From pinned on, commands go by a
-// private link; from exact on, a read must go to Redis and come back as it is; from subscribed on, Redis's refusal is
-// to be expected, so one node's word is enough.
+// mode is the state of a client's connection, as far as it bears on the next command. The order matters:
+//
+//	mode >= pinned      commands go by a private link
+//	mode >= exact       a read must go to Redis, and its reply come back unchanged
+//	mode >= subscribed  Redis refuses most commands, so on a cluster they go to one node and are not split
 type mode uint8
 
 const (
@@ -30,13 +32,13 @@ const (
 type situation struct {
 	mode      mode
 	onPrivate bool // it holds a private link
-	heavy     bool // and had better
+	heavy     bool // its replies are so many or so large that a private link is better
 	inFlight  bool // some command is unanswered
 	queued    bool // some reply is not yet in the output
 	// diverted is set if the command could overtake one in flight that went another way: in a shared read, or by older routes.
 	diverted   bool
 	streamed   bool // only its first arguments are at hand
-	triedLogin bool // more often than a handshake does
+	triedLogin bool // more often than a handshake would, so it must wait like any other command
 	sentinel   bool // Seawall stands for a Sentinel too
 }
 
@@ -76,7 +78,7 @@ const (
 	stepTransaction
 	stepSubscription
 	stepIdentity
-	stepAsk
+	stepValidate
 	stepClient
 	stepWait
 	stepMonitor
@@ -111,8 +113,9 @@ type plan struct {
 // where it can neither end nor delay other clients' commands.
 const largeRequest = 1 << 20
 
+// make plans a command for one server, and lets the topology change that.
 func (p *plan) make(t topology, conn *situation, spec *command.Spec, req *resp.Request) {
-	*p = plan{spec: spec, alone: req.Irregular} // it may be the last that Redis reads
+	*p = plan{spec: spec, alone: req.Irregular} // Redis may hang up on a request that is oddly framed
 	switch {
 	case conn.mode == newcomer && !mayPrecedeAccess(conn, spec, req):
 		p.wait = forAccess
@@ -229,7 +232,7 @@ func (p *plan) rare(conn *situation, req *resp.Request) {
 			p.unlisted(conn, req)
 		}
 	case "readonly", "readwrite", "asking":
-		p.step = stepAsk
+		p.step = stepValidate
 	case "client|tracking", "client|no-evict", "client|no-touch", "client|import-source":
 		p.step, p.route = stepClient, viaPrivate
 	default:

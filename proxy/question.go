@@ -20,7 +20,7 @@ type question struct {
 	preset *preset.Preset // whose script it is, if any
 }
 
-func ask(spec *command.Spec, req *resp.Request) question {
+func questionOf(spec *command.Spec, req *resp.Request) question {
 	q := question{spec: spec, req: req, style: spec.MissOf(req)}
 	if spec.Has(command.Fields) && (q.style == command.MissNil || q.style == command.MissNils) {
 		q.field = 2

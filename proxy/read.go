@@ -44,7 +44,7 @@ func (s *session) read(req *resp.Request) {
 		s.readMany(s.newCall(req))
 		return
 	}
-	q := ask(spec, req)
+	q := questionOf(spec, req)
 	heat, refusal := s.arrive(key, q)
 	if refusal != nil {
 		s.reply(appendAnswer(nil, q, refusal))
@@ -61,7 +61,7 @@ func (s *session) read(req *resp.Request) {
 		}
 	}
 	c := s.newCall(req)
-	c.read.question, c.read.heat, c.read.copyable = ask(spec, &c.req), heat, copyable
+	c.read.question, c.read.heat, c.read.copyable = questionOf(spec, &c.req), heat, copyable
 	switch s.identifyScript(c); {
 	case unheard && heat != nil && s.flow.sharing == 0:
 		s.awaitFence(c)
@@ -73,7 +73,7 @@ func (s *session) read(req *resp.Request) {
 
 // readMany takes on an MGET of several keys. Those that have copies are left out of what Redis gets.
 func (s *session) readMany(c *call) {
-	c.read.question = ask(c.spec, &c.req)
+	c.read.question = questionOf(c.spec, &c.req)
 	c.beginPieces()
 	var refusal *conf.Answer
 	s.eachKey(c, func(key *policy.Key, position int) {

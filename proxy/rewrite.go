@@ -153,8 +153,8 @@ func (s *session) unlink(c *call) {
 
 // scriptState is what a call knows of the script that it runs.
 type scriptState struct {
-	sent *scripts.Script // nil unless the client has sent its text
-	life uint64          // of the server that the call goes to
+	sent        *scripts.Script // nil unless the client has sent its text
+	incarnation uint64          // of the server that the call goes to
 }
 
 var evalRO, evalSHARO = command.Named("eval_ro"), command.Named("evalsha_ro")
@@ -177,7 +177,7 @@ func (s *session) identifyScript(c *call) {
 	}
 	// On one server the client's own EVAL counts whatever becomes of it, so that NOSCRIPT comes just when it would.
 	if c.fitScript(); c.script.sent != nil && c.spec == command.Eval && s.topology.isOneServer() {
-		c.script.sent.Reached(c.script.life, 1)
+		c.script.sent.Reached(c.script.incarnation, 1)
 	}
 	script, of := preset.ForScript(digest)
 	if script == nil || policy.ScriptArgument(&c.req, script.Field) == 0 {
@@ -194,7 +194,7 @@ func (c *call) fitScript() {
 	if script == nil {
 		return
 	}
-	if c.script.life = c.trip.node.Life(); c.spec == command.EvalSHA && !script.IsOn(c.script.life) {
+	if c.script.incarnation = c.trip.node.Incarnation(); c.spec == command.EvalSHA && !script.IsOn(c.script.incarnation) {
 		c.rewrite(0, func(i int, arg []byte) []byte { return [...][]byte{wordEval, script.Text(), arg}[min(i, 2)] })
 	}
 }
@@ -202,7 +202,7 @@ func (c *call) fitScript() {
 // noteScriptReply: after any other error the script may not be loaded, and sending it once more does no harm.
 func (s *session) noteScriptReply(c *call, frame []byte) {
 	if c.script.sent != nil && (frame[0] != '-' || auth.RefusesCommand(frame)) {
-		c.script.sent.Reached(c.script.life, len(s.routes.Nodes))
+		c.script.sent.Reached(c.script.incarnation, len(s.routes.Nodes))
 	}
 }
 

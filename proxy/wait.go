@@ -95,7 +95,7 @@ func (s *session) waitForReplicas(c *call) {
 			return
 		}
 		var markers [][][]byte
-		if !l.Level {
+		if !l.CoversWrites {
 			markers = s.markers(c, w)
 		}
 		waits = append(waits, func() []byte { return s.waitOn(s.srv.ctx, l, markers, c.req.Raw) })
@@ -182,7 +182,7 @@ func (s *session) waitOn(ctx context.Context, l *private.Link, markers [][][]byt
 		return ownError("WAIT cannot cover the writes sent before it, as Redis answered " + string(resp.Text(replies[refused])))
 	}
 	s.mu.Lock()
-	l.Level = true
+	l.CoversWrites = true
 	s.mu.Unlock()
 	return replyOrError(node)(link.First(l.Do(ctx, link.Forever, request)))
 }

@@ -73,7 +73,7 @@ func (s *session) beforeWrite(c *call) {
 	s.flow.writes++
 	c.verbatim = c.verbatim || c.mode == subscribed // Redis's refusal names the command
 	if !c.trip.streamed {
-		w.Store, c.read.question = policy.ReadStore(c.spec, &c.req), ask(c.spec, &c.req)
+		w.Store, c.read.question = policy.ReadStore(c.spec, &c.req), questionOf(c.spec, &c.req)
 	}
 	// A command more would show in the reply to EXEC, or run in a state that is not the client's.
 	if c.verbatim || hasNoPlaceForTTL(c.spec) && (c.inMulti || s.private.Unknown > 0) {

@@ -61,7 +61,7 @@ func (d *directory) Unresolved(cause error, final bool) {
 		d.routes.Store(&Routes{Nodes: []*Node{nobody}, kind: "sentinel"})
 	}
 	if d.routes.Load().Nodes[0].breaker.Trip(cause); final {
-		d.pool.settle()
+		d.pool.markAttempted()
 	}
 }
 

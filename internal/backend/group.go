@@ -41,15 +41,15 @@ func newGroup(identity auth.Identity, lanes int) *Group {
 func (g *Group) Leave() {
 	g.leftAt.Store(clock.Now())
 	g.users.Add(-1)
-	g.login.scratch.users.Add(-1)
+	g.login.validator.users.Add(-1)
 }
 
 // Database returns the identity's database.
 func (g *Group) Database() int { return g.Identity.DB }
 
-// Scratch returns the sender with the same credentials on which Redis judges SELECT, HELLO and their like. No data
+// Validator returns the sender with the same credentials on which Redis judges SELECT, HELLO and their like. No data
 // command follows there.
-func (g *Group) Scratch() Sender { return g.login.scratch }
+func (g *Group) Validator() Sender { return g.login.validator }
 
 // Account returns the ACL user that the credentials stand for.
 func (g *Group) Account() *Account { return g.login.account }

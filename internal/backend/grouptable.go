@@ -23,11 +23,11 @@ var errTooManyIdentities = errors.New("over 200000 combinations of credentials, 
 
 // login is what the groups with the same credentials have in common.
 type login struct {
-	account  *Account
-	scratch  *Group
-	groups   int // guarded by the table's lock
-	clients  atomic.Int64
-	rejected atomic.Bool
+	account   *Account
+	validator *Group
+	groups    int // guarded by the table's lock
+	clients   atomic.Int64
+	rejected  atomic.Bool
 	// expired is set once a probe of rights could not sign in. Its clients carry on, and more probes would only count
 	// as failed logins, on which operators have alarms.
 	expired atomic.Bool
@@ -71,7 +71,7 @@ func (t *groupTable) join(identity auth.Identity) (*Group, error) {
 		t.groups[identity] = g
 	}
 	g.users.Add(1)
-	g.login.scratch.users.Add(1)
+	g.login.validator.users.Add(1)
 	return g, nil
 }
 
@@ -95,7 +95,7 @@ func (t *groupTable) loginFor(credentials auth.Credentials) *login {
 		t.accounts[accountKey(credentials)] = account
 	}
 	account.logins++
-	l = &login{account: account, scratch: newGroup(auth.Identity{Credentials: credentials}, 1)}
+	l = &login{account: account, validator: newGroup(auth.Identity{Credentials: credentials}, 1)}
 	t.logins[credentials] = l
 	return l
 }

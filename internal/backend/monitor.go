@@ -55,7 +55,7 @@ func (m *monitor) run() {
 		var dialError *net.OpError
 		switch {
 		case err == nil:
-			m.settle()
+			m.admitClients()
 			m.keepAlive(feed)
 			pause -= clock.Now().Sub(feed.link.born)
 		case m.isAliveDespite(err):
@@ -68,7 +68,7 @@ func (m *monitor) run() {
 		default:
 			n.trip(err)
 		}
-		m.settle()
+		m.admitClients()
 		select {
 		case <-n.ctx.Done():
 		case <-hurry:
@@ -93,22 +93,22 @@ func drain(signal <-chan struct{}) {
 	}
 }
 
-// settle lets clients in. On a cluster that is left to the node through which it was found.
-func (m *monitor) settle() {
+// admitClients lets clients in. On a cluster that is left to the node through which it was found.
+func (m *monitor) admitClients() {
 	if p := m.node.pool; !p.Routes().Sharded() || m.node.Addr == p.dialer.Settings.Addrs[0] {
-		p.settle()
+		p.markAttempted()
 	}
 }
 
-// ask starts the clock on a question to the node.
-func (m *monitor) ask() (context.Context, context.CancelFunc) {
+// timeQuestion starts the clock on a question to the node.
+func (m *monitor) timeQuestion() (context.Context, context.CancelFunc) {
 	m.node.breaker.Ask()
 	return context.WithTimeoutCause(m.node.ctx, m.node.pool.dialer.Settings.Timeout, breaker.ErrSilent)
 }
 
 func (m *monitor) connect() (*Feed, error) {
 	n, p := m.node, m.node.pool
-	ctx, cancel := m.ask()
+	ctx, cancel := m.timeQuestion()
 	defer cancel()
 	began := clock.Now()
 	w, found, err := probe(ctx, &p.dialer, n.Addr, func() {
@@ -170,7 +170,7 @@ func (m *monitor) keepAlive(feed *Feed) {
 		feed.link.Close()
 		n.feed.Store(nil)
 		n.Epoch().End()
-		n.beginLife()
+		n.newIncarnation()
 	}()
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
@@ -216,7 +216,7 @@ func (m *monitor) check(feed *Feed) bool {
 	for i, q := range questions {
 		requests[i] = q.request
 	}
-	ctx, cancel := m.ask()
+	ctx, cancel := m.timeQuestion()
 	defer cancel()
 	replies, err := feed.link.Do(ctx, link.Quick, requests...)
 	if err != nil {

@@ -27,14 +27,14 @@ type Node struct {
 	locked  passwordCheck
 
 	// The monitor writes these.
-	check    chan struct{}
-	known    chan struct{} // closed once the first probe, and the reading of the slots, are done
-	facts    atomic.Pointer[facts]
-	pressure atomic.Pointer[Pressure]
-	feed     atomic.Pointer[Feed] // nil while Seawall's own connection is down
-	life     atomic.Uint64
-	epochMu  sync.Mutex
-	epoch    atomic.Pointer[tracking.Epoch]
+	check       chan struct{}
+	known       chan struct{} // closed once the first probe, and the reading of the slots, are done
+	facts       atomic.Pointer[facts]
+	pressure    atomic.Pointer[Pressure]
+	feed        atomic.Pointer[Feed] // nil while Seawall's own connection is down
+	incarnation atomic.Uint64
+	epochMu     sync.Mutex
+	epoch       atomic.Pointer[tracking.Epoch]
 
 	// The monitor and the watcher tell each other through these.
 	inDoubt     atomic.Bool  // a link has waited for longer than the timeout
@@ -54,7 +54,7 @@ func newNode(p *Pool, addr string, index int) *Node {
 	n.facts.Store(&facts{limits: resp.DefaultLimits})
 	n.pressure.Store(new(Pressure))
 	n.epoch.Store(new(tracking.Epoch))
-	n.beginLife()
+	n.newIncarnation()
 	return n
 }
 
@@ -64,10 +64,10 @@ func (n *Node) Capabilities() *status.Capabilities { return &n.facts.Load().Capa
 // Pressure returns what the node last said of its memory.
 func (n *Node) Pressure() *Pressure { return n.pressure.Load() }
 
-// Life names the server behind the node. It changes whenever that may have restarted, and is never another node's.
-func (n *Node) Life() uint64 { return n.life.Load() }
+// Incarnation names the server behind the node. It changes whenever that may have restarted, and is never another node's.
+func (n *Node) Incarnation() uint64 { return n.incarnation.Load() }
 
-func (n *Node) beginLife() { n.life.Store(n.pool.lives.Add(1)) }
+func (n *Node) newIncarnation() { n.incarnation.Store(n.pool.incarnations.Add(1)) }
 
 // Feed returns Seawall's own connection, or nil while that is down.
 func (n *Node) Feed() *Feed { return n.feed.Load() }
@@ -135,7 +135,7 @@ func (n *Node) restore() {
 	if n.breaker.Answered(); n.Outage() == nil {
 		return
 	}
-	n.beginLife()
+	n.newIncarnation()
 	n.pool.Events.Recovered()
 	if ended := n.breaker.Restore(); ended != nil {
 		n.pool.Log.Info("Redis is back", "node", n.Addr, "after", clock.Now().Sub(ended.SilentSince).Round(time.Millisecond))

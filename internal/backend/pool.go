@@ -63,20 +63,20 @@ type Pool struct {
 	cancel context.CancelCauseFunc
 	tasks  sync.WaitGroup
 
-	nodes   directory
-	groups  groupTable
-	logins  logins
-	links   atomic.Int64
-	private atomic.Int64  // of those, the ones that clients hold or held
-	lives   atomic.Uint64 // the last that a node began
+	nodes        directory
+	groups       groupTable
+	logins       logins
+	links        atomic.Int64
+	private      atomic.Int64  // of those, the ones that clients hold or held
+	incarnations atomic.Uint64 // the last that a node began
 
 	askingForCluster sync.Mutex
 	askedForCluster  atomic.Bool
 	crossSlot        []atomic.Uint64 // by command.Spec.ID
 
-	settled chan struct{}
-	settle  func()
-	changed atomic.Pointer[chan struct{}]
+	attempted     chan struct{}
+	markAttempted func()
+	changed       atomic.Pointer[chan struct{}]
 }
 
 const maxLanes = 16
@@ -88,8 +88,8 @@ func NewPool(cfg *conf.Config, options Options) *Pool {
 		p.lanes = min(max(runtime.GOMAXPROCS(0)/2, 1), maxLanes)
 	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
-	p.settled, p.crossSlot = make(chan struct{}), make([]atomic.Uint64, len(command.Specs()))
-	p.settle = sync.OnceFunc(func() { close(p.settled) })
+	p.attempted, p.crossSlot = make(chan struct{}), make([]atomic.Uint64, len(command.Specs()))
+	p.markAttempted = sync.OnceFunc(func() { close(p.attempted) })
 	p.changed.Store(new(make(chan struct{})))
 	p.nodes.init(p)
 	p.groups.init(p)
@@ -117,8 +117,8 @@ func (p *Pool) Start() {
 // Reload applies the settings that can change while running.
 func (p *Pool) Reload(cfg *conf.Config) { p.config.Store(cfg) }
 
-// Settled is closed once the first attempt to reach Redis has ended, well or not.
-func (p *Pool) Settled() <-chan struct{} { return p.settled }
+// Attempted is closed once the first attempt to reach Redis has ended, well or not.
+func (p *Pool) Attempted() <-chan struct{} { return p.attempted }
 
 // Routes returns the present routes. The pointer changes when they do.
 func (p *Pool) Routes() *Routes { return p.nodes.routes.Load() }
@@ -211,7 +211,7 @@ var errShutDown = errors.New("shutting down")
 // Close ends every connection and waits for the pool's goroutines.
 func (p *Pool) Close() {
 	p.nodes.close(errShutDown)
-	p.settle()
+	p.markAttempted()
 	p.announce()
 	p.tasks.Wait()
 }

@@ -112,7 +112,7 @@ func (d *Deleter) Pay(ctx context.Context, hashes []uint64) error {
 	for i, due := range debts {
 		deletions[i] = redelete.Deletion{Key: due.key, Owner: due.owners[0]}
 	}
-	err := d.settle(debts, d.Send(ctx, deletions))
+	err := d.recordPayments(debts, d.Send(ctx, deletions))
 	close(done)
 	for _, other := range others {
 		select {
@@ -142,8 +142,8 @@ func (o *owed) claim(hashes []uint64, done chan struct{}) (debts []debt, others 
 	return debts, others
 }
 
-// settle takes the outcome of each claimed debt, and returns the first failure that may pass.
-func (d *Deleter) settle(claimed []debt, errs []error) (failure error) {
+// recordPayments takes the outcome of each claimed debt, and returns the first failure that may pass.
+func (d *Deleter) recordPayments(claimed []debt, errs []error) (failure error) {
 	o := &d.owed
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -136,8 +136,8 @@ func (s *Set) Release(clean bool) {
 type Link struct {
 	*backend.Link
 	Conversation
-	// Level is set once a WAIT on it covers the client's earlier writes.
-	Level bool
+	// CoversWrites is set once a WAIT on it covers the client's earlier writes.
+	CoversWrites bool
 
 	host     Host
 	set      *Set

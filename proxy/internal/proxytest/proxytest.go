@@ -35,7 +35,7 @@ func Pool(t *testing.T, server *testenv.RedisServer) *backend.Pool {
 	})
 	pool.Start()
 	t.Cleanup(pool.Close)
-	<-pool.Settled()
+	<-pool.Attempted()
 	return pool
 }
 

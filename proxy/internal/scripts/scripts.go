@@ -75,21 +75,21 @@ func (s *Store) drop(digest preset.Digest, b *body) {
 
 // Script is one that a client has sent with EVAL.
 type Script struct {
-	Digest preset.Digest
-	body   *body
-	lives  []uint64 // of the servers that it went to
+	Digest       preset.Digest
+	body         *body
+	incarnations []uint64 // of the servers that it went to
 }
 
 // Text returns the script itself.
 func (s *Script) Text() []byte { return s.body.text }
 
-// IsOn reports whether the server with that life has been given the script.
-func (s *Script) IsOn(life uint64) bool { return slices.Contains(s.lives, life) }
+// IsOn reports whether the server with that incarnation has been given the script.
+func (s *Script) IsOn(incarnation uint64) bool { return slices.Contains(s.incarnations, incarnation) }
 
 // Reached records that it has, as one of so many servers.
-func (s *Script) Reached(life uint64, servers int) {
-	if !s.IsOn(life) {
-		s.lives = append(s.lives[max(len(s.lives)-2*servers, 0):], life)
+func (s *Script) Reached(incarnation uint64, servers int) {
+	if !s.IsOn(incarnation) {
+		s.incarnations = append(s.incarnations[max(len(s.incarnations)-2*servers, 0):], incarnation)
 	}
 }
 

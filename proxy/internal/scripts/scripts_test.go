@@ -46,11 +46,11 @@ func TestAFlushByAnyClientIsNotUndone(t *testing.T) {
 
 func TestOnlyTheLatestServersAreRemembered(t *testing.T) {
 	script := new(Client).Remember(new(Store), []byte(text))
-	for life := range uint64(100) {
-		script.Reached(life, 3)
+	for incarnation := range uint64(100) {
+		script.Reached(incarnation, 3)
 	}
 	if !script.IsOn(97) || !script.IsOn(99) || script.IsOn(0) || script.IsOn(100) {
-		t.Errorf("it is on %v", script.lives)
+		t.Errorf("it is on %v", script.incarnations)
 	}
 }
 
