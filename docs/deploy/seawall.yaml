@@ -13,7 +13,8 @@ backend: redis://127.0.0.1:6379
 #backend_password: CHANGE-ME
 # Or backend_password_file, which is read again for each connection, so that the password can rotate.
 
-# The dashboard, /metrics, /healthz and /readyz. Off loopback, the dashboard needs a token.
+# The dashboard, /metrics, /healthz and /readyz. Off loopback, the dashboard needs this token or a Redis login.
+# Blocking or limiting a client always needs the token.
 admin: 127.0.0.1:9380
 #admin_token: CHANGE-ME-TO-SOMETHING-LONG
 
@@ -21,7 +22,12 @@ admin: 127.0.0.1:9380
 #shadow: true
 
 # With several Seawalls, share leases through Redis so that a stampede costs one load in all.
+# With admin_token they also share their figures and actions.
 #fleet: true
+
+# How long after Redis goes away commands wait for it, and commands that are always refused.
+#hold: 5s
+#deny: [FLUSHALL, "CONFIG SET"]
 
 # Behind a load balancer: how long to go on serving after SIGTERM, while it notices that /readyz is unready.
 #drain_delay: 15s
@@ -36,9 +42,10 @@ admin: 127.0.0.1:9380
 #    # These four are the defaults.
 #    jitter: -10%            # spread TTLs; +20% and +5m lengthen them instead
 #    wait: 900ms             # the longest wait for another's refill; keep it under the client's timeout
-#    early_refresh: true     # one reader refills a hot key just before it expires
+#    early_refresh: true     # one reader refills a busy key just before it expires
 #    outage: 30s             # serve copies and misses for this long while Redis is unreachable
 #    # The rest are off unless set.
+#    preset: spring          # the framework's placeholder, state keys and read style
 #    default_ttl: 30m        # for refills that have no TTL
 #    stale: 10s              # serve the last value while one client refills
 #    placeholder: "{}"       # what the application reads as "no such row"; the next three need it
