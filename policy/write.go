@@ -190,6 +190,10 @@ func (e *Engine) Wrote(key *Key, w *Write) {
 	e.learnFromWrite(key, w, refill)
 }
 
+// partsWithin is how long a suspect collection is left for the rest of its refill. Removed at once, it would come back
+// without its beginning: the first part is written → the key is deleted → the other parts and the TTL are written.
+const partsWithin = time.Second
+
 func (e *Engine) wroteUnit(key *Key, unit uint64, w *Write, effect lease.Effect, isRow bool) lease.Refill {
 	refill := e.Leases.Wrote(unit, lease.Write{Effect: effect, Conn: w.Conn, InTransaction: w.InTransaction, Now: w.Now})
 	if key.Rule != nil && key.Rule.AbsentTTL > 0 {
@@ -206,7 +210,11 @@ func (e *Engine) wroteUnit(key *Key, unit uint64, w *Write, effect lease.Effect,
 	}
 	if refill.Answers {
 		if owner := e.suspects.Refilled(unit, w.Conn, refill.Outstanding, w.Now); owner != nil {
-			e.queueDelete(key, owner, w.Now, status.DeleteSuspect)
+			due := w.Now
+			if effect == lease.Adds {
+				due = due.Add(partsWithin)
+			}
+			e.queueDelete(key, owner, due, status.DeleteSuspect)
 		}
 	} else if key.Rule != nil {
 		refill.Answers = e.refilledAfterRefusal(unit, w.Conn)

@@ -59,6 +59,19 @@ func TestTheQueueOfDeletesIsBounded(t *testing.T) {
 	r.ExpectCount(status.DeleteDropped, 10)
 }
 
+func TestALateCollectionIsRemovedWholeAndNotAfterItsFirstPart(t *testing.T) {
+	r := rig.New(t, rig.Products("delete_again: 1s"))
+	loader := r.Connect()
+	loader.Read("LRANGE product:1 0 -1")
+	r.Del("product:1")
+	expectDeletesAfter(t, r, 2*time.Second, 1)
+	for _, part := range []string{"RPUSH product:1 a", "RPUSH product:1 b", "EXPIRE product:1 60"} {
+		loader.Do(part)
+		expectDeletesAfter(t, r, 50*ms, 0)
+	}
+	expectDeletesAfter(t, r, time.Second, 1)
+}
+
 // orders returns every interleaving of the sequences.
 func orders(sequences ...string) (all []string) {
 	for i, s := range sequences {
