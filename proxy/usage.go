@@ -30,6 +30,12 @@ func (s *session) handOver() (who status.Who, counts usage.Counts) {
 	return who, counts
 }
 
+// mayBeNaming reports whether a handshake may be under way, whose counts belong to a name that is not yet known.
+func (s *session) mayBeNaming() bool {
+	last := s.who.lastCommand
+	return s.who.client.Name == "" && (last == nil || last.Has(command.Conn) && s.replies.Len() > 0)
+}
+
 func (s *session) handOverLast() {
 	who, counts := s.handOver()
 	s.srv.usage.Add(who, counts, time.Now())
@@ -43,7 +49,11 @@ func (srv *Server) takeCensus() {
 	}
 	for _, s := range srv.allSessions() {
 		s.mu.Lock()
-		if s.phase != closed {
+		switch {
+		case s.phase == closed:
+		case s.mayBeNaming():
+			census.Add(s.application(), usage.Counts{})
+		default:
 			census.Add(s.handOver())
 		}
 		s.mu.Unlock()

@@ -92,7 +92,7 @@ func TestAKeyIsExplainedAsItIsListed(t *testing.T) {
 func TestOnlyASuggestionShowsAPlaceholder(t *testing.T) {
 	p := serve(t, admin.Options{Source: admintest.Busy(testenv.Redis(t))})
 	p.expect(p.get("/api/suggestions"), http.StatusOK, "no-such-page")
-	if body := p.get("/api/families").body; strings.Contains(body, "no-such-page") || strings.Contains(body, "placeholder") {
+	if body := p.get("/api/families").body; strings.Contains(body, "no-such-page") || strings.Contains(body, `"placeholder"`) {
 		t.Errorf("families: %s", body)
 	}
 }

@@ -46,7 +46,7 @@ func Busy(redis *testenv.RedisServer) *Source {
 		Commands: map[string]uint64{"get": 900, "set": 100}, Refusals: map[string]uint64{"too_many_clients": 2},
 		Hits: 800, Misses: 100, Loads: 25, Clients: 7, SharedLinks: 2, PrivateLinks: 1,
 	}
-	totals.Outcomes[status.LeaseRefilled], totals.Outcomes[status.GateFiltered], totals.Outcomes[status.GateAbsent] = 60, 10, 5
+	totals.Outcomes[status.LeaseRefilled], totals.Outcomes[status.GateFiltered], totals.Outcomes[status.GateSpared] = 60, 15, 15
 	totals.Outcomes[status.LeaseLed] = 25
 	return &Source{snapshot: Snapshot{
 		Totals:  totals,

@@ -62,11 +62,11 @@ func defences(to sink, t *status.Totals) {
 			avoidedBy[info.Defence] += t.Outcomes[i]
 		}
 	}
-	avoided := to.counter("database_loads_avoided_total", "Nils that a defence kept from clients or, in shadow mode, would have kept.", "defence")
+	avoided := to.counter("database_loads_avoided_total", "Database loads that a defence avoided or, in shadow mode, would have.", "defence")
 	for defence, count := range avoidedBy {
 		avoided(float64(count), defence)
 	}
-	to.counter("database_loads_total", "Nils handed out by GET and MGET, each presumably a database query.")(float64(t.Loads))
+	to.counter("database_loads_total", "Database loads, as the misses and the refills show them.")(float64(t.Loads))
 	to.gauge("parked_reads", "Reads waiting for a refill.")(float64(t.Parked))
 	to.gauge("pending_deletes", "Second deletes waiting for their turn.")(float64(t.PendingDeletes))
 	to.gauge("replica_copies", "Copies in the local replica.")(float64(t.Copies))

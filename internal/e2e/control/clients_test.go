@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"seawall/internal/admin/api"
 	"seawall/internal/e2e"
@@ -31,6 +32,32 @@ func TestAnApplicationIsCountedAcrossItsConnections(t *testing.T) {
 	}
 	if total := w.Totals().Loads; total != 10 {
 		t.Errorf("the proxy counts %d loads", total)
+	}
+}
+
+func TestAHandshakeCountsForTheNameThatItGives(t *testing.T) {
+	t.Parallel()
+	relay := e2e.NewRelay(t, testenv.Redis(t).Addr)
+	w, arrived, release := startWall(t, relay.URL(), "1.0"), make(chan struct{}, 1), make(chan struct{})
+	relay.SetFilter(func(_ *e2e.Pipe, toServer bool, chunk []byte) []byte {
+		if toServer && strings.Contains(string(chunk), "storefront") {
+			arrived <- struct{}{}
+			<-release
+		}
+		return chunk
+	})
+	conn := w.Dial()
+	conn.Send("HELLO", "2", "SETNAME", "storefront")
+	select {
+	case <-arrived:
+	case <-time.After(testenv.Patience):
+		t.Error("Redis was not asked")
+	}
+	w.Clients()
+	close(release)
+	conn.Read()
+	if apps := w.Clients(); len(apps) != 1 || apps[0].Name != "storefront" || apps[0].Totals.Commands != 1 {
+		t.Errorf("the applications are %+v", apps)
 	}
 }
 

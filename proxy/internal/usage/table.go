@@ -7,6 +7,7 @@ package usage
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -116,6 +117,10 @@ func (t *Table) Take(census Census, loads map[status.Who]uint64, now time.Time) 
 		r.add(present.Counts, now)
 		r.Connections += present.Connections
 	}
+	// Such a row was that of a connection which had not yet said its name.
+	maps.DeleteFunc(t.rows, func(_ status.Who, r *row) bool {
+		return r.Connections == 0 && r.Totals == Counts{} && len(r.Notable) == 0
+	})
 	if len(loads) == 0 {
 		return
 	}
