@@ -96,10 +96,26 @@ func (n *Node) NeedsPassword() (bool, error) {
 	case err == nil:
 	case !n.Capabilities().Probed:
 		return true, err
-	case n.Outage() == nil && !(errors.As(err, &refusal) && link.IsPassing(refusal.Reply)):
+	case errors.As(err, &refusal) && link.IsPassing(refusal.Reply):
+	case !n.provesDown():
 		return true, err
 	}
 	return n.locked.needed.Load(), nil
+}
+
+// provesDown takes a connection that has just failed, and waits until the node answers Seawall's own or an outage
+// begins. A client that connects as Redis dies can meet the failure before the monitor does.
+func (n *Node) provesDown() bool {
+	ctx, cancel := context.WithTimeout(n.breaker.WhileUp(), n.pool.dialer.Settings.Timeout)
+	defer cancel()
+	for ; ctx.Err() == nil && n.ctx.Err() == nil; sleep(ctx, time.Millisecond) {
+		if feed := n.feed.Load(); feed != nil {
+			if _, err := feed.link.Do(ctx, link.Quick, ping); err == nil {
+				break
+			}
+		}
+	}
+	return n.Outage() != nil
 }
 
 // pingAsStranger returns no reply and no error when the last answer is recent enough.

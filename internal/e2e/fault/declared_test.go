@@ -3,9 +3,12 @@ package fault_test
 // An application on declared keys goes on while Redis is away.
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -283,4 +286,37 @@ func TestAKeyWhoseOwedDeleteRedisCannotTakeYetReadsAsAMiss(t *testing.T) {
 	allowWrites()
 	testenv.Eventually(t, "the delete to be carried out", func() bool { return wall.Totals().PendingDeletes == 0 })
 	expect(t, testenv.Dial(t, server.Addr).Do("EXISTS", "product:1"), "0")
+}
+
+func TestAClientThatConnectsJustAsRedisDiesIsAnswered(t *testing.T) {
+	t.Parallel()
+	relay := e2e.NewRelay(t, testenv.Redis(t).Addr)
+	wall := e2e.Start(t, relay.URL(), patient, "hold: 0", products(""))
+	conn := wall.Dial()
+	expect(t, conn.Do("SET", "product:1", "row"), "OK")
+	wall.Heat(conn, "GET", "product:1")
+
+	// The newcomer's two checks for a password fail, while Seawall's own connection has yet to notice anything.
+	var checks atomic.Int64
+	died := make(chan struct{})
+	die := sync.OnceFunc(func() { close(died) })
+	defer die()
+	relay.SetFilter(func(pipe *e2e.Pipe, _ bool, chunk []byte) []byte {
+		if bytes.HasPrefix(chunk, []byte(testenv.Encode("RESET"))) {
+			checks.Add(1)
+		} else {
+			<-died
+		}
+		pipe.Cut()
+		return nil
+	})
+	newcomer := wall.Dial()
+	send(newcomer, "PING; GET product:1")
+	testenv.Eventually(t, "both checks to fail", func() bool { return checks.Load() >= 2 })
+	die()
+	relay.CutAll()
+	expectReplies(t, newcomer, "PONG")
+	if reply := newcomer.Read(); reply.IsError() { // on a slow machine the copy may have grown too old
+		t.Errorf("got %s", reply)
+	}
 }
