@@ -124,7 +124,7 @@ func (s *session) retry(c *call) {
 // mayGoShared reports whether a call that could get no private link, for whatever reason, can do without. It goes even
 // if its client has left, as it would have directly, unless it has waited out an outage.
 func (s *session) mayGoShared(t *trip) bool {
-	return t.route == viaOptional && t.node.Outage() == nil && t.losses == 0 && s.state() == plain && !(t.held && s.in.ended)
+	return t.route == viaOptional && t.node.Outage() == nil && t.losses == 0 && s.state() == plain && (!t.held || !s.in.ended)
 }
 
 // routingKey returns the key that decides on the call's node, or nil.
