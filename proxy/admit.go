@@ -149,10 +149,9 @@ func (srv *Server) serveClient(conn net.Conn) {
 
 // admit makes the session for a new connection, or tells the client why not.
 func (srv *Server) admit(conn net.Conn) *session {
-	refuse := func(reason refusal, reply []byte) *session {
+	refuse := func(reason refusal, reply []byte) {
 		srv.refused(reason, conn.RemoteAddr().String(), string(resp.Text(reply)))
 		turnAway(conn, reply)
-		return nil
 	}
 	certified, err := handshake(conn)
 	if err != nil {
@@ -164,14 +163,17 @@ func (srv *Server) admit(conn net.Conn) *session {
 		node := srv.pool.Routes().Any()
 		switch needsPassword, err := node.NeedsPassword(); {
 		case err != nil:
-			return refuse(refusedProtected, errorReply(node, err, false))
+			refuse(refusedProtected, errorReply(node, err, false))
+			return nil
 		case !needsPassword:
-			return refuse(refusedProtected, resp.Error(protectedMode))
+			refuse(refusedProtected, resp.Error(protectedMode))
+			return nil
 		}
 	}
 	group, err := srv.pool.Join(auth.Identity{})
 	if err != nil {
-		return refuse(refusedClients, ownError(err.Error()))
+		refuse(refusedClients, ownError(err.Error()))
+		return nil
 	}
 	c := &srv.clients
 	c.mu.Lock()

@@ -48,12 +48,12 @@ var storeCommands = []string{"set", "setex", "psetex", "setnx", "expire", "pexpi
 
 // Acknowledgement returns Redis's reply to a keepable write that has turned before into after.
 func Acknowledgement(before, after *hotkey.Refill, w *policy.Write) []byte {
-	switch name := w.Spec.Name; {
-	case name == "rpush" || name == "lpush":
+	switch w.Spec.Name {
+	case "rpush", "lpush":
 		return resp.Int(int64(elements(after)))
-	case name == "hset" || name == "sadd":
+	case "hset", "sadd":
 		return resp.Int(int64(elements(after) - elements(before)))
-	case name == "hmset" || name == "mset" || name == "set" || name == "setex" || name == "psetex":
+	case "hmset", "mset", "set", "setex", "psetex":
 		return resp.OK
 	}
 	return resp.Int(1)

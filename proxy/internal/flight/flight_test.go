@@ -49,9 +49,9 @@ type rig struct {
 	sender
 }
 
-func (r *rig) read(request string) *reader {
+func (r *rig) read() *reader {
 	read := &reader{outcomes: make(chan string, 2)}
-	f, _ := r.Join(Route{Sender: &r.sender}, []byte(request), read)
+	f, _ := r.Join(Route{Sender: &r.sender}, []byte("k"), read)
 	f.Start()
 	return read
 }
@@ -59,12 +59,12 @@ func (r *rig) read(request string) *reader {
 // Redis reads the old value → a write is answered → another read arrives → the reply with the old value arrives.
 func TestAReadNeverGetsTheReplyToAnEarlierCommand(t *testing.T) {
 	var r rig
-	early, late, later := r.read("k"), r.read("k"), r.read("k")
+	early, late, later := r.read(), r.read(), r.read()
 	if len(r.sent) != 1 {
 		t.Fatalf("%d commands are on their way", len(r.sent))
 	}
 	var during *reader
-	early.then = func() { during = r.read("k") }
+	early.then = func() { during = r.read() }
 	r.sent[0].Reply([]byte("old"), nil)
 	early.expect(t, "old")
 	r.sent[1].Reply([]byte("new"), nil)
@@ -93,7 +93,7 @@ func TestOnlyReadsByOneRouteShare(t *testing.T) {
 
 func TestAFailureEndsOnlyTheReadsThatWereSent(t *testing.T) {
 	var r rig
-	sent, waiting := r.read("k"), r.read("k")
+	sent, waiting := r.read(), r.read()
 	r.sent[0].Fail(errors.New("lost"), true, nil)
 	sent.expect(t, "lost, sent true")
 	r.sent[1].Reply([]byte("value"), nil)
@@ -102,12 +102,12 @@ func TestAFailureEndsOnlyTheReadsThatWereSent(t *testing.T) {
 
 func TestAReadThatCannotBeSentFails(t *testing.T) {
 	r := rig{sender: sender{refusal: errors.New("down")}}
-	r.read("k").expect(t, "down, sent false")
+	r.read().expect(t, "down, sent false")
 }
 
 func TestALargeReplySendsEachReaderBackToAskForItself(t *testing.T) {
 	var r rig
-	read, head := r.read("k"), make([]byte, LargestReply+1)
+	read, head := r.read(), make([]byte, LargestReply+1)
 	if r.sent[0].Streams(head[1:]) || !r.sent[0].Streams(head) {
 		t.Error("the limit is not LargestReply")
 	}
@@ -121,10 +121,10 @@ func TestALateStartSendsNothing(t *testing.T) {
 	var r rig
 	slow := &reader{outcomes: make(chan string, 2)}
 	f, _ := r.Join(Route{Sender: &r.sender}, []byte("k"), slow)
-	r.read("k")
+	r.read()
 	r.sent[0].Reply([]byte("value"), nil)
 	f.Start()
-	r.read("k")
+	r.read()
 	f.Start()
 	if slow.expect(t, "value"); len(r.sent) != 2 {
 		t.Errorf("%d commands", len(r.sent))
