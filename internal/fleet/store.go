@@ -10,6 +10,7 @@ package fleet
 // fields that are new to it, and a late write of an action cannot overwrite its undoing.
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -35,7 +36,7 @@ const (
 
 func summaryKey(id string) string { return KeyPrefix + "summary:" + id }
 
-// store is the keys as one token opens them.
+// store is the keys as one token opens them. It sends no pipeline, for which go-redis would keep a second connection.
 type store struct {
 	redis  redis.Cmdable
 	secret secret
@@ -49,16 +50,15 @@ func (s store) putSummary(ctx context.Context, summary Summary, tidy bool) error
 	if err != nil {
 		return err
 	}
-	batch := s.redis.Pipeline()
-	batch.Set(ctx, summaryKey(summary.ID), sealed, Lifetime)
-	added := batch.ZAdd(ctx, membersKey, redis.Z{Score: float64(summary.At.Unix()), Member: summary.ID})
-	if _, err := batch.Exec(ctx); err != nil || added.Val() == 0 && !tidy {
+	if err := s.redis.Set(ctx, summaryKey(summary.ID), sealed, Lifetime).Err(); err != nil {
 		return err
 	}
-	batch.ZRemRangeByScore(ctx, membersKey, "-inf", strconv.FormatInt(summary.At.Add(-clockSlack).Unix(), 10))
-	batch.Expire(ctx, membersKey, clockSlack)
-	_, err = batch.Exec(ctx)
-	return err
+	added, err := s.redis.ZAdd(ctx, membersKey, redis.Z{Score: float64(summary.At.Unix()), Member: summary.ID}).Result()
+	if err != nil || added == 0 && !tidy {
+		return err
+	}
+	return cmp.Or(s.redis.Expire(ctx, membersKey, clockSlack).Err(),
+		s.redis.ZRemRangeByScore(ctx, membersKey, "-inf", strconv.FormatInt(summary.At.Add(-clockSlack).Unix(), 10)).Err())
 }
 
 func (s store) removeSummary(ctx context.Context, id string) error {
@@ -120,21 +120,22 @@ func (s store) actions(ctx context.Context, known map[string]action.Action) (map
 
 // putActions adds the news, and removes those of the stored actions that have long ended.
 func (s store) putActions(ctx context.Context, news []action.Action, stored map[string]action.Action, now time.Time) error {
-	batch := s.redis.Pipeline()
+	ended := slices.DeleteFunc(slices.Collect(maps.Keys(stored)), func(field string) bool { return now.Sub(stored[field].Until) < clockSlack })
+	if len(ended) > 0 {
+		if err := s.redis.HDel(ctx, s.actionsKey(), ended...).Err(); err != nil {
+			return err
+		}
+	}
+	if len(news) == 0 {
+		return nil
+	}
+	var fieldsAndValues []string
 	for _, a := range news {
 		sealed, err := seal(s.secret, fieldOf(a), &a)
 		if err != nil {
 			return err
 		}
-		batch.HSet(ctx, s.actionsKey(), fieldOf(a), sealed)
+		fieldsAndValues = append(fieldsAndValues, fieldOf(a), string(sealed))
 	}
-	if len(news) > 0 {
-		batch.Expire(ctx, s.actionsKey(), action.LongestSpan+clockSlack)
-	}
-	ended := slices.DeleteFunc(slices.Collect(maps.Keys(stored)), func(field string) bool { return now.Sub(stored[field].Until) < clockSlack })
-	if len(ended) > 0 {
-		batch.HDel(ctx, s.actionsKey(), ended...)
-	}
-	_, err := batch.Exec(ctx)
-	return err
+	return cmp.Or(s.redis.HSet(ctx, s.actionsKey(), fieldsAndValues).Err(), s.redis.Expire(ctx, s.actionsKey(), action.LongestSpan+clockSlack).Err())
 }

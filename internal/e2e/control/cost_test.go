@@ -64,7 +64,9 @@ func (size workload) summary(b *testing.B) fleet.Summary {
 		Host: "storefront-7d9c5b6f4-x2k8q", Listen: w.Addr, Version: "1.0.0", Started: time.Now(), Rules: fleet.RulesOf(e2e.Config(b, backend, rules)),
 		Totals: api.NewTotals(&totals), Keys: w.HotKeys(), BigKeys: w.BigKeys(), Applications: w.Clients(), Families: w.Families(),
 	}
-	b.Logf("%d keys, %d big keys, %d applications, %d families", len(s.Keys), len(s.BigKeys), len(s.Applications), len(s.Families))
+	if len(s.Keys) < size.keys || len(s.BigKeys) < size.bigKeys || len(s.Applications) < size.applications || len(s.Families) < size.families {
+		b.Fatalf("only %d keys, %d big keys, %d applications and %d families", len(s.Keys), len(s.BigKeys), len(s.Applications), len(s.Families))
+	}
 	_ = w.Stop()
 	return s
 }
@@ -92,29 +94,25 @@ func measureCost(b *testing.B, summary fleet.Summary, count int, span time.Durat
 		last = member
 	}
 	stat := func(field string) float64 { n, _ := strconv.ParseFloat(redis.Info("stats", field), 64); return n }
-	window := func(suffix string, during func()) {
-		commands, in, out, began := stat("total_commands_processed"), stat("total_net_input_bytes"), stat("total_net_output_bytes"), time.Now()
-		for time.Since(began) < span {
-			during()
-			time.Sleep(100 * time.Millisecond)
-		}
-		seconds := time.Since(began).Seconds()
-		b.ReportMetric((stat("total_commands_processed")-commands)/seconds, "commands/s"+suffix)
-		b.ReportMetric((stat("total_net_input_bytes")-in)/seconds/1000, "KB-in/s"+suffix)
-		b.ReportMetric((stat("total_net_output_bytes")-out)/seconds/1000, "KB-out/s"+suffix)
-	}
-	window("", func() {})
-	window("-watched", func() { last.View() })
+	commands, in, out, began := stat("total_commands_processed"), stat("total_net_input_bytes"), stat("total_net_output_bytes"), time.Now()
+	time.Sleep(span)
+	seconds := time.Since(began).Seconds()
+	b.ReportMetric((stat("total_commands_processed")-commands)/seconds, "commands/s")
+	b.ReportMetric((stat("total_net_input_bytes")-in)/seconds/1000, "KB-in/s")
+	b.ReportMetric((stat("total_net_output_bytes")-out)/seconds/1000, "KB-out/s")
+	connections, _ := strconv.ParseFloat(redis.Info("clients", "connected_clients"), 64)
+	b.ReportMetric(connections-1, "connections")
+
+	out = stat("total_net_output_bytes")
 	if seen := len(last.View().Others) + 1; seen != count {
 		b.Fatalf("%d members are seen", seen)
 	}
+	b.ReportMetric((stat("total_net_output_bytes")-out)/1000, "KB/view")
 	var memory int64
 	for _, key := range redis.Client.Keys(ctx, "*").Val() {
 		memory += redis.Client.MemoryUsage(ctx, key, 0).Val()
 	}
-	connections, _ := strconv.ParseFloat(redis.Info("clients", "connected_clients"), 64)
 	b.ReportMetric(float64(memory)/1000, "KB-of-keys")
-	b.ReportMetric(connections-1, "connections")
 	b.ReportMetric(float64(redis.Client.StrLen(ctx, fleet.KeyPrefix+"summary:"+last.ID()).Val()), "B/summary")
 	b.ReportMetric(0, "ns/op")
 }
