@@ -75,7 +75,7 @@ var Outcomes = [OutcomeCount]OutcomeInfo{
 	DefaultTTLSet:      {"jitter", "default_ttl", false, "A refill without a TTL was given default_ttl."},
 	LeaseLed:           {"lease", "led", false, "A reader got nil and the lease."},
 	LeaseReread:        {"lease", "reread", false, "The holder's connection read once more."},
-	LeaseSecondReader:  {"lease", "second_reader", false, "One more reader was let through half-way."},
+	LeaseSecondReader:  {"lease", "second_reader", false, "One more reader was let through, in case the holder was gone."},
 	LeaseParked:        {"lease", "parked", false, "A reader waited for another's refill."},
 	LeaseRefilled:      {"lease", "refilled", true, "A parked reader got the refill."},
 	LeaseTimedOut:      {"lease", "timed_out", false, "A parked reader got nil, as the refill did not come in time."},

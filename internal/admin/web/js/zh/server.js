@@ -9,7 +9,7 @@ export default {
   "A refill without a TTL was given default_ttl.": "没有 TTL 的回填被加上了 default_ttl。",
   "A reader got nil and the lease.": "读取方得到 nil 和租约。",
   "The holder's connection read once more.": "租约持有方的连接又读了一次。",
-  "One more reader was let through half-way.": "等待过半时又放行了一个读取方。",
+  "One more reader was let through, in case the holder was gone.": "为防持有方已离开，又放行了一个读取方。",
   "A reader waited for another's refill.": "读取方排队等待别人回填。",
   "A parked reader got the refill.": "排队的读取方得到了回填的值。",
   "A parked reader got nil, as the refill did not come in time.": "回填未及时到达，排队的读取方得到 nil。",
