@@ -107,7 +107,7 @@ func (s *session) heldValue(key *policy.Key, q question, group *backend.Group, a
 	case q.spec.Has(command.Copy):
 		value = replica.ForOutage(query, away, s.now)
 	}
-	if value != nil {
+	if value != nil && !q.style.Probes() { // the read that follows a probe is counted
 		s.count(status.OutageServed)
 	}
 	return value
@@ -218,7 +218,9 @@ func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
 	w.Now, w.Changed = s.now, true
 	isRefill := c.keyAt != 0
 	s.eachKey(c, func(key *policy.Key, position int) {
-		w.Position = position
+		if w.Position = position; w.IsSideKey() {
+			return
+		}
 		before := replica.KeptRefill(get.query(key, c.group), away, s.now)
 		continues := before != nil && (c.spec.Has(command.Expiry) || c.spec.Has(command.Adds) && engine.JustRefilled(key, s.now))
 		isRefill = isRefill && s.srv.deleter.CanOwe(key.Hash, key.Name) && copies.Keepable(before, w) && s.servesInOutage(key, away) &&
@@ -229,7 +231,9 @@ func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
 	}
 	var reply []byte
 	s.eachKey(c, func(key *policy.Key, position int) {
-		w.Position = position
+		if w.Position = position; w.IsSideKey() {
+			return
+		}
 		query := get.query(key, c.group)
 		before := replica.KeptRefill(query, away, s.now)
 		refill := copies.Refilled(before, w, engine.Leases.Outstanding(key.Hash, s.now).Nils > 0)

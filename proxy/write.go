@@ -34,10 +34,13 @@ func (s *session) write(c *call) {
 		return
 	}
 	s.beforeWrite(c)
-	if away, ok := absenceOf(c.trip.node); ok && s.flow.writes == 1 && s.keepRefill(c, away) {
+	switch away, isAway := absenceOf(c.trip.node); {
+	case isAway && c.read.style != command.NoMiss: // GETEX or a read script, which a kept refill is to answer
+	case isAway && s.flow.writes == 1 && s.keepRefill(c, away):
 		return
+	default:
+		s.endCopies(c, hotkey.Removing, hotkey.Overwriting)
 	}
-	s.endCopies(c, hotkey.Removing, hotkey.Overwriting)
 	s.forward(c)
 }
 
