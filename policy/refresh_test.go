@@ -85,6 +85,41 @@ func TestEachExpiryCostsOneEarlyMiss(t *testing.T) {
 	r.ExpectLoads(3)
 }
 
+func TestAFamilyThatIsRefilledWithNXGetsNoEarlyMiss(t *testing.T) {
+	r := rig.New(t, rig.Products())
+	r.Get("product:1")
+	r.Pass(20 * ms)
+	r.Do("SET product:1 row NX")
+	if r.Pass(time.Second); isRefreshed(r, "product:1", shortly) {
+		t.Error("a load was spent on a refill that cannot replace the value")
+	}
+}
+
+func TestALoadersOwnTTLDoesNotEndEarlyRefresh(t *testing.T) {
+	r := rig.New(t, rig.Products())
+	c := r.Connect()
+	c.Read("HGET product:1 query").Expect("nil")
+	r.Pass(20 * ms)
+	c.Do("HSET product:1 query rows")
+	c.Read("TTL product:1")
+	c.Do("EXPIRE product:1 10")
+	r.Pass(time.Second)
+	if misses := earlyMisses(r, 10, "HGET product:1 query", r.Now().Add(shortly)); misses != 1 {
+		t.Errorf("%d early misses", misses)
+	}
+}
+
+func TestRailsIsCountedForTheLoadAfterItHasKeptAnOldEntryAlive(t *testing.T) {
+	r := rig.New(t, rig.Products("preset: rails"))
+	r.Get("product:1")
+	r.Do("SET product:1 row EX 3600")
+	r.Get("product:1").Expect("value")
+	r.Do("SET product:1 row EX 20")
+	r.ExpectLoads(1)
+	r.Do("SET product:1 newer EX 3600")
+	r.ExpectLoads(2)
+}
+
 func TestAnEarlyMissThatBringsNoRefillBacksOffAndDelaysNobody(t *testing.T) {
 	for name, answer := range map[string]string{"writes nothing": "SET other ", "refills with NX": "SETNX "} {
 		t.Run(name, func(t *testing.T) {

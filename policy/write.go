@@ -240,6 +240,7 @@ func (e *Engine) learnFromWrite(key *Key, w *Write, refill lease.Refill) {
 			sign = family.Counted
 		}
 		f.SawWrite(sign, 1)
+		f.Refresh.OnlyAdds.Store(w.Store.NX)
 		f.SawRefill(key.Hash, w.Value(), w.Store.TTL)
 		if f.Recognise(preset.ForValue(w.Value())); refill.MissedAt != 0 {
 			key.Rule.sawRefill(f, refill.MissedAt)
@@ -247,10 +248,12 @@ func (e *Engine) learnFromWrite(key *Key, w *Write, refill lease.Refill) {
 		return
 	}
 	afterHit := e.seen.read.Has(key.Hash, w.Now, writeBackWithin)
-	if afterHit && e.reloaded(key, w) {
+	switch {
+	case !afterHit:
+	case e.reloaded(key, w):
 		w.Conn.CountLoad(&e.Loads, key.Hash)
 		e.familyOf(key).Reloads.Add(1)
-	} else if afterHit {
+	case !overwrites(key, w.Value()): // or its load may be yet to come
 		e.seen.read.Remove(key.Hash)
 	}
 	if weight := e.sampler.weight(); weight > 0 {
@@ -269,6 +272,11 @@ func framework(key *Key, value []byte) *preset.Preset {
 	return preset.ForValue(value)
 }
 
+func overwrites(key *Key, value []byte) bool {
+	p := framework(key, value)
+	return p != nil && p.Overwrites && value != nil
+}
+
 // reloaded reports whether a write after a hit shows a load: the framework found the value out of date, or took it for
 // a miss. One with a much shorter TTL only keeps the old value alive meanwhile.
 func (e *Engine) reloaded(key *Key, w *Write) bool {
@@ -276,7 +284,7 @@ func (e *Engine) reloaded(key *Key, w *Write) bool {
 	if preset.ForIgnoredNull(value) != nil {
 		return key.Rule != nil
 	}
-	if p := framework(key, value); p == nil || !p.Overwrites || value == nil {
+	if !overwrites(key, value) {
 		return false
 	}
 	f := e.familyOf(key)

@@ -28,6 +28,8 @@ func (f *Family) Status(wait time.Duration, now clock.Time) status.Family {
 	s.Protected, s.Why = f.protection(&s, wait, now)
 	if p := f.Refresh.pause(now); p != nil {
 		s.Why += "; early refresh has " + p.describe(now)
+	} else if f.Refresh.OnlyAdds.Load() && f.Rule != "" {
+		s.Why += "; it is not refreshed early, as it is refilled with NX"
 	}
 	return s
 }

@@ -153,11 +153,13 @@ func (a *account) resume(reason string) {
 // RefreshRecord is whether an early miss makes the application refill a family's keys.
 type RefreshRecord struct {
 	unanswered atomic.Int32 // in a row
+	// OnlyAdds is set if the last refill was made with NX, which cannot replace a value that is still there.
+	OnlyAdds atomic.Bool
 	backoff
 }
 
 // Pays reports whether early misses are being handed out.
-func (r *RefreshRecord) Pays(now clock.Time) bool { return r.pause(now) == nil }
+func (r *RefreshRecord) Pays(now clock.Time) bool { return r.pause(now) == nil && !r.OnlyAdds.Load() }
 
 // Resume records that an early miss was answered after all.
 func (r *RefreshRecord) Resume() {

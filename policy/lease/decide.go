@@ -257,6 +257,8 @@ func (m *miss) letThrough() Verdict {
 		return m.handOut(status.LeaseOwnLock)
 	case l.phase == released && l.contest.release == family.PoolRanOut:
 		return m.handOut(status.LeasePoolRanOut)
+	case m.reader.Settled:
+		return m.handOut(status.LeaseSettled)
 	case m.reader.Waited():
 		return m.handOut(status.LeaseTimedOut)
 	case l.phase == released || m.now < l.past.quietUntil || m.Family.BackedOff(l.kind.known, m.now):

@@ -163,7 +163,7 @@ func (m *miss) followBusyHolder() Verdict {
 	if h := &m.lease.holder; h.busySince == 0 {
 		h.busySince = m.now
 	}
-	if m.TryAgain && (m.isKnown() || m.isUsuallyRefilled()) {
+	if m.TryAgain && m.isWorthTryingAgain() {
 		return m.keepConnectionFree()
 	}
 	switch dry, probes := m.checkPool(); {

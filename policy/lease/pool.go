@@ -78,6 +78,12 @@ func (m *miss) mostParked(app *App) int32 {
 	return parked
 }
 
+// isWorthTryingAgain is false for a flood of missing ids, in which each key has a few waiters and no refill comes.
+func (m *miss) isWorthTryingAgain() bool {
+	conns := int(m.lease.holder.conn.app.Load().conns.Load())
+	return m.isKnown() || m.isUsuallyRefilled() && 2*(m.lease.contest.waiters+1) >= conns
+}
+
 // keepConnectionFree is for an application that answers TRYAGAIN by freeing its connection. That costs no load, so no
 // probe is needed: one waiter is sent away, and so is each reader that takes its place.
 func (m *miss) keepConnectionFree() Verdict {
