@@ -3,6 +3,7 @@ package apps
 import (
 	"cmp"
 	"fmt"
+	"maps"
 )
 
 // application is one way of using one library: a row of the matrix.
@@ -31,6 +32,12 @@ const (
 )
 
 type limits map[defence]string
+
+func (l limits) and(more limits) limits {
+	both := maps.Clone(l)
+	maps.Copy(both, more)
+	return both
+}
 
 // reason says why a defence cannot work, or is empty if it can.
 func (l limits) reason(d defence) string {
@@ -63,34 +70,33 @@ var (
 	smallPool     = limits{parking: "the pool is smaller than its callers"}
 	nestedRead    = limits{parking: "the loader's own read waits behind the parked ones"}
 	noPlaceholder = limits{gate: "no value reads as a missing row"}
+	readIsWrite   = limits{copies: "its read is a write or a script, which has no copy"}
+	lockRead      = limits{copies: "each read first asks for a lock, which is state"}
 )
 
 var applications = []application{
 	{name: "spring2-lettuce", runtime: spring(2, "cacheable"), rule: springRule},
 	{name: "spring2-lettuce-sync", runtime: spring(2, "sync"), rule: springRule},
 	{name: "spring2-lettuce-sync-500ms", runtime: spring(2, "sync", "timeout=500ms"), rule: springRule},
-	{name: "spring2-lettuce-nested", runtime: spring(2, "nested"), rule: springRule, beyond: nestedRead},
-	{name: "spring2-lettuce-all-entries", runtime: spring(2, "all-entries"), rule: springRule},
 	{name: "spring2-jedis", runtime: spring(2, "cacheable", jedis), rule: springRule, beyond: smallPool},
 	{name: "spring2-jedis-sync", runtime: spring(2, "sync", jedis), rule: springRule},
-	{name: "spring2-template-jdk-keys", runtime: spring(2, "jdk-keys"), rule: templateRule, beyond: noPlaceholder},
 
 	{name: "spring3-lettuce", runtime: spring(3, "cacheable"), rule: springRule},
 	{name: "spring3-lettuce-sync", runtime: spring(3, "sync"), rule: springRule},
 	{name: "spring3-lettuce-nested", runtime: spring(3, "nested"), rule: springRule, beyond: nestedRead},
 	{name: "spring3-lettuce-all-entries", runtime: spring(3, "all-entries"), rule: springRule},
-	{name: "spring3-lettuce-locking", runtime: spring(3, "locking"), rule: springRule, beyond: nestedRead},
+	{name: "spring3-lettuce-locking", runtime: spring(3, "locking"), rule: springRule, beyond: nestedRead.and(lockRead)},
 	{name: "spring3-jedis", runtime: spring(3, "cacheable", jedis), rule: springRule, beyond: smallPool},
 	{name: "spring3-jedis-max-wait", runtime: spring(3, "cacheable", jedis, "jedis.pool.max-wait=200ms"), rule: springRule, beyond: smallPool},
 	{name: "spring3-template-jdk-keys", runtime: spring(3, "jdk-keys"), rule: templateRule, beyond: noPlaceholder},
 	{name: "spring3-template-hash", runtime: spring(3, "hash"), rule: templateRule, beyond: noPlaceholder},
 	{name: "spring3-template-has-key", runtime: spring(3, "has-key"), rule: templateRule, beyond: noPlaceholder},
-	{name: "spring3-template-sliding", runtime: spring(3, "sliding"), rule: templateRule, beyond: noPlaceholder},
+	{name: "spring3-template-sliding", runtime: spring(3, "sliding"), rule: templateRule, beyond: noPlaceholder.and(readIsWrite)},
 
 	{name: "redisson-bucket", runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder},
 	{name: "redisson-lock", runtime: java("redisson", "lock"), rule: redissonRule, beyond: noPlaceholder},
 	{name: "redisson-map", runtime: java("redisson", "map"), rule: `match: "products", preset: redisson`, beyond: noPlaceholder},
-	{name: "redisson-spring", runtime: java("redisson", "spring"), rule: `match: "product", preset: redisson` + gated},
+	{name: "redisson-spring", runtime: java("redisson", "spring"), rule: `match: "product", preset: redisson` + gated, beyond: readIsWrite},
 
 	{name: "jetcache", runtime: java("jetcache", "plain"), rule: jetCacheRule},
 	{name: "jetcache-protected", runtime: java("jetcache", "protected"), rule: jetCacheRule},
