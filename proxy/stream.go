@@ -81,10 +81,11 @@ func (s *session) continueStream(data []byte) int {
 	return size
 }
 
-// outrunsRedis reports whether such input must wait for its link.
+// outrunsRedis reports whether such input must wait for its link. None goes to one that is still connecting: if Redis
+// turned that away, the request could not be sent again.
 func (s *session) outrunsRedis() bool {
 	for _, l := range s.private.Links {
-		if l.Unwritten() > maxUnwritten {
+		if !l.Connected() || l.Unwritten() > maxUnwritten {
 			return true
 		}
 	}

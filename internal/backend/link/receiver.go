@@ -48,7 +48,7 @@ type Owner interface {
 	// Redis then holds what a slow client has yet to take.
 	Congested() bool
 	AwaitRoom()
-	// Written is called when a write that had to wait has ended.
+	// Written is called when the link has connected, and when a write that had to wait has ended.
 	Written()
 	// Lost is called after every request has failed.
 	Lost(batch *Batch)

@@ -76,7 +76,8 @@ func (l *Link) writeNow() {
 func (l *Link) writeLoop(conn *netio.Conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.out.conn = conn; ; {
+	l.out.conn = conn
+	for l.tellOwner(); ; {
 		idle := !l.hasWork()
 		l.out.writerIdle = idle
 		l.mu.Unlock()
@@ -107,13 +108,26 @@ func (l *Link) writeBatch() bool {
 	if err != nil || last {
 		return false
 	}
-	out.writing, out.taken = false, 0
-	if owner := l.owner.Load(); owner != nil && bulky {
+	if out.writing, out.taken = false, 0; bulky {
+		l.tellOwner()
+	}
+	return true
+}
+
+// tellOwner says that the link can take more. It lets go of the lock meanwhile.
+func (l *Link) tellOwner() {
+	if owner := l.owner.Load(); owner != nil {
 		l.mu.Unlock()
 		(*owner).Written()
 		l.mu.Lock()
 	}
-	return true
+}
+
+// Connected reports whether the handshake is done. Until then, a failure leaves every request unsent.
+func (l *Link) Connected() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.out.conn != nil
 }
 
 // Unwritten returns the bytes that the socket has yet to take. While they are over 16 KB, the owner's Written will be

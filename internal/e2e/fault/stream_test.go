@@ -62,3 +62,20 @@ func TestTheRestOfAStreamedWriteThatIsRefusedIsDropped(t *testing.T) {
 	expectError(t, conn.Do("EVAL", "return redis.call('KEYS', ARGV[1])", "0", streamedValue), "seawall")
 	expect(t, conn.Do("EXISTS", "stray"), "0")
 }
+
+func TestAStreamedWriteWaitsForAPlaceAtAFullServer(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	conn, direct := e2e.Start(t, server.URL(), patient, holding).Dial(), testenv.Dial(t, server.Addr)
+	expect(t, conn.Do("PING"), "PONG")
+	expect(t, direct.Do("CONFIG", "SET", "maxclients", "1"), "OK")
+	var writer sync.WaitGroup
+	writer.Go(func() { _ = conn.TryWrite(testenv.Encode("SET", "big", streamedValue)) })
+	testenv.Eventually(t, "Redis to turn a connection away", func() bool {
+		return !strings.Contains(direct.Do("INFO", "stats").Text, "rejected_connections:0")
+	})
+	expect(t, direct.Do("CONFIG", "SET", "maxclients", "100"), "OK")
+	writer.Wait()
+	expectReplies(t, conn, "OK")
+	expectStored(t, conn, "big")
+}

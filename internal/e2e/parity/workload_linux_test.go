@@ -25,6 +25,9 @@ const (
 	bigSize     = 300 << 10 // enough to be streamed, and to move its reader off the shared connections
 )
 
+// ballast makes a write large enough to be streamed, once memory is tight.
+var ballast = strings.Repeat("b", 5<<19)
+
 var databases = []int{0, 3}
 
 type opKind int
@@ -125,6 +128,9 @@ func (c *client) compose() []*op {
 	case choice < 45:
 		o := c.push()
 		o.args = []string{"EVAL", "return redis.call('RPUSH', KEYS[1], ARGV[1])", "1", "log", o.token}
+		if c.choices.IntN(40) == 0 {
+			o.args = append(o.args, ballast)
+		}
 		return []*op{o}
 	case choice < 50:
 		first, second := c.push(), c.push()
