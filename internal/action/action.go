@@ -25,8 +25,9 @@ const (
 )
 
 const (
-	// DefaultSpan is how long an action lasts unless it says, and LongestSpan how long it can.
+	// DefaultSpan is how long an action lasts unless it says.
 	DefaultSpan = 10 * time.Minute
+	// LongestSpan is how long it can.
 	LongestSpan = 24 * time.Hour
 	// evictSpan is how long an eviction is listed. It gives a fleet time to hear of it.
 	evictSpan = 10 * time.Second

@@ -33,9 +33,9 @@ func (w *wall) awaitFleet(what string, holds func(api.Fleet) bool) (seen api.Fle
 	return seen
 }
 
-func (w *wall) awaitMembers(n int) api.Fleet {
+func (w *wall) awaitMembers(n int) {
 	w.t.Helper()
-	return w.awaitFleet(strconv.Itoa(n)+" members", func(f api.Fleet) bool { return f.State == api.FleetOK && len(f.Members) == n })
+	w.awaitFleet(strconv.Itoa(n)+" members", func(f api.Fleet) bool { return f.State == api.FleetOK && len(f.Members) == n })
 }
 
 func (w *wall) awaitReportsBlocked(want bool) {
