@@ -118,7 +118,7 @@ func (s *session) assess(spec *command.Spec, req *resp.Request, streamed bool) {
 	s.scratch.situation = situation{
 		mode: s.mode(), onPrivate: len(s.private.Links) > 0, heavy: s.isHeavy(spec, s.scratch.keyAt != 0),
 		inFlight: inFlight, queued: s.replies.Len() > 0, streamed: streamed,
-		diverted: inFlight && (routes != s.routes || len(s.flow.links) > 0 && len(s.private.Links) > 0 && s.private.Target ||
+		diverted: inFlight && (routes != s.routes || len(s.flow.links) > 0 && len(s.private.Links) > 0 ||
 			s.flow.sharing > 0 && !bytes.Equal(req.Raw, s.replies.Tail().Call.req.Raw)),
 		triedLogin: s.who.logins >= handshakeLogins, sentinel: s.config.Backend.Sentinel != nil,
 	}

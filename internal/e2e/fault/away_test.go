@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"seawall/internal/e2e"
 	"seawall/internal/status"
@@ -171,9 +172,7 @@ func TestATransactionWaitsForAPlaceAtAFullServer(t *testing.T) {
 	expect(t, conn.Do("INCR", "n"), "1")
 	expect(t, direct.Do("CONFIG", "SET", "maxclients", "1"), "OK")
 	send(conn, "MULTI; INCR n; EXEC")
-	testenv.Eventually(t, "Redis to turn a connection away", func() bool {
-		return !strings.Contains(direct.Do("INFO", "stats").Text, "rejected_connections:0")
-	})
+	awaitTurnedAway(t, direct)
 	expect(t, direct.Do("CONFIG", "SET", "maxclients", "100"), "OK")
 	expectReplies(t, conn, "OK", "QUEUED", "[2]")
 }
@@ -191,4 +190,26 @@ func TestAClientThatWritesAndLeavesLosesNothingToAFullServer(t *testing.T) {
 	for i := range 499 {
 		expect(t, conn.Read(), strconv.Itoa(i+2))
 	}
+}
+
+// The transaction gets a connection of its own → the read behind it makes do with a shared one → the next command must
+// not take the transaction's.
+func TestACommandDoesNotOvertakeOneThatWasSentAgainByAnotherConnection(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	relay := e2e.NewRelay(t, server.Addr)
+	conn, direct := e2e.Start(t, relay.URL(), patient, holding).Dial(), testenv.Dial(t, server.Addr)
+	expect(t, conn.Do("SET", "k", "first"), "OK")
+	relay.SetFilter(func(_ *e2e.Pipe, toServer bool, chunk []byte) []byte {
+		if toServer && string(chunk) == testenv.Encode("GET", "k") {
+			time.Sleep(300 * time.Millisecond) // for the write to get ahead, if it can
+		}
+		return chunk
+	})
+	expect(t, direct.Do("CONFIG", "SET", "maxclients", "1"), "OK")
+	send(conn, "MULTI; INCR n; EXEC; GET k")
+	awaitTurnedAway(t, direct)
+	conn.Send("SET", "k", "second")
+	expect(t, direct.Do("CONFIG", "SET", "maxclients", "100"), "OK")
+	expectReplies(t, conn, "OK", "QUEUED", "[1]", "first", "OK")
 }

@@ -71,3 +71,10 @@ func awaitBlocked(t *testing.T, server *testenv.RedisServer) {
 	t.Helper()
 	testenv.Eventually(t, "a client to block", func() bool { return server.Info("clients", "blocked_clients") == "1" })
 }
+
+func awaitTurnedAway(t *testing.T, direct *testenv.Conn) {
+	t.Helper()
+	testenv.Eventually(t, "Redis to turn a connection away", func() bool {
+		return !strings.Contains(direct.Do("INFO", "stats").Text, "rejected_connections:0")
+	})
+}

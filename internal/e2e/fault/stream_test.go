@@ -71,9 +71,7 @@ func TestAStreamedWriteWaitsForAPlaceAtAFullServer(t *testing.T) {
 	expect(t, direct.Do("CONFIG", "SET", "maxclients", "1"), "OK")
 	var writer sync.WaitGroup
 	writer.Go(func() { _ = conn.TryWrite(testenv.Encode("SET", "big", streamedValue)) })
-	testenv.Eventually(t, "Redis to turn a connection away", func() bool {
-		return !strings.Contains(direct.Do("INFO", "stats").Text, "rejected_connections:0")
-	})
+	awaitTurnedAway(t, direct)
 	expect(t, direct.Do("CONFIG", "SET", "maxclients", "100"), "OK")
 	writer.Wait()
 	expectReplies(t, conn, "OK")
