@@ -112,13 +112,18 @@ func (m *monitor) connect() (*Feed, error) {
 	defer cancel()
 	began := clock.Now()
 	w, found, err := probe(ctx, &p.dialer, n.Addr, func() {
-		if n.Outage() != nil { // clients need not wait for the rest of the probe
+		if n.Outage() != nil && !n.Capabilities().Cluster { // clients need not wait for the rest of the probe
 			n.renewEpoch()
 			n.restore()
 		}
 	})
 	if err != nil {
 		return nil, err
+	}
+	// A member that has restarted serves nothing for some seconds, and the end of its outage would drop its copies.
+	if found.clusterDown && n.Capabilities().Cluster && n.Outage() != nil {
+		_ = w.Close()
+		return nil, breaker.ErrLoading
 	}
 	feed := &Feed{link: n.links.prepare(spareKey{use: forSeawall}, nil), Tracks: found.Tracking}
 	feed.link.SetOwner(invalidations{n})

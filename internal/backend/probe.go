@@ -28,6 +28,7 @@ type facts struct {
 	remoteAddr   string
 	isPrimary    bool
 	showsCalls   bool // INFO commandstats works, and speaks of one server
+	clusterDown  bool // it answered a read with CLUSTERDOWN
 	limitsOutput bool // it is set to close a connection whose replies pile up
 	pressure     *Pressure
 }
@@ -163,6 +164,7 @@ func (f *facts) explore(exchange func(requests [][]byte) ([][]byte, error)) erro
 	works := func(reply []byte) bool { return !resp.IsError(reply) }
 	f.Probed, f.Info, f.Hello, f.Client = true, works(info), hello[0] == '%', works(clientID)
 	f.Config, f.Memory, f.Command = works(config), works(memory) || resp.HasPrefix(memory, "-MOVED"), works(commands)
+	f.clusterDown = resp.HasPrefix(memory, "-CLUSTERDOWN")
 	f.Unlink, f.Reset, f.FieldTTLs = isArityError(unlink), isArityError(reset), isArityError(fieldTTL)
 	f.Tracking = f.Hello && works(tracking)
 	f.Cluster = bytes.Contains(hello, []byte("$4\r\nmode\r\n$7\r\ncluster\r\n"))

@@ -151,3 +151,22 @@ func TestDeclaredKeysAreServedWhileTheClusterIsDown(t *testing.T) {
 	expect(t, conn.Do("GET", cold), "(nil)")
 	expectError(t, conn.Do("GET", exact), "CLUSTERDOWN")
 }
+
+func TestCopiesOutliveAMemberThatComesBackToAClusterThatIsDown(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.Cluster(t, 2, 0)
+	back := cluster.Primaries[0]
+	hot := cluster.KeyOn(back, "cache:hot")
+	wall := start(t, back.URL(), `rules: [{match: "cache:*", outage: 10m}]`)
+	conn := wall.Dial()
+	conn.Do("SET", hot, "v")
+	wall.Heat(conn, "GET", hot)
+	back.Kill()
+	cluster.Primaries[1].Kill()
+	back.Restart()
+	testenv.Eventually(t, "the member to be probed twice", func() bool {
+		stats := back.Client.Info(ctx, "commandstats").Val()
+		return strings.Contains(stats, "cmdstat_command:") && !strings.Contains(stats, "cmdstat_command:calls=1,")
+	})
+	expect(t, conn.Do("GET", hot), "v")
+}
