@@ -87,7 +87,8 @@ func (w *Write) fields(key *Key) iter.Seq[uint64] {
 		case w.Script != nil:
 			at = ScriptArgument(w.Request, w.Script.Field)
 		}
-		for ; at > 0 && at < w.Request.Len() && yield(keyhash.Field(key.Hash, w.Request.Arg(at))); at += step {
+		for at > 0 && at < w.Request.Len() && yield(keyhash.Field(key.Hash, w.Request.Arg(at))) {
+			at += step
 		}
 	}
 }

@@ -13,14 +13,15 @@ import (
 var checkedRows = []struct {
 	app       string
 	scenarios []string
-	excused   []criterion // what Seawall does not yet meet in this row
 }{
 	{app: "spring3-lettuce", scenarios: []string{"cold", "evict"}},
+	{app: "spring3-template-hash", scenarios: []string{"cold"}},
+	{app: "redisson-spring", scenarios: []string{"cold"}},
 	{app: "cluster-jedis", scenarios: []string{"cold"}},
 	{app: "sentinel-lettuce", scenarios: []string{"cold"}},
 	{app: "django-get-or-set", scenarios: []string{"cold"}},
 	{app: "rails", scenarios: []string{"cold"}},
-	{app: "laravel", scenarios: []string{"cold"}},
+	{app: "laravel", scenarios: []string{"cold", "scan"}},
 	{app: "wordpress", scenarios: []string{"cold"}},
 }
 
@@ -43,13 +44,13 @@ func TestRealApplicationsAreProtected(t *testing.T) {
 				t.Fatal(err)
 			}
 			for _, sc := range columns {
-				checkCell(t, b, sc, append([]criterion{slower}, row.excused...))
+				checkCell(t, b, sc)
 			}
 		})
 	}
 }
 
-func checkCell(t *testing.T, b *bed, sc scenario, excused []criterion) {
+func checkCell(t *testing.T, b *bed, sc scenario) {
 	for range attempts {
 		c, err := b.run(sc)
 		if err != nil {
@@ -58,7 +59,7 @@ func checkCell(t *testing.T, b *bed, sc scenario, excused []criterion) {
 		if c.Seawall.Wrong > 0 {
 			t.Fatalf("%s: %+v", sc.name, c)
 		}
-		left := slices.DeleteFunc(c.Shortfalls, func(s shortfall) bool { return slices.Contains(excused, s.Criterion) })
+		left := slices.DeleteFunc(c.Shortfalls, func(s shortfall) bool { return s.Criterion == slower })
 		if len(left) == 0 && c.Direct.Queries > 2 { // with no stampede directly, the cell proves nothing
 			return
 		}

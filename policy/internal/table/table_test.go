@@ -19,8 +19,8 @@ func worth(r *record, _ clock.Time) clock.Time { return r.worth }
 // rival returns hashes that compete for one set.
 func rival(n int) uint64 { return uint64(n+1) << 32 }
 
-func put(t *Table[record], hash uint64, r record, evicted func(*record)) bool {
-	place := t.Ensure(hash, 0, worth, evicted)
+func put(t *Table[record], hash uint64, r record) bool {
+	place := t.Ensure(hash, 0, worth, nil)
 	if place != nil {
 		*place = r
 		t.Unlock(hash)
@@ -39,7 +39,7 @@ func has(t *Table[record], hash uint64) bool {
 func TestANewKeyTakesThePlaceOfTheLeastWorthAndStartsBlank(t *testing.T) {
 	var table Table[record]
 	for i := range SetSize {
-		put(&table, rival(i), record{worth: clock.Time(10 + (i+5)%SetSize), count: i}, nil)
+		put(&table, rival(i), record{worth: clock.Time(10 + (i+5)%SetSize), count: i})
 	}
 	var evicted record
 	if fresh := table.Ensure(rival(SetSize), 0, worth, func(r *record) { evicted = *r }); *fresh != (record{}) || evicted.worth != 10 {
@@ -56,11 +56,11 @@ func TestANewKeyTakesThePlaceOfTheLeastWorthAndStartsBlank(t *testing.T) {
 func TestPinnedRecordsStay(t *testing.T) {
 	var table Table[record]
 	for i := range SetSize + 1 {
-		if got := put(&table, rival(i), record{worth: Pinned}, nil); got != (i < SetSize) {
+		if got := put(&table, rival(i), record{worth: Pinned}); got != (i < SetSize) {
 			t.Errorf("key %d got a place: %t", i, got)
 		}
 	}
-	if !put(&table, rival(0), record{}, nil) {
+	if !put(&table, rival(0), record{}) {
 		t.Error("a key that has a place cannot be reached")
 	}
 }
@@ -68,7 +68,7 @@ func TestPinnedRecordsStay(t *testing.T) {
 func TestAMarkedRecordIsVisitedUntilItSaysNo(t *testing.T) {
 	var table Table[record]
 	const marked, other = 1 << 8, 2 << 8
-	put(&table, other, record{worth: 1, count: 100}, nil)
+	put(&table, other, record{worth: 1, count: 100})
 	table.Ensure(marked, 0, worth, nil).count = 2
 	table.Mark(marked)
 	table.Unlock(marked)
