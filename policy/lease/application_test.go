@@ -142,11 +142,17 @@ func (a *application) call(key string, done func()) {
 // stampede has so many callers ask for a cold key within a few milliseconds.
 func (a *application) stampede(t *testing.T, callers int) (loads int, slowest time.Duration) {
 	t.Helper()
-	key, before, answered := a.NewKey("product:"), a.loads, 0
+	return a.stampedeOn(t, callers, a.NewKey("product:"))
+}
+
+// stampedeOn has them ask for the keys in turn.
+func (a *application) stampedeOn(t *testing.T, callers int, keys ...string) (loads int, slowest time.Duration) {
+	t.Helper()
+	before, answered := a.loads, 0
 	for i := range callers {
 		a.Time.AfterFunc(time.Duration(i)*20*time.Microsecond, func() {
 			began := a.Now()
-			a.call(key, func() { answered, slowest = answered+1, max(slowest, a.Now().Sub(began)) })
+			a.call(keys[i%len(keys)], func() { answered, slowest = answered+1, max(slowest, a.Now().Sub(began)) })
 		})
 	}
 	if a.Pass(10 * time.Second); answered != callers {
@@ -217,6 +223,21 @@ func TestWaitersGoAtOnceWhenTheirPoolHasRunOutAndTheFamilySaysSo(t *testing.T) {
 	}
 	if f := a.Family("product:*"); f.Protected || !strings.Contains(f.Why, "stale") {
 		t.Errorf("protected: %t, because %s", f.Protected, f.Why)
+	}
+}
+
+func TestAPoolIsSeenToRunOutWhenItsCallersAskForSeveralKeys(t *testing.T) {
+	const fill = 50 * ms
+	for _, count := range []int{2, 3, 5} {
+		a := newApplication(t, rig.Products(), styles["a small pool"], fill)
+		a.stampede(t, 1)
+		var keys []string
+		for range count {
+			keys = append(keys, a.Lost())
+		}
+		if _, slowest := a.stampedeOn(t, callers, keys...); slowest > fill+100*ms {
+			t.Errorf("with %d keys a caller took %v", count, slowest)
+		}
 	}
 }
 

@@ -19,6 +19,7 @@ type Conn struct {
 	multiplexed atomic.Bool          // callers share it, so it carries a refill while it is parked
 	waitsFor    atomic.Pointer[Conn] // while a nil of its own is held up behind its parked read
 	wasted      [2]waste             // on unknown keys, and on known ones
+	probe       probe
 	// refilledMissAt is when the last miss began whose refill it has carried.
 	refilledMissAt clock.Atomic
 }

@@ -39,7 +39,7 @@ type contest struct {
 	poolFullAt   int32 // parked connections from which readers are told to try again; 0 until one has been
 	release      family.Release
 	releasedAt   clock.Time
-	probe        probe
+	probed       bool // a waiter has been let go to see whether its pool has run dry
 }
 
 const (

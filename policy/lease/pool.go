@@ -4,7 +4,7 @@ package lease
 // and the refill queues behind them. Seawall cannot see that queue. So when most of an application's connections are
 // parked and no more waiters come, it lets one go and watches the connection:
 //
-//	a waiter is answered → its connection is back at once with the same read → and once more → callers queue
+//	a waiter is answered → its connection is back at once with another miss → and once more → callers queue
 //
 // Most, and not all: an application also has connections for subscriptions, and a host can run several. But a
 // probe costs a load, so while any connection may be free it is made only as the key's second.
@@ -27,40 +27,36 @@ const (
 	poolMemory      = time.Minute
 )
 
-// probe is a waiter that was let go to see whether callers queue for its connection.
+// probe is the state of a connection whose waiter was let go, to see whether callers queue for it.
 type probe struct {
-	conn      *Conn
-	at        clock.Time
-	comebacks int // in a row; negative once a connection has stayed free
+	at        clock.Time // 0 unless its next miss is awaited
+	comebacks int        // in a row
 }
 
-// cameBack takes the next read on the probe's connection. If that has carried a miss and its refill meanwhile, a
-// loader has had no trouble in getting a connection.
-func (p *probe) cameBack(r *Reader) {
-	p.conn = nil
-	if p.comebacks++; r.ArrivedAt.Sub(p.at) > comebackWithin || r.Conn.refilledMissAt.Load() > p.at {
-		p.comebacks = -1
+// cameBack takes a miss on a connection, and returns how often in a row that has been back at once after a probe. If it
+// has carried a miss and its refill meanwhile, a loader has had no trouble in getting a connection.
+func cameBack(r *Reader) int {
+	p := r.Conn.probe
+	r.Conn.probe = probe{}
+	if p.at == 0 || r.ArrivedAt.Sub(p.at) > comebackWithin || r.Conn.refilledMissAt.Load() > p.at {
+		return 0
 	}
+	return p.comebacks + 1
 }
 
 // checkPool reports whether the holder's pool has run dry, or else whether the reader is to go as a probe.
 func (m *miss) checkPool() (dry, probes bool) {
-	r, p, holder := m.reader, &m.lease.contest.probe, m.lease.holder.conn
-	app := holder.app.Load()
-	if r.Conn == p.conn {
-		p.cameBack(r)
-	}
+	r, c, holder := m.reader, m.lease.contest, m.lease.holder.conn
+	app, comebacks := holder.app.Load(), cameBack(r)
 	switch parked, conns := m.mostParked(app), app.conns.Load(); {
 	case parked == 0 || r.Conn != holder && !holder.parked.Load(): // the holder's own connection is free for the refill
-	case p.comebacks >= enoughComebacks:
-		p.comebacks = 0
+	case comebacks >= enoughComebacks:
 		app.pool.ranDry(conns, parked, m.now)
 		return true, false
 	case app.pool.isDry(conns, parked, m.now):
 		return true, false
-	case p.conn != nil || p.comebacks < 0:
-	case p.comebacks > 0 || r.Waited() && m.now >= m.probeDue(app) && (parked >= conns || m.lease.tally.nils < 2):
-		p.conn, p.at = r.Conn, m.now
+	case comebacks > 0 || !c.probed && r.Waited() && m.now >= m.probeDue(app) && (parked >= conns || m.lease.tally.nils < 2):
+		c.probed, r.Conn.probe = true, probe{m.now, comebacks}
 		return false, true
 	}
 	return false, false
