@@ -32,7 +32,8 @@ func TestThePageFollowsAProxyThroughItsStates(t *testing.T) {
 	// The slow log is then switched off, or the dashboard's own polling would push the SET out of it.
 	testenv.Dial(t, redis.Addr).Pipeline([]string{"SET", admintest.HostileKey, "a value"}, []string{"CONFIG", "SET", "slowlog-log-slower-than", "-1"})
 	proxy.Change(func(s *admintest.Snapshot) {
-		s.Totals.Shadow, s.Totals.Loads = true, 100
+		s.Totals = status.Totals{Shadow: true, Loads: 100}
+		s.Totals.Outcomes[status.LeaseRefilled] = 60
 		s.Backend.Nodes = []status.Node{{Network: "tcp", Addr: redis.Addr, Up: true}, {Network: "tcp", Addr: testenv.FreeAddr(t), Problem: "connection refused"}}
 	})
 	port = admintest.ServeAt(t, addr, admin.Options{Source: proxy, Version: "new"})

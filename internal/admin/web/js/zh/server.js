@@ -143,6 +143,7 @@ export default {
   "undeclared, and too few of its misses have been seen yet": "未声明，且观察到的未命中还太少",
   "undeclared, and its misses are not seen to be refilled promptly": "未声明，且未观察到它的未命中能及时回填",
   "{1}; early refresh has {2}": "{1:sentence}；提前刷新{2:sentence}",
+  "{1}; it is not refreshed early, as it is refilled with NX": "{1:sentence}；它以 NX 回填，因此不会提前刷新",
   "backed off for another {1}: {2}": "已暂停，还剩 {1:time}：{2:sentence}",
   "an early miss brought no refill": "提前给出的未命中没有带来回填",
   "readers waited for keys that nobody refilled": "读取方等待的键无人回填",
