@@ -93,7 +93,7 @@ func (s *session) forbid(refusal []byte) {
 	switch x := &s.scratch; {
 	case x.situation.mode == relaying:
 		s.relay(echo, &unacceptable)
-	case x.situation.mode == queuing && s.topology.isOneServer():
+	case x.situation.mode == queuing && !s.topology.traits().queuesHere:
 		x.plan, x.keyAt = plan{spec: echo, route: viaPrivate}, 0
 		c := s.newCall(&unacceptable)
 		c.then = func([]byte) []byte { return refusal }

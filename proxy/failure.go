@@ -66,7 +66,7 @@ func (s *session) lost(c *call, err error) {
 		s.finish(c, nil)
 		return
 	}
-	s.hangUpAt(c, s.topology.isOneServer() || c.blocks || c.spec.IsSubscription())
+	s.hangUpAt(c, s.topology.traits().failsAsOne || c.blocks || c.spec.IsSubscription())
 	s.conclude(c, errorReply(c.trip.node, err, true))
 }
 
@@ -217,15 +217,14 @@ func (s *session) losesState(c *call) bool {
 	case c.spec.Name == "select":
 		return *clientcmd.ReadChange(c.spec, &c.req).DB != c.group.Identity.DB
 	}
-	// On a cluster the transaction was Seawall's own to end.
-	return c.spec.Has(command.State) || c.spec == command.Exec && s.topology.isOneServer() || c.spec == command.Discard
+	return c.spec.Has(command.State) || c.spec == command.Exec && !s.topology.traits().queuesHere || c.spec == command.Discard
 }
 
 // invitesRetry reports whether the error should be LOADING, the one that libraries take for a passing outage. Queue
 // workers exit on any other. But some libraries then drop the connection, which copies could still have served, or
 // repeat the whole pipeline, part of which has run on a cluster's other nodes.
 func (s *session) invitesRetry(c *call) bool {
-	return !s.hasMoreInput(c) && !s.who.readsCache && s.topology.isOneServer()
+	return !s.hasMoreInput(c) && !s.who.readsCache && s.topology.traits().failsAsOne
 }
 
 func asLoading(reply []byte) []byte {

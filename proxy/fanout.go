@@ -65,7 +65,7 @@ func (s *session) fanOut(c *call) {
 
 // info takes on INFO. On a cluster one primary answers as usual. If that reply has figures to add up, all are then asked.
 func (s *session) info(c *call) {
-	if !s.topology.isOneServer() {
+	if s.topology.traits().spreadsKeys {
 		s.mergeInfo(c)
 	}
 	s.forward(c)

@@ -150,7 +150,7 @@ func (s *session) sawStateReply(c *call, frame []byte) {
 		if s.private.Subscribing--; frame[0] != '-' && s.mirrors != nil {
 			s.mirrors.Joined(c.spec.Name, cluster.KeyspaceNames(c.spec, &c.req), c.trip.node)
 		}
-	case c.spec == command.Watch && !s.topology.isOneServer() && c.mode < subscribed:
+	case c.spec == command.Watch && s.topology.traits().queuesHere && c.mode < subscribed:
 		if frame[0] != '-' {
 			s.txn.Watched(c.trip.node, c.trip.asking)
 		} else if s.txn.WatchNode == nil {

@@ -251,7 +251,7 @@ func (s *session) confirmRedirection(c *call) {
 // follow takes a redirection that is Redis's own.
 func (s *session) follow(c *call, frame []byte) bool {
 	t := &c.trip
-	to, ok := backend.Redirect{Node: t.node, Ask: t.asking}, !s.topology.isOneServer()
+	to, ok := backend.Redirect{Node: t.node, Ask: t.asking}, s.topology.traits().spreadsKeys
 	if frame[1] != 'T' {
 		to, ok = s.srv.pool.Follow(t.node, frame)
 	} else if t.asking && c.keyAt != 0 { // the keys may all be back on the slot's owner

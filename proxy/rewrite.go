@@ -176,7 +176,7 @@ func (s *session) identifyScript(c *call) {
 		c.script.sent = s.scripts.Find(store, digest)
 	}
 	// On one server the client's own EVAL counts whatever becomes of it, so that NOSCRIPT comes just when it would.
-	if c.fitScript(); c.script.sent != nil && c.spec == command.Eval && s.topology.isOneServer() {
+	if c.fitScript(); c.script.sent != nil && c.spec == command.Eval && s.topology.traits().keepsScripts {
 		c.script.sent.Reached(c.script.incarnation, 1)
 	}
 	script, of := preset.ForScript(digest)

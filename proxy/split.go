@@ -52,7 +52,7 @@ func (c *call) hasRefresh() bool {
 func (s *session) sendInParts(c *call) bool {
 	step := c.spec.KeyStep()
 	keys := (c.req.Len() - 1) / step
-	if keys < 2 || c.inMulti || c.verbatim || 1+keys*step != c.req.Len() || c.mode >= subscribed || len(c.values) == 0 && s.topology.isOneServer() {
+	if keys < 2 || c.inMulti || c.verbatim || 1+keys*step != c.req.Len() || c.mode >= subscribed || len(c.values) == 0 && !s.topology.traits().spreadsKeys {
 		return false
 	}
 	order := s.scratch.order[:0] // the keys that go to Redis, as slot and index

@@ -20,8 +20,17 @@ type topology interface {
 	slot(key []byte) int
 	// streams reports whether a request can be sent before all of it has come.
 	streams(showsKeys, inMulti bool) bool
-	// isOneServer: it fails as a whole, has every script that it was sent, and passes PUBLISH on to its replicas.
-	isOneServer() bool
+	traits() traits
+}
+
+// traits are what a session may rely on, or must do itself, while it carries out a plan.
+type traits struct {
+	failsAsOne        bool // no command of a client has run elsewhere when its server is lost
+	keepsScripts      bool // a script that was sent is there for any key
+	replicatesPublish bool
+	spreadsKeys       bool // a command's keys may be on several nodes, and may move
+	// queuesHere: Seawall collects a transaction, as only its keys say which node is to get it.
+	queuesHere bool
 }
 
 func (s *session) useRoutes(routes *backend.Routes) {
@@ -76,13 +85,16 @@ type single struct{}
 func (single) refine(*plan, *situation, *command.Spec, *resp.Request) {}
 func (single) slot([]byte) int                                        { return 0 }
 func (single) streams(_, _ bool) bool                                 { return true }
-func (single) isOneServer() bool                                      { return true }
+
+func (single) traits() traits {
+	return traits{failsAsOne: true, keepsScripts: true, replicatesPublish: true}
+}
 
 type sharded struct{}
 
 func (sharded) slot(key []byte) int                  { return slots.Slot(key) }
 func (sharded) streams(showsKeys, inMulti bool) bool { return showsKeys && !inMulti }
-func (sharded) isOneServer() bool                    { return false }
+func (sharded) traits() traits                       { return traits{spreadsKeys: true, queuesHere: true} }
 
 func (t sharded) refine(p *plan, conn *situation, spec *command.Spec, req *resp.Request) {
 	switch name := p.spec.Name; {

@@ -40,7 +40,7 @@ func (x *execution) sawQueued(frame []byte) {
 
 // correctTransaction puts what Redis did in the place of what was assumed, once everything is answered.
 func (s *session) correctTransaction() {
-	if len(s.private.Links) > 0 && s.flow.inFlight == 0 && !s.resends.pending() && !s.private.Relaying && s.topology.isOneServer() {
+	if len(s.private.Links) > 0 && s.flow.inFlight == 0 && !s.resends.pending() && !s.private.Relaying && !s.topology.traits().queuesHere {
 		s.txn.Correct(s.private.Links[0].Transaction)
 	}
 }

@@ -139,7 +139,7 @@ func (s *session) markers(c *call, w writtenNode) [][][]byte {
 	if s.txn.Watching { // EXEC would end the client's WATCH
 		transient = transient[1:3]
 	}
-	if !s.topology.isOneServer() || c.spec.Name == "waitaof" {
+	if !s.topology.traits().replicatesPublish || c.spec.Name == "waitaof" {
 		return [][][]byte{transient}
 	}
 	return [][][]byte{{resp.Command("PUBLISH", "seawall:wait", "")}, transient}
