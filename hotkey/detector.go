@@ -79,7 +79,8 @@ func (d *Detector) Read(key *Key, client *Client) *Heat {
 		if count == 0 {
 			return nil
 		}
-		if h = d.admit(key, count, false); h == nil {
+		h = d.admit(key, count, false)
+		if h == nil {
 			return nil
 		}
 	}
@@ -102,7 +103,8 @@ func (d *Detector) Write(key *Key, client *Client) {
 		if count == 0 {
 			return
 		}
-		if h = d.admit(key, count, true); h == nil {
+		h = d.admit(key, count, true)
+		if h == nil {
 			return
 		}
 	}

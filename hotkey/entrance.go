@@ -27,13 +27,15 @@ func (e *entrance) reset(threshold int64) {
 func (e *entrance) raise() { e.bar.Store(min(2*e.bar.Load(), e.usual)) }
 
 func (e *entrance) admitted() {
-	if e.recent++; e.recent%fleetKeys == 0 {
+	e.recent++
+	if e.recent%fleetKeys == 0 {
 		e.raise()
 	}
 }
 
 func (e *entrance) endSecond(counted int) {
-	switch e.recent = 0; {
+	e.recent = 0
+	switch {
 	case counted > 2*fleetKeys:
 		e.raise()
 	case counted < fleetKeys && e.inFleet:

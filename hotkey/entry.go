@@ -168,11 +168,13 @@ func (t *table) change(e *entry, change Change, now clock.Time) (rewatch bool) {
 		return false
 	}
 	e.collectHits()
-	if e.changedAt = now; e.goneAt == 0 {
+	e.changedAt = now
+	if e.goneAt == 0 {
 		e.goneAt = now
 	}
 	// A value that has been overwritten is not the key's last.
-	if t.dropRefill(e); change == Overwriting || change == Overwritten {
+	t.dropRefill(e)
+	if change == Overwriting || change == Overwritten {
 		t.dropCopies(e)
 	}
 	for c := range e.copies {

@@ -85,7 +85,8 @@ func (t *table) evict(s *shard, frequency uint8) bool {
 	for range min(candidates, len(s.entries)) {
 		s.hand = (s.hand + 1) % len(s.entries)
 		e := s.entries[s.hand]
-		if e.collectHits(); victim == nil || e.frequency < victim.frequency {
+		e.collectHits()
+		if victim == nil || e.frequency < victim.frequency {
 			victim = e
 		}
 	}
@@ -107,7 +108,8 @@ const forgetAfter = 10 * time.Second
 func (r *Replica) Sweep(served func(key string, db int)) {
 	t, now := r.table.Load(), r.clock.Now()
 	part := r.sweeps % SweepsPerRound
-	if r.sweeps++; part == 0 {
+	r.sweeps++
+	if part == 0 {
 		t.sketch.beginRound()
 	}
 	for i := part; i < shardCount; i += SweepsPerRound {
@@ -115,7 +117,8 @@ func (r *Replica) Sweep(served func(key string, db int)) {
 		s.mu.Lock()
 		for j := len(s.entries) - 1; j >= 0; j-- {
 			e := s.entries[j]
-			if e.collectHits(); t.sketch.aged {
+			e.collectHits()
+			if t.sketch.aged {
 				e.frequency = (e.frequency + 1) / 2
 			}
 			if e.served && served != nil {

@@ -99,7 +99,8 @@ func (r *Replica) watchHolds(e *entry, reply *Reply) bool {
 }
 
 func (r *Replica) needsWatch(e *entry, reply *Reply) bool {
-	switch e.collectHits(); e.state {
+	e.collectHits()
+	switch e.state {
 	case asked:
 		return e.epoch != reply.Epoch
 	case writing:
@@ -136,12 +137,14 @@ func (t *table) keep(e *entry, q *Query, reply *Reply) bool {
 	}
 	c := &Copy{ExpiresAt: e.expiresAt, Epoch: e.epoch, scope: q.Scope, request: string(q.Request), since: e.askedAt, tracked: e.tracked}
 	c.renewAt.Store(renewAt)
-	if c.freshUntil.Store(until); same {
+	c.freshUntil.Store(until)
+	if same {
 		c.Reply = old.Reply
 	} else {
 		c.Reply = bytes.Clone(reply.Frame)
 	}
-	if c.Lifetime = c.ExpiresAt.Sub(e.askedAt); old != nil && old.ExpiresAt.Sub(c.ExpiresAt).Abs() < untrackedLifetime {
+	c.Lifetime = c.ExpiresAt.Sub(e.askedAt)
+	if old != nil && old.ExpiresAt.Sub(c.ExpiresAt).Abs() < untrackedLifetime {
 		c.Lifetime = max(c.Lifetime, old.Lifetime)
 	}
 	if e.fieldExpires {
@@ -177,7 +180,8 @@ func (r *Replica) Watch(q *Query, reply *Reply, keep time.Duration) (_ Watch, ok
 	t := r.table.Load()
 	e, mu := t.lockOrAdd(q, reply.Now)
 	defer mu.Unlock()
-	if e.keep = int32(min(keep.Seconds()+1, math.MaxInt32)); !r.needsWatch(e, reply) {
+	e.keep = int32(min(keep.Seconds()+1, math.MaxInt32))
+	if !r.needsWatch(e, reply) {
 		return Watch{}, false
 	}
 	e.fieldTTLs = e.fieldTTLs || reply.FieldTTLs

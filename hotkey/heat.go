@@ -102,7 +102,8 @@ func (h *Heat) tick(tick int, threshold, admission int64) bool {
 }
 
 func streak(count *int, continues bool) int {
-	if *count++; !continues {
+	*count++
+	if !continues {
 		*count = 0
 	}
 	return *count

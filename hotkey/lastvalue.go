@@ -154,7 +154,8 @@ func (r *Replica) Describe(key []byte, db int) (text string, fresh bool) {
 	now, count := r.clock.Now(), 0
 	var newest *Copy
 	for c := range e.copies {
-		if count++; newest == nil || c.freshUntil.Load() > newest.freshUntil.Load() {
+		count++
+		if newest == nil || c.freshUntil.Load() > newest.freshUntil.Load() {
 			newest = c
 		}
 	}
@@ -165,7 +166,8 @@ func (r *Replica) Describe(key []byte, db int) (text string, fresh bool) {
 		return "", false
 	}
 	state, cover := "not fresh", "untracked"
-	if fresh = now < newest.freshUntil.Load() && newest.Epoch.Valid(now) && r.trusts(newest.since, newest.tracked); fresh {
+	fresh = now < newest.freshUntil.Load() && newest.Epoch.Valid(now) && r.trusts(newest.since, newest.tracked)
+	if fresh {
 		state = "fresh"
 	}
 	if newest.tracked {

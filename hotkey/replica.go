@@ -140,7 +140,8 @@ func (t *table) lock(q *Query) (*entry, *sync.Mutex) {
 		return nil, nil
 	}
 	mu := &t.shard(q.NameHash).mu
-	if mu.Lock(); e.removed() {
+	mu.Lock()
+	if e.removed() {
 		mu.Unlock()
 		return nil, nil
 	}

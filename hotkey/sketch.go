@@ -61,7 +61,8 @@ func (s *sketch) add(hash uint64) uint8 {
 
 // beginRound halves the counts if it is time.
 func (s *sketch) beginRound() {
-	if s.aged = s.added.Load() >= int64(readsPerWord*len(s.words)); !s.aged {
+	s.aged = s.added.Load() >= int64(readsPerWord*len(s.words))
+	if !s.aged {
 		return
 	}
 	s.added.Store(0)

@@ -52,9 +52,11 @@ func (s *session) applyActions(actions *action.Set, spec *command.Spec, req *res
 	if s.in.backlog.Len() == 0 || t.heldSince == 0 {
 		t.heldSince = s.now
 	}
-	if refusal = actions.Refusal(&c); !t.paid {
+	refusal = actions.Refusal(&c)
+	if !t.paid {
 		var delay time.Duration
-		if actions.Observe(&c); refusal == nil {
+		actions.Observe(&c)
+		if refusal == nil {
 			delay, refusal = actions.Pace(&c, s.now.Sub(t.heldSince))
 		}
 		if delay > 0 {
@@ -62,7 +64,8 @@ func (s *session) applyActions(actions *action.Set, spec *command.Spec, req *res
 			return nil, true
 		}
 	}
-	if t.paid = false; len(s.in.rest) == 0 {
+	t.paid = false
+	if len(s.in.rest) == 0 {
 		t.heldSince = 0
 	}
 	return refusal, false

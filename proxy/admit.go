@@ -138,7 +138,8 @@ func (srv *Server) serveClient(conn net.Conn) {
 	c := &srv.clients
 	admitted := context.AfterFunc(c.admitting, func() { _ = conn.Close() })
 	s := srv.admit(conn)
-	if admitted(); s == nil {
+	admitted()
+	if s == nil {
 		return
 	}
 	s.run()

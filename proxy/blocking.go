@@ -48,7 +48,8 @@ func (s *session) stopBlockingAfterEnd() {
 		b.stopScheduled = true
 		time.AfterFunc(stopGrace, func() {
 			s.locked(func() {
-				if b.stopScheduled = false; s.replies.Serial() == serial && b.calls > 0 && s.replies.Idle() {
+				b.stopScheduled = false
+				if s.replies.Serial() == serial && b.calls > 0 && s.replies.Idle() {
 					s.stopBlocking()
 				}
 			})

@@ -40,7 +40,8 @@ func (c *call) Streams(head []byte) bool {
 	if size <= s.worthHolding(c) && s.srv.memory.HasRoom(int64(size)) {
 		return false
 	}
-	if t.discarding = c.read.putOff && s.isSealed(c) || s.asksAgain(c, size); !t.discarding {
+	t.discarding = c.read.putOff && s.isSealed(c) || s.asksAgain(c, size)
+	if !t.discarding {
 		s.beginReply(c, head)
 	}
 	return true

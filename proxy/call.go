@@ -82,13 +82,15 @@ func (s *session) newCall(req *resp.Request) *call {
 	}
 	c.trip.route, c.trip.node = p.route, s.nodeFor(c.mode, c.spec, req, c.key.Name)
 	c.alone, c.blocks, c.trip.streamed = p.alone, p.blocks, x.situation.streamed
-	if c.verbatim = req.Irregular || c.trip.streamed; c.alone {
+	c.verbatim = req.Irregular || c.trip.streamed
+	if c.alone {
 		s.flow.barrier = c
 	}
 	if !c.spec.Repeatable() {
 		s.flow.lastOnce = c.slot.Serial
 	}
-	if c.inMulti = s.txn.Open; c.inMulti && txn.IsMember(c.spec) {
+	c.inMulti = s.txn.Open
+	if c.inMulti && txn.IsMember(c.spec) {
 		c.refs++
 		s.txn.Add(c, len(req.Raw))
 	}
@@ -102,7 +104,8 @@ func (s *session) newCall(req *resp.Request) *call {
 func (c *call) takeKey(key *policy.Key, position int) {
 	c.key, c.keyAt = *key, position
 	c.key.Name = c.req.Arg(position)
-	if c.key.Text = c.key.Name; len(key.Text) != len(key.Name) {
+	c.key.Text = c.key.Name
+	if len(key.Text) != len(key.Name) {
 		c.text = append(c.text[:0], key.Text...)
 		c.key.Text = c.text
 	}
@@ -110,7 +113,8 @@ func (c *call) takeKey(key *policy.Key, position int) {
 
 // Release implements replies.Call and txn.Member.
 func (c *call) Release() {
-	if c.refs--; c.refs > 0 {
+	c.refs--
+	if c.refs > 0 {
 		return
 	}
 	c.callState = callState{}
@@ -242,7 +246,8 @@ func (s *session) finish(c *call, frame []byte) {
 	}
 	s.flow.assembling -= len(c.values) + len(c.firstReply)
 	wasParked := s.parking.finished(c)
-	if s.replies.Finish(&c.slot, frame); len(frame) >= smallShare/4 {
+	s.replies.Finish(&c.slot, frame)
+	if len(frame) >= smallShare/4 {
 		s.account()
 	}
 	if wasParked {

@@ -156,7 +156,8 @@ func (s *session) linkForPeer(asTarget bool) *backend.Link {
 	switch blocked := s.flow.barrier; {
 	case s.phase == closed:
 	case asTarget:
-		if l, _ = s.privateTo(s.home(), s.mode()); l != nil {
+		l, _ = s.privateTo(s.home(), s.mode())
+		if l != nil {
 			s.private.Target = true
 		}
 	case blocked != nil && blocked.blocks:
@@ -182,7 +183,8 @@ func (s *session) track(c *call, redirectID int64) {
 	var links []*private.Link
 	configure := s.configure(c, func() {
 		s.private.Tracking = next
-		if s.hearEveryNode(); next.Broadcast && len(s.private.Links) > 1 {
+		s.hearEveryNode()
+		if next.Broadcast && len(s.private.Links) > 1 {
 			links = slices.Clone(s.private.Links)
 		}
 	})
@@ -312,7 +314,8 @@ func (s *session) killClients(c *call) {
 				if other.phase != closed {
 					killed++
 				}
-				if other.enter(closing); other != s {
+				other.enter(closing)
+				if other != s {
 					other.close()
 				}
 			})

@@ -60,10 +60,12 @@ func (s *session) askBusyServer(c *call) {
 				continue
 			}
 			reply, err = link.First(l.Do(s.srv.ctx, link.Forever, request))
-			if l.Release(); err != nil && name == "shutdown" { // a server that shuts down hangs up without a word
+			l.Release()
+			if err != nil && name == "shutdown" { // a server that shuts down hangs up without a word
 				return
 			}
-			if reply = replyOrError(node)(reply, err); !resp.IsError(reply) {
+			reply = replyOrError(node)(reply, err)
+			if !resp.IsError(reply) {
 				return
 			}
 		}

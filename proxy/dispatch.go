@@ -62,14 +62,17 @@ func (s *session) mode() mode {
 // dispatch takes on one command, or returns false if it has to wait.
 func (s *session) dispatch(req *resp.Request, streamed bool) bool {
 	spec, x := s.lookup(req), &s.scratch
-	if x.keyAt = 0; streamed || spec.Accepts(req) {
-		if x.keyAt = spec.FirstKey(req); x.keyAt != 0 {
+	x.keyAt = 0
+	if streamed || spec.Accepts(req) {
+		x.keyAt = spec.FirstKey(req)
+		if x.keyAt != 0 {
 			s.resolve(s.who.group.Identity.DB, req.Arg(x.keyAt))
 			s.prefetchPipeline()
 		}
 	}
 	s.assess(spec, req, streamed)
-	if x.plan.make(s.topology, &x.situation, spec, req); spec == keysCommand {
+	x.plan.make(s.topology, &x.situation, spec, req)
+	if spec == keysCommand {
 		s.planScan(req)
 	}
 	if x.plan.wait != noWait {
@@ -78,13 +81,15 @@ func (s *session) dispatch(req *resp.Request, streamed bool) bool {
 	}
 	var refusal []byte
 	if actions, waits := s.srv.actions.InForce(), false; actions != nil {
-		if refusal, waits = s.applyActions(actions, spec, req); waits {
+		refusal, waits = s.applyActions(actions, spec, req)
+		if waits {
 			return false
 		}
 	}
 	s.who.lastCommand = spec
 	s.stats.commands[spec.ID].Add(1)
-	if s.stats.own.Commands++; usage.IsDangerous(spec) {
+	s.stats.own.Commands++
+	if usage.IsDangerous(spec) {
 		s.audit(spec, req, refusal != nil)
 	}
 	if refusal != nil {

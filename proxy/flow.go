@@ -213,7 +213,8 @@ func (s *session) enforceLimits() {
 
 // evict closes the client at once. It is told why unless that would land in the middle of its replies.
 func (s *session) evict(reason refusal, why string) {
-	if s.refused(reason, why); s.replies.Len() == 0 && s.replies.Idle() {
+	s.refused(reason, why)
+	if s.replies.Len() == 0 && s.replies.Idle() {
 		s.reply(ownError(why))
 		s.flush()
 	}

@@ -52,7 +52,8 @@ func (s *session) checkAccess() {
 	needsPassword, err := s.srv.pool.Routes().Any().NeedsPassword()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch s.who.access = admitted; {
+	s.who.access = admitted
+	switch {
 	case err != nil:
 		s.who.access = unverified
 	case needsPassword:
@@ -67,7 +68,8 @@ func (s *session) checkAccess() {
 func (s *session) validate(c *call) { s.validateVia(c, c.group.Validator()) }
 
 func (s *session) validateVia(c *call, via backend.Sender) {
-	if c.trip.via, c.spoils = via, true; c.trip.route == viaOptional {
+	c.trip.via, c.spoils = via, true
+	if c.trip.route == viaOptional {
 		c.trip.route = viaPrivate
 	}
 	s.forward(c)
@@ -87,7 +89,8 @@ func (s *session) changeIdentity(c *call) {
 	case isReset:
 		via = s.srv.pool.Logins()
 		off, _ := s.replies.Silenced()
-		if c.slot.Silent = c.slot.Silent && !off; !c.trip.node.AtLeast(7, 0) || len(s.private.Links) > 0 { // 6.2 judges it by who is signed in
+		c.slot.Silent = c.slot.Silent && !off
+		if !c.trip.node.AtLeast(7, 0) || len(s.private.Links) > 0 { // 6.2 judges it by who is signed in
 			c.trip.route = viaPrivate
 		}
 	case c.spec.Name == "hello" && c.req.Len() == 1: // its reply has the form of the client's protocol
@@ -136,7 +139,8 @@ func (s *session) become(next auth.Identity, signedIn bool) error {
 	}
 	s.who.group.Leave()
 	s.who.group = group
-	if s.useRoutes(s.srv.pool.Routes()); signedIn {
+	s.useRoutes(s.srv.pool.Routes())
+	if signedIn {
 		s.connectWhileValid()
 	}
 	return nil
@@ -148,7 +152,8 @@ func (s *session) setName(name string) {
 	if remote, ok := s.conn.RemoteAddr().(*net.TCPAddr); ok {
 		host = remote.IP.String()
 	}
-	if s.who.client = (&hotkey.Client{ID: s.id, Host: host, Name: name}); s.phase != closed {
+	s.who.client = (&hotkey.Client{ID: s.id, Host: host, Name: name})
+	if s.phase != closed {
 		s.srv.apps.Join(&s.parking.conn, host+" "+name, s.now)
 	}
 }

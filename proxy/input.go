@@ -45,11 +45,13 @@ func (r *receiver) Receive(data []byte) netio.Next {
 	case in.backlog.Len() == 0:
 		in.backlog.Append(data[s.pump(data, len(data)):])
 	default:
-		if in.backlog.Append(data); in.wait == forInput {
+		in.backlog.Append(data)
+		if in.wait == forInput {
 			in.wait = forRoom
 		}
 	}
-	switch s.advance(); {
+	s.advance()
+	switch {
 	case s.in.backlog.Len() > 0 && s.pausesInput():
 		return netio.Pause
 	case s.in.backlog.Len() > 0 || len(s.private.Links) > 0 || len(s.resends.calls) > 0 || s.replies.Ended():
@@ -108,7 +110,8 @@ func (s *session) pump(data []byte, commands int) (used int) {
 	s.config, in.wait, in.prefetched = s.srv.acting.Load(), forInput, 0
 	s.correctTransaction()
 	for size := -1; size != 0 && used < len(data); used += size {
-		switch commands--; {
+		commands--
+		switch {
 		case s.phase >= closing:
 			size = len(data) - used
 		case !s.hasRoom():
@@ -122,7 +125,8 @@ func (s *session) pump(data []byte, commands int) (used int) {
 			size = s.dispatchNext(data[used:])
 		}
 	}
-	if in.rest, in.req = nil, (resp.Request{}); in.launch != nil {
+	in.rest, in.req = nil, (resp.Request{})
+	if in.launch != nil {
 		in.launch.Start()
 		in.launch = nil
 	}
@@ -133,7 +137,8 @@ func (s *session) pump(data []byte, commands int) (used int) {
 func (s *session) dispatchNext(data []byte) int {
 	in := &s.in
 	size, err := in.parser.Next(data, &in.limits, &in.req)
-	switch in.rest = data[size:]; {
+	in.rest = data[size:]
+	switch {
 	case err != nil:
 		return s.malformed(err, len(data))
 	case size == 0:

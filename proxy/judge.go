@@ -39,12 +39,14 @@ func (s *session) itemsOf(c *call, frame []byte) (items []item, missing int) {
 		}
 		for position := max(q.field, 1); position < c.req.Len(); position++ {
 			it, before := item{position: position, local: len(c.pieces) > 0 && c.pieces[position-1].local}, []byte(nil)
-			if it.value, values = resp.Cut(values); it.value == nil {
+			it.value, values = resp.Cut(values)
+			if it.value == nil {
 				return nil, 0
 			}
 			before, earlier = resp.Cut(earlier)
 			it.missing, it.wasMissing = resp.IsNil(it.value) && !it.local, before != nil && resp.IsNil(before)
-			if it.part = policy.Attached; q.field == 0 {
+			it.part = policy.Attached
+			if q.field == 0 {
 				it.part = policy.Several
 			}
 			items = append(items, it)
@@ -86,7 +88,8 @@ func (s *session) judge(c *call, frame []byte, mayWait bool) bool {
 	}
 	// A read waits for one item at most. That is decided first, so that the others are not counted twice.
 	first, waits := s.decisive(c, items, missing)
-	switch s.decide(c, &items[first], waits && mayWait); items[first].verdict {
+	s.decide(c, &items[first], waits && mayWait)
+	switch items[first].verdict {
 	case policy.Park:
 		s.putOff(c, frame)
 		return true
@@ -138,7 +141,8 @@ func (s *session) decisive(c *call, items []item, missing int) (first int, waits
 // asRead describes an item to the policy, in the scratch space.
 func (s *session) asRead(c *call, it *item, waits bool) *policy.Read {
 	r, q, reader := &s.scratch.read, &c.read.question, &c.read.reader
-	switch r.Key, r.Field = &c.key, nil; {
+	r.Key, r.Field = &c.key, nil
+	switch {
 	case q.style == command.MissNils && q.field == 0:
 		r.Key = s.keyAt(c, it.position)
 	case q.style == command.MissNils:
@@ -264,7 +268,8 @@ func (s *session) finishJudged(c *call, frame []byte, items []item, missing, fir
 }
 
 func (s *session) countMisses(c *call, missing int) {
-	if s.stats.misses.Add(uint64(missing)); c.read.outage {
+	s.stats.misses.Add(uint64(missing))
+	if c.read.outage {
 		s.count(status.OutageMissed)
 	}
 }

@@ -26,7 +26,8 @@ func (s *session) planScan(req *resp.Request) {
 	if pattern, err := glob.Compile(string(req.Arg(1))); err != nil || !s.config.Declares(pattern) {
 		return
 	}
-	if p.step, p.alone = stepScan, true; conn.inFlight {
+	p.step, p.alone = stepScan, true
+	if conn.inFlight {
 		p.wait = forAnswers
 	}
 }

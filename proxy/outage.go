@@ -101,7 +101,8 @@ func (s *session) heldValue(key *policy.Key, q question, group *backend.Group, a
 	switch {
 	case value != nil:
 	case q.style == command.MissZero: // it says that the key is there only if a GET could then have it
-		if query.Request = nil; replica.ForOutage(query, away, s.now) != nil {
+		query.Request = nil
+		if replica.ForOutage(query, away, s.now) != nil {
 			value = q.style.Present()
 		}
 	case q.spec.Has(command.Copy):
@@ -218,7 +219,8 @@ func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
 	w.Now, w.Changed = s.now, true
 	isRefill := c.keyAt != 0
 	s.eachKey(c, func(key *policy.Key, position int) {
-		if w.Position = position; w.IsSideKey() {
+		w.Position = position
+		if w.IsSideKey() {
 			return
 		}
 		before := replica.KeptRefill(get.query(key, c.group), away, s.now)
@@ -231,7 +233,8 @@ func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
 	}
 	var reply []byte
 	s.eachKey(c, func(key *policy.Key, position int) {
-		if w.Position = position; w.IsSideKey() {
+		w.Position = position
+		if w.IsSideKey() {
 			return
 		}
 		query := get.query(key, c.group)

@@ -41,7 +41,8 @@ type laterWrites struct {
 
 func (p *parking) noteInput(now clock.Time, backlog int) {
 	p.backlogged = p.backlogged && backlog > 0
-	if p.conn.Active(now); p.parked != nil {
+	p.conn.Active(now)
+	if p.parked != nil {
 		p.conn.Multiplexed()
 	}
 }
@@ -70,7 +71,8 @@ func (s *session) noteWrite(c *call, key *policy.Key) {
 	case p.parked == nil || p.parked.key.Hash != key.Hash: // or callers that share the connection are seen to read it
 		writes.refilledAt = c.read.reader.ArrivedAt
 	}
-	if p.later[key.Hash] = writes; len(p.later) > maxQueued {
+	p.later[key.Hash] = writes
+	if len(p.later) > maxQueued {
 		p.later, p.sealedAll = map[uint64]laterWrites{}, c.slot.Serial
 	}
 }

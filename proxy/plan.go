@@ -211,12 +211,14 @@ func (p *plan) rare(conn *situation, req *resp.Request) {
 	case "monitor":
 		p.step, p.route = stepMonitor, viaPrivate
 	case "sync", "psync", "replconf", "script|debug":
-		if p.step = stepRelay; conn.mode == stranger {
+		p.step = stepRelay
+		if conn.mode == stranger {
 			p.step = stepForward
 			p.unlisted(conn, req)
 		}
 	case "script|kill", "function|kill", "function|stats", "shutdown":
-		if p.step = stepBusyServer; p.route == viaPrivate {
+		p.step = stepBusyServer
+		if p.route == viaPrivate {
 			p.step = stepForward
 		}
 	case "debug":

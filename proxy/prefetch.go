@@ -8,7 +8,8 @@ import (
 
 // prefetchPipeline has the memory for the keys of the next commands fetched together. It is only a hint.
 func (s *session) prefetchPipeline() {
-	if s.in.prefetched--; s.in.prefetched >= 0 || len(s.in.rest) == 0 {
+	s.in.prefetched--
+	if s.in.prefetched >= 0 || len(s.in.rest) == 0 {
 		return
 	}
 	var space [hotkey.PrefetchBatch]uint64

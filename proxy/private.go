@@ -47,7 +47,8 @@ func (s *session) releaseIfClean() {
 func (s *session) releasePrivate(clean bool) {
 	s.private.Release(clean)
 	s.dropMirrors()
-	if s.blocking.stopped = false; s.flow.waiters > 0 {
+	s.blocking.stopped = false
+	if s.flow.waiters > 0 {
 		s.flow.room.Broadcast()
 	}
 }
@@ -147,7 +148,8 @@ func (s *session) subscribe(c *call) {
 func (s *session) sawStateReply(c *call, frame []byte) {
 	switch {
 	case c.spec.IsSubscription():
-		if s.private.Subscribing--; frame[0] != '-' && s.mirrors != nil {
+		s.private.Subscribing--
+		if frame[0] != '-' && s.mirrors != nil {
 			s.mirrors.Joined(c.spec.Name, cluster.KeyspaceNames(c.spec, &c.req), c.trip.node)
 		}
 	case c.spec == command.Watch && s.topology.traits().queuesHere && c.mode < subscribed:

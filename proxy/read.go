@@ -54,7 +54,8 @@ func (s *session) read(req *resp.Request) {
 	copyable, unheard := shortcuts && s.mayCopy(key, spec), false
 	if copyable {
 		var value []byte
-		if value, unheard = s.fromCopy(key, q, heat, s.in.at); value != nil {
+		value, unheard = s.fromCopy(key, q, heat, s.in.at)
+		if value != nil {
 			s.timings.add(s.stats, timing{arrived: s.in.at})
 			s.replies.ReplyShared(q.header(), value)
 			return
@@ -62,7 +63,8 @@ func (s *session) read(req *resp.Request) {
 	}
 	c := s.newCall(req)
 	c.read.question, c.read.heat, c.read.copyable = questionOf(spec, &c.req), heat, copyable
-	switch s.identifyScript(c); {
+	s.identifyScript(c)
+	switch {
 	case unheard && heat != nil && s.flow.sharing == 0:
 		s.awaitFence(c)
 	case (s.flow.sharing > 0 || shortcuts && heat != nil && s.mayShare(c)) && s.share(c):
@@ -79,14 +81,16 @@ func (s *session) readMany(c *call) {
 	s.eachKey(c, func(key *policy.Key, position int) {
 		s.prefetchKeys(&c.req, position)
 		heat, refused := s.arrive(key, c.read.question)
-		if c.read.someUndeclared = c.read.someUndeclared || key.Rule == nil; refused != nil {
+		c.read.someUndeclared = c.read.someUndeclared || key.Rule == nil
+		if refused != nil {
 			refusal = refused
 		}
 		if c.mode >= exact || c.verbatim || s.flow.writes > 0 || !s.mayCopy(key, c.spec) {
 			return
 		}
 		// One request can name a large value any number of times. Past a share, Redis is asked for the rest.
-		if c.read.copyable = true; !s.exceeds(len(c.values), queueShare) {
+		c.read.copyable = true
+		if !s.exceeds(len(c.values), queueShare) {
 			if value, _ := s.fromCopy(key, c.read.question, heat, s.in.at); value != nil {
 				s.setPiece(c, position-1, value, true)
 			}
@@ -104,7 +108,8 @@ func (s *session) arrive(key *policy.Key, q question) (heat *hotkey.Heat, refusa
 	s.who.readsCache = s.who.readsCache || key.Rule != nil
 	r := &s.scratch.read
 	r.Key, r.Style = key, q.style
-	if heat = s.srv.detector.Read(hotKey(key), s.who.client); heat != nil && key.Rule != nil {
+	heat = s.srv.detector.Read(hotKey(key), s.who.client)
+	if heat != nil && key.Rule != nil {
 		heat.Met(s.obstacleTo(q))
 	}
 	decision := s.srv.engine.BeforeRead(r)
@@ -131,24 +136,28 @@ func (s *session) fromCopy(key *policy.Key, q question, heat *hotkey.Heat, arriv
 	found := s.srv.copies.Lookup(q.query(key, group), s.now)
 	switch {
 	case found == nil:
-		if value = s.whileAway(key, q, group, s.routes.ForKey(key.Name)); value == nil {
+		value = s.whileAway(key, q, group, s.routes.ForKey(key.Name))
+		if value == nil {
 			s.count(status.ReplicaMissed)
 			return nil, false
 		}
-		if s.stats.hits.Add(1); heat != nil {
+		s.stats.hits.Add(1)
+		if heat != nil {
 			heat.Spared()
 		}
 		return value, false
 	case !found.Epoch.Heard(arrivedAt):
 		return nil, true
 	}
-	if s.count(status.ReplicaHit); heat != nil {
+	s.count(status.ReplicaHit)
+	if heat != nil {
 		heat.Spared()
 		heat.SetReply(found.Reply, len(found.Reply))
 	}
 	r, reader := &s.scratch.read, &s.scratch.reader
 	r.Key, r.Field, r.Style, r.Part, r.Preset, r.Reader, reader.Now = key, q.firstField(), q.style, policy.Only, nil, reader, s.now
-	if engine.HitCopy(r); q.style == command.NoMiss {
+	engine.HitCopy(r)
+	if q.style == command.NoMiss {
 		return found.Reply, false
 	}
 	if off, skip := s.replies.Silenced(); key.Rule.NearsExpiry(found.ExpiresAt, s.now) && !off && !skip {

@@ -54,7 +54,8 @@ func (r *resends) add(c *call) {
 
 func (r *resends) take() *call {
 	c := r.calls[0]
-	if r.calls[0], r.calls = nil, r.calls[1:]; len(r.calls) == 0 {
+	r.calls[0], r.calls = nil, r.calls[1:]
+	if len(r.calls) == 0 {
 		r.calls = nil
 	}
 	return c
@@ -100,7 +101,8 @@ func (s *session) resend(c *call) {
 		return
 	}
 	s.resends.sent++
-	if c.fitScript(); c.exec != nil && c.trip.preceding > 0 {
+	c.fitScript()
+	if c.exec != nil && c.trip.preceding > 0 {
 		c.assemble()
 	}
 	s.forgetInClient(c)
@@ -257,7 +259,8 @@ func (s *session) follow(c *call, frame []byte) bool {
 	} else if t.asking && c.keyAt != 0 { // the keys may all be back on the slot's owner
 		to = backend.Redirect{Node: s.srv.pool.Routes().ForKey(c.key.Name)}
 	}
-	switch t.hops++; {
+	t.hops++
+	switch {
 	case !ok:
 		return false
 	case c.exec != nil && c.exec.watched: // the WATCH stays behind, so the client has to start over

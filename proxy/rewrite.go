@@ -56,7 +56,8 @@ func (s *session) setTTL(c *call, ttl time.Duration, value []byte) {
 		unit = time.Second
 	}
 	number, further := strconv.AppendInt(s.scratch.merged[:0], int64((ttl+unit-1)/unit), 10), 0
-	if s.scratch.merged = number; store.TTLArg == 0 {
+	s.scratch.merged = number
+	if store.TTLArg == 0 {
 		further = 2
 	}
 	c.rewrite(further, func(i int, arg []byte) []byte {
@@ -166,7 +167,8 @@ func (s *session) identifyScript(c *call) {
 	case c.verbatim:
 		return
 	case spec == command.Eval || spec == evalRO:
-		if c.script.sent = s.scripts.Remember(store, c.req.Arg(1)); c.script.sent == nil {
+		c.script.sent = s.scripts.Remember(store, c.req.Arg(1))
+		if c.script.sent == nil {
 			return
 		}
 		digest = c.script.sent.Digest
@@ -176,14 +178,16 @@ func (s *session) identifyScript(c *call) {
 		c.script.sent = s.scripts.Find(store, digest)
 	}
 	// On one server the client's own EVAL counts whatever becomes of it, so that NOSCRIPT comes just when it would.
-	if c.fitScript(); c.script.sent != nil && c.spec == command.Eval && s.topology.traits().keepsScripts {
+	c.fitScript()
+	if c.script.sent != nil && c.spec == command.Eval && s.topology.traits().keepsScripts {
 		c.script.sent.Reached(c.script.incarnation, 1)
 	}
 	script, of := preset.ForScript(digest)
 	if script == nil || policy.ScriptArgument(&c.req, script.Field) == 0 {
 		return
 	}
-	if c.write.Script = script; script.Does == preset.Reads {
+	c.write.Script = script
+	if script.Does == preset.Reads {
 		c.read.style, c.read.field, c.read.preset = command.MissNil, policy.ScriptArgument(&c.req, script.Field), of
 	}
 }
@@ -194,7 +198,8 @@ func (c *call) fitScript() {
 	if script == nil {
 		return
 	}
-	if c.script.incarnation = c.trip.node.Incarnation(); c.spec == command.EvalSHA && !script.IsOn(c.script.incarnation) {
+	c.script.incarnation = c.trip.node.Incarnation()
+	if c.spec == command.EvalSHA && !script.IsOn(c.script.incarnation) {
 		c.rewrite(0, func(i int, arg []byte) []byte { return [...][]byte{wordEval, script.Text(), arg}[min(i, 2)] })
 	}
 }

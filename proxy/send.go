@@ -53,7 +53,8 @@ func (s *session) send(c *call) {
 		return
 	}
 	raw := c.outgoing().Raw
-	if t.skip = t.preceding; t.asking || t.preceding > 0 {
+	t.skip = t.preceding
+	if t.asking || t.preceding > 0 {
 		raw = c.withPreceding(raw)
 	}
 	if s.flow.inFlight == 0 {
@@ -181,7 +182,8 @@ func (s *session) returned(c *call, batch *link.Batch) bool {
 	}
 	s.land(c)
 	s.touch(batch)
-	if c.read.reader.SentAt = batch.SentAt; !c.blocks && !c.read.putOff && batch.SentAt != 0 {
+	c.read.reader.SentAt = batch.SentAt
+	if !c.blocks && !c.read.putOff && batch.SentAt != 0 {
 		s.timings.add(s.stats, timing{c.read.reader.ArrivedAt, batch.SentAt, batch.Now})
 		s.noteIfLate(c, c.trip.node, batch.Now.Sub(batch.SentAt))
 	}
@@ -190,7 +192,8 @@ func (s *session) returned(c *call, batch *link.Batch) bool {
 
 func (s *session) land(c *call) {
 	c.trip.inFlight = false
-	if s.flow.inFlight--; c.trip.shared {
+	s.flow.inFlight--
+	if c.trip.shared {
 		c.trip.shared = false
 		s.flow.sharing--
 	}

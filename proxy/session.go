@@ -92,7 +92,8 @@ func (s *session) run() {
 	err := s.conn.ReadLoop((*receiver)(s))
 	s.locked(func() {
 		// Whatever arrived is still carried out, as Redis would: a client may write and leave.
-		if s.in.ended = true; err != nil {
+		s.in.ended = true
+		if err != nil {
 			s.replies.Discard()
 		}
 	})
@@ -122,7 +123,8 @@ func (s *session) offload(work, done func()) {
 
 // touch has the session go on at the end of a link's batch, so that its replies leave in one write.
 func (s *session) touch(batch *link.Batch) {
-	if s.now = max(s.now, batch.Now); !s.flushDue {
+	s.now = max(s.now, batch.Now)
+	if !s.flushDue {
 		s.flushDue = true
 		batch.Later(s)
 	}
@@ -146,7 +148,8 @@ func (s *session) advance() {
 			s.pumpBacklog()
 			continue
 		}
-		if s.flush(); !s.mayResume() {
+		s.flush()
+		if !s.mayResume() {
 			break
 		}
 	}

@@ -85,7 +85,8 @@ func (srv *Server) Explain(db int, key []byte) status.Explanation {
 	x := srv.engine.Explain(db, key)
 	x.Node = srv.nodeOf(x.Key)
 	x.Copy, _ = srv.copies.Describe(key, db)
-	if x.Heat, x.Hot = srv.detector.Describe(keyhash.InDB(keyhash.Name(key), db)); x.Heat != nil {
+	x.Heat, x.Hot = srv.detector.Describe(keyhash.InDB(keyhash.Name(key), db))
+	if x.Heat != nil {
 		srv.locate(x.Heat)
 	}
 	return x

@@ -62,7 +62,8 @@ func (s *session) sendInParts(c *call) bool {
 		}
 	}
 	slices.Sort(order)
-	if s.scratch.order = kept(order); len(order) == keys && order[0]>>32 == order[keys-1]>>32 {
+	s.scratch.order = kept(order)
+	if len(order) == keys && order[0]>>32 == order[keys-1]>>32 {
 		return false
 	}
 	if len(order) == 0 {
@@ -113,7 +114,8 @@ func (s *session) concludePart(part *call, frame []byte) {
 	switch split := &whole.split; {
 	case split.failure != nil || frame == nil:
 	case frame[0] == '-':
-		if split.failure = bytes.Clone(frame); whole.isRewritten() && auth.RefusesCommand(frame) {
+		split.failure = bytes.Clone(frame)
+		if whole.isRewritten() && auth.RefusesCommand(frame) {
 			whole.group.Account().ForgetRights()
 		}
 	case len(whole.values)+len(frame) > maxMerged:
@@ -133,14 +135,16 @@ func (s *session) concludePart(part *call, frame []byte) {
 	}
 	whole.write.mayHaveRun = whole.write.mayHaveRun || part.write.mayHaveRun || !resp.HasPrefix(frame, "-")
 	part.Release()
-	if whole.split.partsLeft--; whole.split.partsLeft == 0 {
+	whole.split.partsLeft--
+	if whole.split.partsLeft == 0 {
 		s.concludeWhole(whole)
 	}
 }
 
 func (s *session) concludeWhole(c *call) {
 	merged := s.scratch.merged[:0]
-	switch s.scratch.merged = nil; { // it is in use until the call has concluded
+	s.scratch.merged = nil
+	switch { // it is in use until the call has concluded
 	case c.split.failure != nil:
 		merged = append(merged, c.split.failure...)
 	case c.spec == command.MSet:
@@ -158,7 +162,8 @@ func (s *session) concludeWhole(c *call) {
 func (c *call) appendPieces(dst []byte) []byte {
 	dst = resp.AppendArray(dst, len(c.pieces))
 	for _, p := range c.pieces {
-		if dst = append(dst, c.values[p.Start:p.End]...); p.Start == p.End {
+		dst = append(dst, c.values[p.Start:p.End]...)
+		if p.Start == p.End {
 			dst = append(dst, resp.Nil(c.group.Identity.RESP3)...)
 		}
 	}

@@ -32,7 +32,8 @@ func (s *session) beginStream(data []byte) int {
 		return 0
 	}
 	req := &s.in.req
-	if s.in.parser.Head(data, req); req.Len() < 2 {
+	s.in.parser.Head(data, req)
+	if req.Len() < 2 {
 		return 0
 	}
 	spec := command.Lookup(req)

@@ -34,7 +34,8 @@ type traits struct {
 }
 
 func (s *session) useRoutes(routes *backend.Routes) {
-	if s.routes, s.topology = routes, (single{}); routes.Sharded() {
+	s.routes, s.topology = routes, (single{})
+	if routes.Sharded() {
 		s.topology = sharded{}
 	}
 	s.in.limits = routes.Any().Limits()
@@ -103,7 +104,8 @@ func (t sharded) refine(p *plan, conn *situation, spec *command.Spec, req *resp.
 	case p.step == stepRelay:
 		p.refuse(stepRefuse, notOnCluster(string(req.Arg(0))))
 	case p.step == stepSubscription:
-		if p.drained = true; conn.mode < stranger && len(cluster.KeyspaceNames(spec, req)) > 0 {
+		p.drained = true
+		if conn.mode < stranger && len(cluster.KeyspaceNames(spec, req)) > 0 {
 			p.step = stepMirroredSubscription
 		}
 	case conn.mode >= subscribed:

@@ -63,11 +63,13 @@ func (s *session) transact(c *call) {
 
 func (s *session) beforeExec(c *call) {
 	c.write.Spec = command.Exec
-	if s.flow.writes++; !s.txn.Open {
+	s.flow.writes++
+	if !s.txn.Open {
 		return
 	}
 	c.exec = &execution{watched: s.txn.Watching}
-	if c.exec.members = s.txn.Take(); !c.exec.isPlain() {
+	c.exec.members = s.txn.Take()
+	if !c.exec.isPlain() {
 		c.alone, s.flow.barrier = true, c
 	}
 	// Since 7.2 a wrong password is left out of EXEC's reply, which then never ends.
@@ -86,7 +88,8 @@ func (s *session) executed(c *call, frame []byte) (opaque bool) {
 	results, db, unseen := txn.ResultsOf(frame), c.group.Identity.DB, c.write.mayHaveRun
 	for _, member := range c.exec.members {
 		reply, index := frame, 0
-		if member.write.mayHaveRun = unseen; member.queued && !unseen {
+		member.write.mayHaveRun = unseen
+		if member.queued && !unseen {
 			reply, index = results.Next()
 		}
 		if member.spec.Name == "select" && member.queued && reply != nil && !resp.IsError(reply) {
@@ -106,7 +109,8 @@ func (s *session) executed(c *call, frame []byte) (opaque bool) {
 		}
 		member.Release()
 	}
-	if c.exec.members = nil; len(thens) > 0 {
+	c.exec.members = nil
+	if len(thens) > 0 {
 		c.then = func(frame []byte) []byte {
 			elements := resp.Elements(frame)
 			for _, i := range slices.Sorted(maps.Keys(thens)) {
@@ -124,7 +128,8 @@ func (s *session) moveToDatabase(c *call, db int) {
 	identity.DB = db
 	if group, err := s.srv.pool.Join(identity); err == nil {
 		group.Leave()
-		if c.group, c.write.Owner = group, group; c.keyAt != 0 {
+		c.group, c.write.Owner = group, group
+		if c.keyAt != 0 {
 			c.takeKey(s.resolve(db, c.req.Arg(c.keyAt)), c.keyAt)
 		}
 	}
@@ -193,7 +198,8 @@ func (s *session) enqueue(c *call) {
 		s.finish(c, crossSlot)
 		return
 	}
-	switch c.trip.node = s.transactionNode(); {
+	c.trip.node = s.transactionNode()
+	switch {
 	case cluster.IsLoose(c.spec, &c.req):
 		s.vetScript(c, (*session).queue)
 	case c.spec.Name == "info":

@@ -65,7 +65,8 @@ func (log *writeLog) add(node *backend.Node, key []byte, carrier *backend.Link) 
 		i = len(log.nodes) - 1
 	}
 	w := &log.nodes[i]
-	if w.carrier = carrier; len(w.key) == 0 {
+	w.carrier = carrier
+	if len(w.key) == 0 {
 		w.key = bytes.Clone(key[:min(len(key), longestMarkerKey)])
 	}
 }

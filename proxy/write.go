@@ -82,14 +82,16 @@ func (s *session) beforeWrite(c *call) {
 	if c.verbatim || hasNoPlaceForTTL(c.spec) && (c.inMulti || s.private.Unknown > 0) {
 		w.Store.Open = false
 	}
-	if s.identifyScript(c); c.read.style != command.NoMiss {
+	s.identifyScript(c)
+	if c.read.style != command.NoMiss {
 		c.read.heat, _ = s.arrive(&c.key, c.read.question)
 	}
 	if s.parking.later != nil && c.writesUnnamed() {
 		s.parking.sealedAll = c.slot.Serial
 	}
 	s.eachKey(c, func(key *policy.Key, position int) {
-		if w.Position = position; c.read.style == command.NoMiss {
+		w.Position = position
+		if c.read.style == command.NoMiss {
 			s.srv.detector.Write(hotKey(key), s.who.client)
 		}
 		s.noteWrite(c, key)
@@ -118,7 +120,8 @@ func (s *session) endCopies(c *call, ifKept, ifOverwritten hotkey.Change) (found
 		if !s.srv.copies.Changed(key.Name, key.NameHash, change) {
 			return
 		}
-		if found = true; s.routes.ForKey(key.Name).UnreachableSince() != 0 {
+		found = true
+		if s.routes.ForKey(key.Name).UnreachableSince() != 0 {
 			s.srv.engine.LostCopy(key)
 		}
 	})

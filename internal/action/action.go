@@ -91,7 +91,8 @@ func (o *Order) compile() (s selectors, err error) {
 	case len(o.Key) > longestKey:
 		return s, refuse("bad_key", "the key is over %d bytes; give its start and a *", longestKey)
 	}
-	if s.client, s.hasKey = o.Client, o.Key != ""; s.hasKey {
+	s.client, s.hasKey = o.Client, o.Key != ""
+	if s.hasKey {
 		if s.key, err = glob.Compile(o.Key); err != nil {
 			return s, &Error{"bad_key", err.Error()}
 		}

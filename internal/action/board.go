@@ -97,7 +97,8 @@ func (b *Board) publish() {
 	if len(set.denied)+len(set.blocks)+len(set.limits)+len(set.probes) == 0 {
 		set = nil
 	}
-	if b.set.Store(set); !slices.Equal(pins, b.pins) {
+	b.set.Store(set)
+	if !slices.Equal(pins, b.pins) {
 		b.pins = pins
 		b.options.Pinned(pins)
 	}
@@ -150,7 +151,8 @@ func (b *Board) begin(e *entry) {
 		}
 		b.entries = slices.Delete(b.entries, i, i+1)
 	}
-	if b.entries = append(b.entries, e); e.Undone {
+	b.entries = append(b.entries, e)
+	if e.Undone {
 		return
 	}
 	if e.Do == Evict {

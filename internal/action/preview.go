@@ -49,14 +49,16 @@ func (p *probe) observe(c *Command) {
 	if !ok {
 		return
 	}
-	if p.matched.Add(1); !p.mu.TryLock() { // no command waits for another's sake
+	p.matched.Add(1)
+	if !p.mu.TryLock() { // no command waits for another's sake
 		return
 	}
 	defer p.mu.Unlock()
 	if key == nil && len(c.Keys) > 0 {
 		key = keyname.Decode(c.Request.Arg(c.Keys[0]), c.Scratch)
 	}
-	if p.preview.Sampled++; c.Spec.Has(command.Write) {
+	p.preview.Sampled++
+	if c.Spec.Has(command.Write) {
 		p.preview.Writes++
 	}
 	tally(p.preview.Clients, status.Who{Host: c.Host, Name: c.Name[:min(len(c.Name), longestTallied)]})

@@ -68,7 +68,8 @@ func (s *selectors) match(c *Command) (key []byte, ok bool) {
 		return nil, ok
 	}
 	for _, position := range c.Keys {
-		if key = keyname.Decode(c.Request.Arg(position), c.Scratch); s.key.Match(key) {
+		key = keyname.Decode(c.Request.Arg(position), c.Scratch)
+		if s.key.Match(key) {
 			return key, true
 		}
 	}
@@ -84,7 +85,8 @@ func (e *entry) takes(c *Command) bool {
 func (e *entry) reserve(now clock.Time, patience time.Duration) (delay time.Duration, ok bool) {
 	for {
 		due := e.due.Load()
-		if delay = max(due.Sub(now)-burst, 0); delay > max(patience, 0) {
+		delay = max(due.Sub(now)-burst, 0)
+		if delay > max(patience, 0) {
 			return 0, false
 		}
 		if e.due.CompareAndSwap(due, max(due, now).Add(time.Second/time.Duration(e.PerSecond))) {

@@ -79,10 +79,12 @@ func (g *Group) probeRights(node *Node, key []byte) {
 		if err != nil || resp.IsError(replies[len(replies)-1]) { // the transaction may still be open
 			l.Spoil()
 		}
-		if l.Release(); err == nil {
+		l.Release()
+		if err == nil {
 			if rights, ok := auth.ReadRights(replies); ok {
 				node.awaitProbe(node.ctx)
-				if next.Rights, recheck = rights, recheckRefused; rights.Complete() {
+				next.Rights, recheck = rights, recheckRefused
+				if rights.Complete() {
 					recheck = recheckGranted
 				}
 			}

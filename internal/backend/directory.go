@@ -45,7 +45,8 @@ func (d *directory) Publish(m topology.Map) {
 	}
 	if before := d.routes.Swap(next); before != nil {
 		for _, n := range before.losers(next) {
-			if n.renewEpoch(); !next.Sharded() { // an old master must get no more writes
+			n.renewEpoch()
+			if !next.Sharded() { // an old master must get no more writes
 				d.drop(n)
 			}
 		}
@@ -60,7 +61,8 @@ func (d *directory) Unresolved(cause error, final bool) {
 		nobody.cancel(cause)
 		d.routes.Store(&Routes{Nodes: []*Node{nobody}, kind: "sentinel"})
 	}
-	if d.routes.Load().Nodes[0].breaker.Trip(cause); final {
+	d.routes.Load().Nodes[0].breaker.Trip(cause)
+	if final {
 		d.pool.markAttempted()
 	}
 }
@@ -112,7 +114,8 @@ func (d *directory) node(addr string) *Node {
 	n, p := d.byAddr[addr], d.pool
 	if n == nil {
 		n = newNode(p, addr, d.freeIndex())
-		if d.byAddr[addr] = n; p.ctx.Err() == nil {
+		d.byAddr[addr] = n
+		if p.ctx.Err() == nil {
 			p.tasks.Go(func() {
 				d.mu.Lock() // routes are published before the node reports anything
 				p.tasks.Go((&watcher{node: n}).run)

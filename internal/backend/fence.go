@@ -70,7 +70,8 @@ func (f *Feed) fenceBack(sentAt clock.Time) {
 	defer f.fence.mu.Unlock()
 	epoch := f.link.node.Epoch()
 	epoch.Fenced(sentAt)
-	if f.fence.busy = false; !epoch.Heard(math.MaxInt64) {
+	f.fence.busy = false
+	if !epoch.Heard(math.MaxInt64) {
 		f.sendFence()
 	}
 	if f.fence.back != nil {

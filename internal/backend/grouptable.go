@@ -65,7 +65,8 @@ func (t *groupTable) join(identity auth.Identity) (*Group, error) {
 		g = newGroup(identity, t.pool.lanes)
 		g.login = t.loginFor(identity.Credentials)
 		g.login.groups++
-		if g.Scope = g.login.account.id<<32 | uint64(identity.DB)<<1; identity.RESP3 {
+		g.Scope = g.login.account.id<<32 | uint64(identity.DB)<<1
+		if identity.RESP3 {
 			g.Scope++
 		}
 		t.groups[identity] = g
@@ -112,11 +113,13 @@ func (t *groupTable) removeUnused(leftBefore clock.Time) {
 			continue
 		}
 		delete(t.groups, identity)
-		if g.login.groups--; g.login.groups > 0 {
+		g.login.groups--
+		if g.login.groups > 0 {
 			continue
 		}
 		delete(t.logins, identity.Credentials)
-		if g.login.account.logins--; g.login.account.logins == 0 {
+		g.login.account.logins--
+		if g.login.account.logins == 0 {
 			delete(t.accounts, accountKey(identity.Credentials))
 		}
 	}

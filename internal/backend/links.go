@@ -160,7 +160,8 @@ func (s *linkSet) add(l *Link, connect func(context.Context) (*netio.Conn, error
 	s.count(l, 1)
 	p.tasks.Go(func() {
 		broke := l.Run(connect)
-		if s.forget(l); !broke {
+		s.forget(l)
+		if !broke {
 			return
 		}
 		n.CheckSoon()
@@ -172,7 +173,8 @@ func (s *linkSet) add(l *Link, connect func(context.Context) (*netio.Conn, error
 }
 
 func (s *linkSet) count(l *Link, change int64) {
-	if s.node.pool.links.Add(change); l.isPrivate() {
+	s.node.pool.links.Add(change)
+	if l.isPrivate() {
 		s.node.pool.private.Add(change)
 	}
 }
@@ -181,7 +183,8 @@ func (s *linkSet) forget(l *Link) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.open, l)
-	if s.count(l, -1); l.spare {
+	s.count(l, -1)
+	if l.spare {
 		l.spare, s.spares[l.key] = false, slices.DeleteFunc(s.spares[l.key], func(other *Link) bool { return other == l })
 	}
 	if len(s.spares[l.key]) == 0 {
@@ -200,7 +203,8 @@ func (s *linkSet) takeSpare(key spareKey, owner link.Owner) *Link {
 			l.Close()
 		}
 		// A link that dies from here on tells the owner.
-		if l.SetOwner(owner); !l.Dead() {
+		l.SetOwner(owner)
+		if !l.Dead() {
 			return l
 		}
 		l.SetOwner(nil)

@@ -147,7 +147,8 @@ func (m *monitor) connect() (*Feed, error) {
 	if before.Capabilities != found.Capabilities {
 		p.Events.Probed(n)
 	}
-	if n.restore(); !before.Probed {
+	n.restore()
+	if !before.Probed {
 		close(n.known)
 	}
 	return feed, nil
@@ -228,7 +229,8 @@ func (m *monitor) check(feed *Feed) bool {
 		feed.link.Close()
 		return false
 	}
-	if n.breaker.Answered(); resp.HasPrefix(replies[0], "-LOADING") {
+	n.breaker.Answered()
+	if resp.HasPrefix(replies[0], "-LOADING") {
 		n.trip(breaker.ErrLoading)
 		return false
 	}
@@ -289,7 +291,8 @@ func keepsCopies(cfg *conf.Config) bool {
 // changed acts on what has happened since the last check, and reports whether that ended the epoch.
 func (m *monitor) changed(found *unreported) bool {
 	n, last := m.node, m.last
-	if m.last = found; last == nil || !last.read || !found.read {
+	m.last = found
+	if last == nil || !last.read || !found.read {
 		return false
 	}
 	reset := found.infoCalls < last.infoCalls // CONFIG RESETSTAT can hide anything

@@ -132,7 +132,8 @@ func (n *Node) trip(cause error) {
 }
 
 func (n *Node) restore() {
-	if n.breaker.Answered(); n.Outage() == nil {
+	n.breaker.Answered()
+	if n.Outage() == nil {
 		return
 	}
 	n.newIncarnation()

@@ -57,7 +57,8 @@ func (w *watcher) step(now clock.Time) {
 	askedAt := n.breaker.AskedAt()
 	silence := w.silence.Observe(askedAt, w.pausedAt.Load())
 	waited, patience := w.watchLinks(now, silence)
-	if n.inDoubt.Store(waited >= timeout); waited > 0 {
+	n.inDoubt.Store(waited >= timeout)
+	if waited > 0 {
 		n.CheckSoon()
 	}
 	if silence >= recheckAfter && n.Outage() == nil {
@@ -83,7 +84,8 @@ func (w *watcher) watchLinks(now clock.Time, silence time.Duration) (longest tim
 		activity := l.Activity()
 		l.times.Observe(activity, unblocked)
 		l.stalled.Store(l.times.Waited >= stalledAfter && silence < stalledAfter && activity.SentAt != 0)
-		switch lastRead = max(lastRead, activity.ReadAt); {
+		lastRead = max(lastRead, activity.ReadAt)
+		switch {
 		case l.key.use == forSeawall:
 		case l.times.Waited == 0:
 			n.links.closeIfUnused(l, l.times.Idle)
@@ -128,7 +130,8 @@ func (w *watcher) recheck() {
 		if err != nil {
 			return
 		}
-		if w.answeredAt.Store(clock.Now()); showsPause && isArityError(reply) && !wire.HasMore() {
+		w.answeredAt.Store(clock.Now())
+		if showsPause && isArityError(reply) && !wire.HasMore() {
 			w.pausedAt.Store(clock.Now())
 		}
 	})

@@ -97,7 +97,8 @@ func (m *Member) Run(ctx context.Context) {
 	ticker := time.NewTicker(roundInterval)
 	defer ticker.Stop()
 	for round, ticked := 0, true; ; {
-		if m.followSettings(ctx); m.token != "" {
+		m.followSettings(ctx)
+		if m.token != "" {
 			m.report(ctx, m.exchange(ctx, ticked && round%2 == 0, round%tidyRounds == 0))
 		}
 		select {
@@ -120,7 +121,8 @@ func (m *Member) followSettings(ctx context.Context) {
 		return
 	}
 	m.leave(ctx)
-	if m.token = token; token != "" {
+	m.token = token
+	if token != "" {
 		m.secret = newSecret(token)
 	}
 }

@@ -41,7 +41,8 @@ func Differences(rules, usual []Rule) []api.RuleDifference {
 			note("extra", rule.Match)
 			continue
 		}
-		if places = append(places, i); usual[i] != rule {
+		places = append(places, i)
+		if usual[i] != rule {
 			note("changed", rule.Match)
 		}
 	}

@@ -68,7 +68,8 @@ func (s store) removeSummary(ctx context.Context, id string) error {
 // summaries returns those of the living members but one.
 func (s store) summaries(ctx context.Context, except string) (summaries []Summary, unreadable int, err error) {
 	ids, err := s.redis.ZRange(ctx, membersKey, -MaxMembers, -1).Result()
-	if ids = slices.DeleteFunc(ids, func(id string) bool { return id == except }); len(ids) == 0 {
+	ids = slices.DeleteFunc(ids, func(id string) bool { return id == except })
+	if len(ids) == 0 {
 		return nil, 0, err
 	}
 	keys := api.Map(ids, summaryKey)

@@ -77,7 +77,8 @@ func sumKey(group []status.HotKey) status.HotKey {
 		return client
 	})
 	slices.SortStableFunc(senders, func(a, b status.ClientShare) int { return cmp.Compare(b.Share, a.Share) })
-	if sum.Clients = first(senders, listedClients); 2*sum.Local > sum.Reads {
+	sum.Clients = first(senders, listedClients)
+	if 2*sum.Local > sum.Reads {
 		sum.NoCopy = ""
 	}
 	return sum

@@ -41,7 +41,8 @@ func (b *Buffer) Append(p []byte) {
 
 // Discard drops the first n bytes.
 func (b *Buffer) Discard(n int) {
-	if b.head += n; b.Len() == 0 {
+	b.head += n
+	if b.Len() == 0 {
 		b.Reset()
 	}
 }

@@ -30,7 +30,8 @@ func Wrap(conn net.Conn) *Conn {
 	case syscall.Conn:
 		c.raw, _ = conn.SyscallConn()
 	case *tls.Conn:
-		if c.socket, _ = conn.NetConn().(*tlsSocket); c.socket != nil {
+		c.socket, _ = conn.NetConn().(*tlsSocket)
+		if c.socket != nil {
 			c.socket.stopWaiting()
 		}
 	}
@@ -64,7 +65,8 @@ func (c *Conn) Flush(q *Queue) (done bool) {
 	for q.Len() > 0 {
 		front := q.front()
 		n := c.tryWrite(front)
-		if q.discard(n); n < len(front) {
+		q.discard(n)
+		if n < len(front) {
 			return false
 		}
 	}

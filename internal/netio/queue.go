@@ -73,7 +73,8 @@ func (q *Queue) makeRoom(size int) {
 		q.tail = q.head
 	case last == nil || last == q.head && !last.lent && cap(last.data) == smallBlock: // one block is one system call
 		q.head = largeBlocks.Get().(*block)
-		if q.tail = q.head; last != nil {
+		q.tail = q.head
+		if last != nil {
 			q.head.data = append(q.head.data, last.data[last.read:]...)
 			last.recycle()
 		}
@@ -103,13 +104,15 @@ func (q *Queue) front() []byte { return q.head.data[q.head.read:] }
 // discard drops n bytes of the front.
 func (q *Queue) discard(n int) {
 	first := q.head
-	if first.read, q.size = first.read+n, q.size-n; first.lent {
+	first.read, q.size = first.read+n, q.size-n
+	if first.lent {
 		q.lent -= n
 	}
 	if first.read < len(first.data) {
 		return
 	}
-	if q.head = first.next; q.head == nil {
+	q.head = first.next
+	if q.head == nil {
 		q.tail = nil
 	}
 	first.recycle()

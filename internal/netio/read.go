@@ -82,7 +82,8 @@ func (l *rawLoop) readable(fd uintptr) bool {
 		if wouldBlock(err) {
 			return false
 		}
-		if l.err, l.size = err, ReadSize; err != nil || n == 0 {
+		l.err, l.size = err, ReadSize
+		if err != nil || n == 0 {
 			return true
 		}
 		switch next := l.reader.Receive(space[:n]); {
@@ -106,7 +107,8 @@ func (c *Conn) plainReadLoop(reader Reader) error {
 	buffer := make([]byte, 16<<10) // one TLS record
 	for size := len(buffer); ; {
 		n, err := c.Read(buffer[:size])
-		if size = len(buffer); n > 0 && reader.Receive(buffer[:n]) == Pause {
+		size = len(buffer)
+		if n > 0 && reader.Receive(buffer[:n]) == Pause {
 			size = min(size, reader.AwaitRoom())
 		}
 		if errors.Is(err, io.EOF) || c.interrupted.Load() {

@@ -46,7 +46,8 @@ func signIn(ctx context.Context, d *link.Dialer, w *link.Wire) (login OwnLogin, 
 	if err := Unready(reply); err != nil {
 		return login, err
 	}
-	if login.NeedsPassword = resp.HasPrefix(reply, "-NOAUTH"); login.NeedsPassword {
+	login.NeedsPassword = resp.HasPrefix(reply, "-NOAUTH")
+	if login.NeedsPassword {
 		login.Problem = "Redis needs a password, and the backend URL has none"
 	}
 	for i, form := range forms(d.Settings.Username, string(d.Settings.CurrentPassword())) {
@@ -57,7 +58,8 @@ func signIn(ctx context.Context, d *link.Dialer, w *link.Wire) (login OwnLogin, 
 		if err := Unready(replies[1]); err != nil { // NOAUTH hid it
 			return login, err
 		}
-		if login.Refused = resp.IsError(replies[0]); !login.Refused {
+		login.Refused = resp.IsError(replies[0])
+		if !login.Refused {
 			login.Problem = ""
 			break
 		}

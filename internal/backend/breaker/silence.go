@@ -49,7 +49,8 @@ func (t *LinkTimes) Observe(a link.Activity, unblocked bool) {
 	case !a.Busy:
 		t.Idle += Step
 	default:
-		if t.Waited += Step; unblocked {
+		t.Waited += Step
+		if unblocked {
 			t.unexplained += Step
 		}
 	}

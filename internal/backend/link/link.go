@@ -104,7 +104,8 @@ func (l *Link) Send(raw []byte, receiver Receiver, count int, patience Patience)
 		l.mu.Unlock()
 		return context.Cause(l.ctx)
 	}
-	if l.out.lone++; l.pending.busy() {
+	l.out.lone++
+	if l.pending.busy() {
 		l.out.lone = 0
 	}
 	l.out.queued.Append(raw)

@@ -41,7 +41,8 @@ func (p *pending) markWritten(now clock.Time) {
 // remove takes off so many runs, and so many requests of the next.
 func (p *pending) remove(runs int, requests int32) {
 	clear(p.runs[p.head : p.head+runs])
-	if p.head += runs; requests > 0 {
+	p.head += runs
+	if requests > 0 {
 		p.runs[p.head].count -= requests
 	}
 	if left := len(p.runs) - p.head; left <= p.head {

@@ -170,7 +170,8 @@ func (r *reader) deliver(frame []byte) error {
 // oldest has no receiver if no request waits.
 func (r *reader) oldest() run {
 	if r.done == len(r.borrowed) {
-		if r.exchangeRuns(borrowedRuns); len(r.borrowed) == 0 {
+		r.exchangeRuns(borrowedRuns)
+		if len(r.borrowed) == 0 {
 			return run{}
 		}
 	}
@@ -178,7 +179,8 @@ func (r *reader) oldest() run {
 }
 
 func (r *reader) countAnswer() {
-	if r.answered++; r.answered == r.borrowed[r.done].count {
+	r.answered++
+	if r.answered == r.borrowed[r.done].count {
 		r.done, r.answered = r.done+1, 0
 	}
 }

@@ -126,7 +126,8 @@ func (c *collector) Reply(frame []byte, _ *Batch) {
 
 func (c *collector) Fail(err error, sent bool, _ *Batch) {
 	if c.err == nil {
-		if c.err = err; sent {
+		c.err = err
+		if sent {
 			c.err = &Unanswered{err}
 		}
 	}
@@ -134,7 +135,8 @@ func (c *collector) Fail(err error, sent bool, _ *Batch) {
 }
 
 func (c *collector) count() {
-	if c.left--; c.left == 0 {
+	c.left--
+	if c.left == 0 {
 		close(c.done)
 	}
 }

@@ -68,7 +68,8 @@ func (l *Link) writeNow() {
 	l.mu.Unlock()
 	done := out.conn.Flush(&out.sending)
 	l.mu.Lock()
-	if out.writing = false; done {
+	out.writing = false
+	if done {
 		out.taken = 0
 	}
 }
@@ -108,7 +109,8 @@ func (l *Link) writeBatch() bool {
 	if err != nil || last {
 		return false
 	}
-	if out.writing, out.taken = false, 0; bulky {
+	out.writing, out.taken = false, 0
+	if bulky {
 		l.tellOwner()
 	}
 	return true

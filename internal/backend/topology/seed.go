@@ -224,7 +224,8 @@ func (s *seed) publish(owners []string, guessed bool) {
 		return
 	}
 	s.current = next
-	if s.host.Publish(*next); !samePrimaries {
+	s.host.Publish(*next)
+	if !samePrimaries {
 		s.log.Info("the cluster's primaries changed", "primaries", len(addrs))
 	}
 }

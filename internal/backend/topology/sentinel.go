@@ -92,7 +92,8 @@ func (s *sentinel) follow(ctx context.Context, addr string) {
 		case err != nil:
 			s.failed(addr, resp.WithoutArguments(err))
 		default:
-			if s.hear(addr, master, epoch); announcements == nil {
+			s.hear(addr, master, epoch)
+			if announcements == nil {
 				subscription := client.Subscribe(ctx, "+promoted-slave", "+switch-master")
 				defer func() { _ = subscription.Close() }()
 				announcements = subscription.Channel()
@@ -131,7 +132,8 @@ func (s *sentinel) failed(addr string, err error) {
 		s.log.Warn("a Sentinel does not name the master", "sentinel", addr, "cause", err)
 	}
 	s.silence.failed(fmt.Errorf("no Sentinel names the master; %s: %w", addr, err), clock.Now())
-	if s.failures[addr] = true; s.master == "" {
+	s.failures[addr] = true
+	if s.master == "" {
 		s.host.Unresolved(fmt.Errorf("asking Sentinel %s: %w", addr, err), len(s.failures) == len(s.dialer.Settings.Addrs))
 	}
 }
@@ -148,7 +150,8 @@ func (s *sentinel) hear(addr, master string, epoch uint64) {
 	case epoch < s.epoch || master != s.master && addr != s.source && !down:
 		return
 	}
-	if s.heardAt = now; master != s.master {
+	s.heardAt = now
+	if master != s.master {
 		s.log.Info("Sentinel names the master", "sentinel", addr, "master", master, "epoch", epoch)
 		s.master = master
 		s.host.Publish(Map{Kind: "sentinel", Addrs: []string{master}})

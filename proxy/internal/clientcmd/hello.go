@@ -29,7 +29,8 @@ func ReadChange(spec *command.Spec, req *resp.Request) (c Change) {
 		c.Login = new(auth.FromArguments(args...))
 	case "select":
 		db, ok := resp.ParseInt(req.Arg(1))
-		if c.DB = new(int(db)); !ok {
+		c.DB = new(int(db))
+		if !ok {
 			*c.DB = -1
 		}
 	case "hello":
@@ -141,7 +142,8 @@ func isName(text []byte) bool {
 
 func hello(req *resp.Request, server *status.Capabilities, mode string, resp3 bool) []byte {
 	var c Change
-	switch c.readHello(req); {
+	c.readHello(req)
+	switch {
 	case !server.Hello:
 		return resp.Error("ERR unknown command 'HELLO'")
 	case req.Len() > 1 && c.Protocol != 2 && c.Protocol != 3:

@@ -146,7 +146,8 @@ func ReadKill(req *resp.Request) Kill {
 	}
 	for i, inIDs := 2, false; i < req.Len(); i++ {
 		startsIDs := req.Is(i, "id") && i+1 < req.Len() && isID(req.Arg(i+1))
-		if inIDs = startsIDs || inIDs && isID(req.Arg(i)); !inIDs {
+		inIDs = startsIDs || inIDs && isID(req.Arg(i))
+		if !inIDs {
 			args = append(args, string(req.Arg(i)))
 		}
 	}

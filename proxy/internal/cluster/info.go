@@ -165,7 +165,8 @@ func mergeParts(values []string) string {
 		parts := map[string]string{}
 		for part := range strings.SplitSeq(value, ",") {
 			name, figure, _ := strings.Cut(part, "=")
-			if parts[name] = figure; examples[name] == "" {
+			parts[name] = figure
+			if examples[name] == "" {
 				names, examples[name] = append(names, name), figure
 			}
 		}
@@ -217,7 +218,8 @@ func human(bytes float64) string {
 // Info takes one primary's reply to INFO, and returns that of the cluster.
 func (f *Fan) Info(req *resp.Request, reply []byte) []byte {
 	var one, all report
-	if one.read(reply); len(f.Nodes) == 1 || !one.hasSums() {
+	one.read(reply)
+	if len(f.Nodes) == 1 || !one.hasSums() {
 		return reply
 	}
 	replies, failure := f.askAll(req.Raw)

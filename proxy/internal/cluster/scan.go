@@ -79,10 +79,12 @@ func (f *Fan) scan(req *resp.Request) []byte {
 	if len(page) != 2 {
 		return reply
 	}
-	if at.own, _ = strconv.ParseUint(string(resp.Text(page[0])), 10, 64); at.own == 0 {
+	at.own, _ = strconv.ParseUint(string(resp.Text(page[0])), 10, 64)
+	if at.own == 0 {
 		at.node++
 	}
-	if at.isTicket = at.own >= 1<<ownBits; at.isTicket {
+	at.isTicket = at.own >= 1<<ownBits
+	if at.isTicket {
 		at.own = f.Memory.cursors.issue(at.own)
 	}
 	if at.node == uint64(len(f.Nodes)) {

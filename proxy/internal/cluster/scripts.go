@@ -61,7 +61,8 @@ func (m *Memory) VetScript(spec *command.Spec, req *resp.Request, text []byte) [
 		partial = m.scripts.judge(text)
 	case digest.UnmarshalText(req.Arg(1)) == nil: // Redis refuses any other
 		var known bool
-		if partial, known = m.scripts.find(digest); !known {
+		partial, known = m.scripts.find(digest)
+		if !known {
 			return errUnseenScript
 		}
 	}

@@ -61,7 +61,8 @@ type question struct {
 func (q *question) request() []byte { return resp.Command("PTTL", q.watch.Key()) }
 
 func (q *question) askAsReader() {
-	if q.feed = nil; q.reader == nil || q.reader.Send(q.node, 0, q.request(), q, 1, link.Quick) != nil {
+	q.feed = nil
+	if q.reader == nil || q.reader.Send(q.node, 0, q.request(), q, 1, link.Quick) != nil {
 		q.watch.Failed()
 	}
 }

@@ -201,7 +201,8 @@ func listRange(list [][]byte, req *resp.Request) []byte {
 	if stop < 0 {
 		stop += size
 	}
-	switch stop = min(stop, size-1); {
+	stop = min(stop, size-1)
+	switch {
 	case !isStart || !isStop:
 		return nil
 	case start > stop:

@@ -60,7 +60,8 @@ func (d *Deleter) Owe(hash uint64, key []byte, owner *backend.Group) {
 		due = &debt{hash: hash, key: string(key)}
 		o.byHash[hash], o.bytes = due, o.bytes+int64(len(key))+debtOverhead
 	}
-	if due.anew = true; !slices.Contains(due.owners, owner) && len(due.owners) < maxOwners {
+	due.anew = true
+	if !slices.Contains(due.owners, owner) && len(due.owners) < maxOwners {
 		due.owners = append(due.owners, owner)
 	}
 	o.count.Store(int64(len(o.byHash)))
@@ -149,7 +150,8 @@ func (d *Deleter) recordPayments(claimed []debt, errs []error) (failure error) {
 	defer o.mu.Unlock()
 	for i, err := range errs {
 		due := o.byHash[claimed[i].hash]
-		switch due.paid = nil; {
+		due.paid = nil
+		switch {
 		case err != nil && !isFinal(err):
 			failure = cmp.Or(failure, err)
 		case err != nil && len(due.owners) > 1:
@@ -162,7 +164,8 @@ func (d *Deleter) recordPayments(claimed []debt, errs []error) (failure error) {
 			o.remove(due)
 		}
 	}
-	if o.count.Store(int64(len(o.byHash))); len(o.byHash) == 0 {
+	o.count.Store(int64(len(o.byHash)))
+	if len(o.byHash) == 0 {
 		o.byHash = nil
 	}
 	return failure

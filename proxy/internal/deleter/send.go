@@ -51,7 +51,8 @@ func (d *Deleter) Send(ctx context.Context, deletions []redelete.Deletion) []err
 	errs := make([]error, len(deletions))
 	for i, deletion := range deletions {
 		r := route{deletion.Owner.(*backend.Group), routes.ForKey([]byte(deletion.Key))}
-		if errs[i] = r.node.Refusal(); errs[i] == nil {
+		errs[i] = r.node.Refusal()
+		if errs[i] == nil {
 			batches[r] = append(batches[r], i)
 		}
 	}
@@ -65,7 +66,8 @@ func (d *Deleter) Send(ctx context.Context, deletions []redelete.Deletion) []err
 			}
 			replies, err := r.group.Do(ctx, r.node, link.Slow, requests...)
 			for j, i := range indexes {
-				if errs[i] = err; err == nil {
+				errs[i] = err
+				if err == nil {
 					errs[i] = d.confirm(ctx, r.group, r.node, requests[j], replies[j])
 				}
 				d.Deleted([]byte(deletions[i].Key), r.group.Database())

@@ -116,12 +116,14 @@ func (f *Flight) land() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	clear(f.flying)
-	if f.flying = f.flying[:0]; len(f.waiting) > 0 {
+	f.flying = f.flying[:0]
+	if len(f.waiting) > 0 {
 		f.send()
 		return
 	}
 	delete(s.flights, f.id)
-	if f.route = (Route{}); len(s.spare) < maxSpares && cap(f.request) <= longestKeptKey {
+	f.route = (Route{})
+	if len(s.spare) < maxSpares && cap(f.request) <= longestKeptKey {
 		s.spare = append(s.spare, f)
 	}
 }

@@ -123,7 +123,8 @@ func (s *Set) Precede(request []byte) { s.next = bytes.Clone(request) }
 // Release gives up the links. Unless they are clean, they are closed.
 func (s *Set) Release(clean bool) {
 	for _, l := range s.Links {
-		if l.released = true; !clean {
+		l.released = true
+		if !clean {
 			l.Spoil()
 		}
 		l.Release()
@@ -176,7 +177,8 @@ func (o *owner) Intercept(frame []byte, oldest link.Receiver, batch *link.Batch)
 		if request != nil {
 			spec, arguments = request.Expects()
 		}
-		if heard = o.Hear(frame, o.host.RESP3(), spec, arguments); oldest == nil {
+		heard = o.Hear(frame, o.host.RESP3(), spec, arguments)
+		if oldest == nil {
 			heard.Kind = Push
 		}
 	}

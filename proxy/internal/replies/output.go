@@ -60,7 +60,8 @@ func (o *Output) take(s *spool) int {
 	if size == 0 {
 		return 0
 	}
-	if o.emit(s.small, false); o.ended {
+	o.emit(s.small, false)
+	if o.ended {
 		s.large.Reset()
 	}
 	o.queued.Take(&s.large)
@@ -104,7 +105,8 @@ func (o *Output) WriteRest(mu sync.Locker) (written int) {
 	mu.Unlock()
 	err := o.Conn.WriteQueue(&o.sending)
 	mu.Lock()
-	if written, o.taken, o.held, o.blocked = o.taken, 0, 0, false; err != nil {
+	written, o.taken, o.held, o.blocked = o.taken, 0, 0, false
+	if err != nil {
 		o.Discard()
 		return 0
 	}

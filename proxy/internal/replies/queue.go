@@ -75,7 +75,8 @@ func (q *Queue[C]) next() (silent bool) {
 // Add gives the next command a slot, which must not be in a queue.
 func (q *Queue[C]) Add(s *Slot[C], call C, requestBytes int) {
 	s.Call, s.Silent, s.Last, s.next, s.done, s.requestBytes = call, q.next(), false, nil, false, requestBytes
-	if s.Serial = q.serial; q.tail == nil {
+	s.Serial = q.serial
+	if q.tail == nil {
 		q.head = s
 	} else {
 		q.tail.next = s
@@ -125,7 +126,8 @@ func (q *Queue[C]) pop() {
 		q.ended = true
 	}
 	q.replyBytes -= q.take(&s.after)
-	if q.head = s.next; q.head == nil {
+	q.head = s.next
+	if q.head == nil {
 		q.tail = nil
 	} else {
 		q.replyBytes -= q.take(&q.head.reply)

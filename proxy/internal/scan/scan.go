@@ -89,7 +89,8 @@ func (j *Job) scan(ctx context.Context, node *backend.Node) (err error) {
 		if len(page) != 2 || !j.add(resp.Elements(page[1])) {
 			return errGiveUp
 		}
-		if cursor = string(resp.Text(page[0])); cursor == "0" {
+		cursor = string(resp.Text(page[0]))
+		if cursor == "0" {
 			return nil
 		}
 	}

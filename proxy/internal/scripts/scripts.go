@@ -67,7 +67,8 @@ func (s *Store) drop(digest preset.Digest, b *body) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.bytes.Add(-overhead)
-	if b.clients--; b.clients == 0 {
+	b.clients--
+	if b.clients == 0 {
 		delete(s.bodies, digest)
 		s.bytes.Add(-int64(len(b.text)))
 	}
@@ -109,7 +110,8 @@ func (c *Client) followFlushes(store *Store) {
 
 // Remember takes the text of an EVAL. It returns nil past a limit.
 func (c *Client) Remember(store *Store, text []byte) *Script {
-	if c.followFlushes(store); len(text) > Longest {
+	c.followFlushes(store)
+	if len(text) > Longest {
 		return nil
 	}
 	hash := keyhash.Name(text)
@@ -120,7 +122,8 @@ func (c *Client) Remember(store *Store, text []byte) *Script {
 		return script
 	}
 	script := &Script{Digest: sha1.Sum(text)}
-	if script.body = store.hold(script.Digest, text); script.body == nil {
+	script.body = store.hold(script.Digest, text)
+	if script.body == nil {
 		return nil
 	}
 	if c.byDigest == nil {

@@ -56,7 +56,8 @@ func shortened(who status.Who) status.Who {
 }
 
 func (t *Table) row(who status.Who, now time.Time) *row {
-	if who = shortened(who); t.rows[who] == nil && len(t.rows) >= MaxApplications {
+	who = shortened(who)
+	if t.rows[who] == nil && len(t.rows) >= MaxApplications {
 		who = status.Who{}
 	}
 	if t.rows == nil {
@@ -71,7 +72,8 @@ func (t *Table) row(who status.Who, now time.Time) *row {
 }
 
 func (r *row) add(counts Counts, now time.Time) {
-	if r.Totals.Add(counts); counts.Commands > 0 {
+	r.Totals.Add(counts)
+	if counts.Commands > 0 {
 		r.Seen = now
 	}
 }
@@ -166,7 +168,8 @@ func (t *Table) EndRound(now time.Time) {
 	}
 	for who, r := range t.rows {
 		copy(r.atRound[1:], r.atRound[:])
-		if r.atRound[0] = r.Totals; r.Connections == 0 && now.Sub(r.Seen) > keep {
+		r.atRound[0] = r.Totals
+		if r.Connections == 0 && now.Sub(r.Seen) > keep {
 			delete(t.rows, who)
 		}
 	}
