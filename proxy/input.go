@@ -60,6 +60,9 @@ func (r *receiver) Receive(data []byte) netio.Next {
 	if off, _ := s.replies.Silenced(); off {
 		return netio.Watch
 	}
+	if s.replies.Len() == 0 && s.replies.Idle() {
+		return netio.Poll
+	}
 	return netio.Wait
 }
 

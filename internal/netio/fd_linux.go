@@ -3,6 +3,8 @@ package netio
 import (
 	"syscall"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
 // The sockets never block, so the calls are raw: the scheduler need not prepare to hand the thread's work to another.
@@ -25,4 +27,11 @@ func rawCall(trap, fd uintptr, p []byte, flags uintptr) (int, error) {
 			return 0, errno
 		}
 	}
+}
+
+// hasInput takes no lock of the socket's, so it does not hold up a packet that is arriving. An error counts as input.
+func hasInput(fd uintptr) bool {
+	watched, noWait := unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}, unix.Timespec{}
+	n, _, _ := syscall.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&watched)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
+	return n != 0
 }

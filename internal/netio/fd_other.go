@@ -18,3 +18,6 @@ func uninterrupted(call func(int, []byte) (int, error), fd uintptr, p []byte) (i
 		}
 	}
 }
+
+// hasInput leaves all waiting to Go's poller.
+func hasInput(uintptr) bool { return true }

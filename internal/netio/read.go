@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"sync"
 	"time"
+
+	"seawall/internal/clock"
 )
 
 // ReadSize is the most that one read brings.
@@ -30,6 +32,7 @@ type Next uint8
 // so the loop can wait at once. That misses only an end of input that arrived with the data, until recheckAfter.
 const (
 	Wait  Next = iota // for more input
+	Poll              // the same; all is answered, so more may be only microseconds away
 	Watch             // read again first, as an end of input must be noticed at once
 	Pause             // call AwaitRoom
 )
@@ -49,7 +52,7 @@ func (c *Conn) ReadLoop(reader Reader) error {
 	if c.raw == nil {
 		return c.plainReadLoop(reader)
 	}
-	loop := rawLoop{conn: c, reader: reader, size: ReadSize}
+	loop := rawLoop{conn: c, reader: reader, size: ReadSize, poller: new(poller)}
 	for readable := loop.readable; !c.interrupted.Load(); {
 		switch err := c.raw.Read(readable); {
 		case errors.Is(err, os.ErrDeadlineExceeded):
@@ -69,6 +72,7 @@ type rawLoop struct {
 	reader              Reader
 	size                int
 	paused, deadlineSet bool
+	poller              *poller // apart, as it can outlive the connection
 	err                 error
 }
 
@@ -86,11 +90,15 @@ func (l *rawLoop) readable(fd uintptr) bool {
 		if err != nil || n == 0 {
 			return true
 		}
+		l.poller.arrived(clock.Now())
 		switch next := l.reader.Receive(space[:n]); {
 		case next == Pause:
 			l.paused = true
 			return true
-		case next == Wait && n < len(space):
+		case next <= Poll && n < len(space):
+			if next == Poll {
+				l.poller.answered(clock.Now, func() bool { return hasInput(fd) })
+			}
 			if !l.deadlineSet {
 				l.deadlineSet = true
 				_ = l.conn.SetReadDeadline(time.Now().Add(recheckAfter))
