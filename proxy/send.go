@@ -23,10 +23,11 @@ type trip struct {
 	shared          bool // it rides in a flight
 	orphaned        bool // it has been answered without waiting for its link
 
-	streamed   bool // its request is
-	passedOn   int  // bytes of that, after the first arguments
-	received   int  // bytes of a reply that comes in pieces
-	discarding bool // those are dropped
+	streamed     bool  // its request is
+	passedOn     int   // bytes of that, after the first arguments
+	nextArgument int64 // the size of the one that was arriving when it was dispatched
+	received     int   // bytes of a reply that comes in pieces
+	discarding   bool  // those are dropped
 
 	setback
 }

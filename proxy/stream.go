@@ -48,6 +48,7 @@ func (s *session) beginStream(data []byte) int {
 	s.in.stream = stream{active: true}
 	if last := s.replies.Tail(); last != nil && last.Serial == s.replies.Serial() && !last.Done() { // it was not refused
 		s.in.stream.call = last.Call
+		last.Call.trip.nextArgument = s.in.parser.NextSize(data)
 	}
 	return s.in.parser.Release(data)
 }

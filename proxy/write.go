@@ -6,6 +6,7 @@ package proxy
 
 import (
 	"bytes"
+	"cmp"
 	"strings"
 
 	"seawall/bigkey"
@@ -167,11 +168,11 @@ func (s *session) afterWrite(c *call, frame []byte) (opaque bool) {
 	s.eachKey(c, func(key *policy.Key, position int) {
 		w.Position = position
 		engine.Wrote(key, w)
-		switch size := len(w.Value()) + c.trip.passedOn; {
+		switch size := cmp.Or(int64(len(w.Value())), c.trip.nextArgument); {
 		case frame[0] == '-':
 			s.oweDelete(c, key)
 		case w.Changed && (w.Value() != nil || c.trip.streamed && policy.StoresString(spec)):
-			s.srv.bigKeys.Observe(key.DB, key.Name, key.Hash, bigkey.String, int64(size), 0)
+			s.srv.bigKeys.Observe(key.DB, key.Name, key.Hash, bigkey.String, size, 0)
 		}
 	})
 	if w.Changed {

@@ -177,6 +177,12 @@ func (p *RequestParser) Head(buf []byte, req *Request) (arguments int) {
 	return len(p.args) + p.remaining
 }
 
+// NextSize returns the size of the argument that follows those of Head, or 0 if that is not known yet.
+func (p *RequestParser) NextSize(buf []byte) int64 {
+	size, _ := shortNumber(buf[min(p.pos, len(buf)):])
+	return size
+}
+
 // Release returns how many of the bytes of an incomplete request the parser is done with. Next must then be passed
 // those that follow them. It returns the size of what is left of the request, and no arguments.
 func (p *RequestParser) Release(buf []byte) int {
