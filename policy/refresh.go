@@ -15,8 +15,9 @@ import (
 const (
 	leadFills    = 3
 	shortestLead = 250 * time.Millisecond
-	// probeMemory is how long a key is taken to be asked for before it is read.
-	probeMemory = 10 * time.Minute
+	// probeMemory is how long after EXISTS or TTL a read may rely on its answer. An application that asks first does so
+	// every time, and an operator's one TTL must not switch a key's refresh off.
+	probeMemory = 2 * time.Second
 )
 
 func lead(f *family.Family) time.Duration { return max(leadFills*f.SlowFill(), shortestLead) }

@@ -211,6 +211,16 @@ func TestAnEarlyMissGoesToTheExistsAndNeverToTheGetAfterIt(t *testing.T) {
 	}
 }
 
+func TestOneLookAtATTLDoesNotEndEarlyRefresh(t *testing.T) {
+	r := rig.New(t, rig.Products())
+	name := r.Load("product:", 20*ms)
+	r.Connect().Read("TTL " + name)
+	r.Pass(3 * time.Second)
+	if misses := earlyMisses(r, 10, "GET "+name, r.Now().Add(shortly)); misses != 1 {
+		t.Errorf("%d early misses", misses)
+	}
+}
+
 func TestTheEarlyRefillOfACollectionReplacesTheOldValue(t *testing.T) {
 	const read = "LRANGE product:1 0 -1"
 	r := rig.New(t, rig.Products())
