@@ -26,6 +26,7 @@ const (
 
 type budgetState struct {
 	loads   allowance
+	hotAt   clock.Atomic  // when a hot key was last read
 	lately  atomic.Int64  // loads with Redis up, since the last second
 	usual   atomic.Uint64 // their rate, as the bits of a float64
 	seconds int           // averaged so far; belongs to Tick
@@ -40,6 +41,13 @@ func (b *budgetState) eachSecond() {
 	}
 	b.seconds = min(b.seconds+1, usualOver)
 	b.usual.Store(math.Float64bits(usual + (lately-usual)/float64(b.seconds)))
+}
+
+func noteHot(r *Read) Decision {
+	if rule, now := r.Key.Rule, r.engine.tickedAt.Load(); r.Hot && rule != nil && rule.budget.hotAt.Load() != now {
+		rule.budget.hotAt.Store(now)
+	}
+	return Decision{}
 }
 
 // budget is a read as lease.Budget.
@@ -59,11 +67,15 @@ func (r *budget) rate() float64 {
 }
 
 // Afford takes one load from the budget. Keys not known to exist cannot take the last quarter of it, so however many
-// of them there are, those known to exist get their loads first.
+// of them there are, those known to exist get their loads first. While the rule has hot keys, the last tenth is theirs.
 func (r *budget) Afford(known bool) bool {
 	state, reserve := &r.Key.Rule.budget, 0.25
-	if known {
+	switch {
+	case !known:
+	case r.Hot || r.Reader.Now.Sub(state.hotAt.Load()) > time.Second:
 		reserve = 0
+	default:
+		reserve = 0.1
 	}
 	if rate := r.rate(); rate > 0 && !r.replacesCopy() && !state.loads.take(r.Reader.Now, rate, reserve) {
 		return false

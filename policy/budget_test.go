@@ -119,3 +119,22 @@ func TestACopyThatAWriteEndsInAnOutageIsLoadedAgainWithinTheStatedBudgetOnly(t *
 		}
 	}
 }
+
+func TestAFloodOfKnownKeysLeavesSomeOfTheBudgetToHotOnes(t *testing.T) {
+	r := rig.New(t, rig.Products("loads_per_second: 100", "fallback: busy"))
+	readHot := func() *rig.Read {
+		g := r.Connect().Prepare("GET " + r.Lost())
+		g.Hot = true
+		return g.Send()
+	}
+	readHot().Expect("nil")
+	var flood, hot []*rig.Read
+	for range 200 {
+		flood = append(flood, r.Get(r.Lost()))
+	}
+	for range 11 {
+		hot = append(hot, readHot())
+	}
+	r.Expect(flood, rig.Results{"nil": 89, "busy": 111})
+	r.Expect(hot, rig.Results{"nil": 10, "busy": 1})
+}

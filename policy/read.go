@@ -16,7 +16,7 @@ type defence func(*Read) Decision
 // The defences, in their order.
 var (
 	// beforeRead sees every read of a key, before a copy or Redis is asked. It may only refuse.
-	beforeRead = []defence{noteProbe}
+	beforeRead = []defence{noteProbe, noteHot}
 	// afterMiss sees each key or field that was not there, and again whenever a parked read has missed again.
 	afterMiss = []defence{gate, rememberAbsent, takeLease}
 )
@@ -57,6 +57,7 @@ type Read struct {
 	Field  []byte // nil for the whole key
 	Style  command.Miss
 	Part   Part
+	Hot    bool
 	Preset *preset.Preset // whose script the read is, if any
 
 	// The rest is for Hit, Miss and Expiring.
@@ -91,7 +92,7 @@ func (e *Engine) decide(defences []defence, r *Read) Decision {
 	return Decision{}
 }
 
-// BeforeRead takes a read that has just arrived. Of r, only Key and Style need be set.
+// BeforeRead takes a read that has just arrived. Of r, only Key, Style and Hot need be set.
 func (e *Engine) BeforeRead(r *Read) Decision {
 	r.engine, r.settings, r.family = e, e.settings.Load(), nil
 	e.countCommand(r.Key)

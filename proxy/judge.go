@@ -178,7 +178,7 @@ func (s *session) decide(c *call, it *item, waits bool) {
 		if it.part != policy.Attached {
 			it.stale = s.staleValue(c, r.Key)
 		}
-		r.Reader.HasValue = it.stale != nil
+		r.Reader.HasValue, r.Hot = it.stale != nil, s.srv.detector.IsHot(r.Key.Hash)
 		decision = s.srv.engine.Miss(r)
 	}
 	it.decided, it.verdict, it.answer = true, decision.Verdict, decision.Answer

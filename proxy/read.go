@@ -112,6 +112,7 @@ func (s *session) arrive(key *policy.Key, q question) (heat *hotkey.Heat, refusa
 	if heat != nil && key.Rule != nil {
 		heat.Met(s.obstacleTo(q))
 	}
+	r.Hot = heat != nil
 	decision := s.srv.engine.BeforeRead(r)
 	if s.txn.Open { // a read that Redis never queued would leave EXEC's reply one element short
 		return heat, nil
