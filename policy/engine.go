@@ -108,7 +108,8 @@ func (s *settings) identify(key *Key, db int, name, scratch []byte) {
 	key.Name, key.Text, key.DB = name, keyname.Decode(name, scratch), db
 	key.NameHash = keyhash.Name(name)
 	key.Hash = keyhash.InDB(key.NameHash, db)
-	if key.matched, key.Rule = s.match(key.Text), nil; key.covered() {
+	key.matched, key.Rule = s.match(key.Text), nil
+	if key.covered() {
 		key.Rule = key.matched
 	}
 }

@@ -102,7 +102,8 @@ func (e *Engine) BeforeRead(r *Read) Decision {
 // Miss decides what becomes of a read that found no value.
 func (e *Engine) Miss(r *Read) Decision {
 	r.engine, r.settings, r.family = e, e.settings.Load(), e.familyOf(r.Key)
-	if r.family.Recognise(r.Preset); !r.Missed {
+	r.family.Recognise(r.Preset)
+	if !r.Missed {
 		r.family.Misses.Add(1)
 	}
 	r.shadowMiss()

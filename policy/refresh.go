@@ -65,7 +65,8 @@ func (e *Engine) Expiring(r *Read, expiresAt clock.Time, lifetime time.Duration)
 		return Decision{}
 	}
 	terms := r.leaseTerms()
-	if terms.ExpiresAt = expiresAt; r.Preset == nil { // the TTL is the whole key's
+	terms.ExpiresAt = expiresAt
+	if r.Preset == nil { // the TTL is the whole key's
 		terms.Unit = r.Key.Hash
 	}
 	r.Reader.HasValue, r.Reader.Parker = true, nil
@@ -81,7 +82,8 @@ type entry struct{ storedAt, expiresAt clock.Time }
 func (e *Engine) storeEntry(unit uint64, lifetime time.Duration, now clock.Time) {
 	stored := e.entries.Ensure(unit, now, func(e *entry, _ clock.Time) clock.Time { return e.storedAt }, nil)
 	defer e.entries.Unlock(unit)
-	if *stored = (entry{}); lifetime > 0 {
+	*stored = (entry{})
+	if lifetime > 0 {
 		*stored = entry{now, now.Add(lifetime)}
 	}
 }

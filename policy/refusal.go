@@ -37,7 +37,8 @@ func (r *Read) refuse(outcome status.Outcome, answer *conf.Answer) Decision {
 	if answer == r.Key.Rule.Placeholder {
 		spared = status.GateSpared
 	}
-	switch r.count(outcome); {
+	r.count(outcome)
+	switch {
 	case r.Part == Attached || r.Style.Probes() && answer.Error == "": // the read that follows a probe is refused too
 	case r.spares():
 		r.count(spared)

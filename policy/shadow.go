@@ -39,7 +39,8 @@ func (w *Write) unlessShadow(e *Engine, key *Key, rewrite Rewrite) Rewrite {
 
 // queueDelete is the way out for a delete of Seawall's own.
 func (e *Engine) queueDelete(key *Key, owner redelete.Owner, due clock.Time, outcome status.Outcome) {
-	if e.count(key, outcome); !e.settings.Load().Shadow {
+	e.count(key, outcome)
+	if !e.settings.Load().Shadow {
 		e.Deletes.Add(key.Hash, redelete.Deletion{Key: string(key.Name), Owner: owner}, due, outcome == status.DeleteSuspect)
 	}
 }

@@ -45,7 +45,8 @@ func (e *Engine) familyOf(key *Key) *family.Family {
 	if key.Rule == nil || !e.isState(key, f) {
 		return f
 	}
-	if key.Rule = nil; !e.showedState(key) {
+	key.Rule = nil
+	if !e.showedState(key) {
 		e.rememberState(key)
 	}
 	if f.FirstVeto() {

@@ -130,7 +130,8 @@ func (e *Engine) BeforeWrite(key *Key, w *Write) (rewrite Rewrite) {
 	e.countCommand(key)
 	f := e.vetoWrite(key, w)
 	if w.Spec.Has(command.Adds) {
-		if rewrite.DeleteFirst = e.Leases.Outstanding(key.Hash, w.Now).Early; e.AwaitsRefill(key, w) {
+		rewrite.DeleteFirst = e.Leases.Outstanding(key.Hash, w.Now).Early
+		if e.AwaitsRefill(key, w) {
 			e.seen.refilled.Add(key.Hash, w.Now) // its EXPIRE may be pipelined behind it
 		}
 		e.Leases.Adding(key.Hash, w.Conn, w.Now)
@@ -243,7 +244,8 @@ func (e *Engine) learnFromWrite(key *Key, w *Write, refill lease.Refill) {
 		f.SawWrite(sign, 1)
 		f.Refresh.OnlyAdds.Store(w.Store.NX)
 		f.SawRefill(key.Hash, w.Value(), w.Store.TTL)
-		if f.Recognise(preset.ForValue(w.Value())); refill.MissedAt != 0 {
+		f.Recognise(preset.ForValue(w.Value()))
+		if refill.MissedAt != 0 {
 			key.Rule.sawRefill(f, refill.MissedAt)
 		}
 		return
@@ -259,7 +261,8 @@ func (e *Engine) learnFromWrite(key *Key, w *Write, refill lease.Refill) {
 	}
 	if weight := e.sampler.weight(); weight > 0 {
 		f := e.familyOf(key)
-		if f.SawWrite(w.sign(afterHit), weight); afterHit {
+		f.SawWrite(w.sign(afterHit), weight)
+		if afterHit {
 			f.SawRewrite(w.Value(), weight)
 		}
 	}

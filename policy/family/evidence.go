@@ -165,7 +165,8 @@ func (f *Family) IsState() bool { return f.name != nil || f.behaviour() != "" }
 
 // StateEvidence says why IsState holds, and of what kind.
 func (f *Family) StateEvidence() (kind string, evidence []string) {
-	switch kind = f.behaviour(); kind {
+	kind = f.behaviour()
+	switch kind {
 	case "lock":
 		evidence = append(evidence, fmt.Sprintf("%d NX writes answered no miss", f.locks.Load()))
 	case "counter":

@@ -80,7 +80,8 @@ func (t *Table) Of(hash uint64, rule string, text []byte) *Family {
 // to show.
 func (t *Table) Find(rule string, text []byte) (f *Family, seen bool) {
 	id, shapeAt := appendID(nil, rule, text)
-	if f = t.index.Load().find(id, shapeAt); f != nil {
+	f = t.index.Load().find(id, shapeAt)
+	if f != nil {
 		return f, true
 	}
 	f = &Family{Rule: rule, Shape: string(id[shapeAt:])}

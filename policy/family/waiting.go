@@ -95,7 +95,8 @@ func (w *waiting) refilled(e *Ending, slowFill time.Duration, now clock.Time) bo
 	case e.Waited && e.Release == NotReleased:
 		w.lateFills.Store(0)
 		a.timeouts.Store(0)
-		if a.lift(); e.HolderWasBusy {
+		a.lift()
+		if e.HolderWasBusy {
 			w.paysWhenBusy.Store(true)
 		}
 	case e.Fill <= e.Wait && e.Nils > 1 && (e.Declared || e.Known):
@@ -145,7 +146,8 @@ func (w *waiting) resumeAll(reason string) {
 
 // resume ends a backoff for the reason.
 func (a *account) resume(reason string) {
-	if a.timeouts.Store(0); a.isFor(reason) {
+	a.timeouts.Store(0)
+	if a.isFor(reason) {
 		a.lift()
 	}
 }

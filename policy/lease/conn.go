@@ -48,7 +48,8 @@ func (c *Conn) park() {
 
 // Unparked records that its parked read has a reply.
 func (c *Conn) Unparked() {
-	if c.waitsFor.Store(nil); c.parked.Swap(false) {
+	c.waitsFor.Store(nil)
+	if c.parked.Swap(false) {
 		c.app.Load().parked.Add(-1)
 	}
 }
@@ -134,7 +135,8 @@ func (a *Apps) leave(c *Conn, now clock.Time) {
 		return
 	}
 	c.Unparked()
-	if app.leftAt = now; app.conns.Add(-1) == 0 && len(a.byName) > maxIdleApps {
+	app.leftAt = now
+	if app.conns.Add(-1) == 0 && len(a.byName) > maxIdleApps {
 		delete(a.byName, app.name)
 	}
 }

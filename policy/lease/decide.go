@@ -90,7 +90,8 @@ type miss struct {
 // Miss decides what becomes of a read that found no value.
 func (t *Table) Miss(terms *Terms, r *Reader) Verdict {
 	m := miss{table: t, Terms: terms, reader: r, now: r.Now}
-	if m.lease = t.leases.Ensure(terms.Unit, m.now, worth, t.evicted); m.lease == nil { // every place has waiters
+	m.lease = t.leases.Ensure(terms.Unit, m.now, worth, t.evicted)
+	if m.lease == nil { // every place has waiters
 		return m.withoutLease()
 	}
 	defer t.leases.Unlock(terms.Unit)
@@ -190,7 +191,8 @@ func (m *miss) begin(phase phase) {
 	l, known := m.lease, m.isKnown() || m.ExpiresAt != 0
 	l.phase, l.family, l.began, l.deadline = phase, m.Family, m.now, m.now.Add(m.span())
 	l.kind = kind{wait: m.Wait, style: m.Style, declared: m.Declared, known: known, early: m.ExpiresAt != 0}
-	if m.Family.Leased(known); l.kind.early {
+	m.Family.Leased(known)
+	if l.kind.early {
 		l.past.refreshedFor = m.ExpiresAt
 		m.table.leases.Mark(m.Unit)
 	}

@@ -43,7 +43,8 @@ var claimOutcomes = [...]status.Outcome{Won: status.FleetWon, Lost: status.Fleet
 // may have refilled the key, and released the lease, since Redis answered it.
 func (m *miss) claim(round string) Verdict {
 	t, l, unit, began := m.table, m.lease, m.Unit, m.lease.began
-	if l.kind.fleetName = m.Fleet.FleetName(); l.kind.early {
+	l.kind.fleetName = m.Fleet.FleetName()
+	if l.kind.early {
 		round = earlyRound
 	}
 	t.Arbiter.Claim(l.kind.fleetName+round, l.deadline.Sub(began), func(claim Claim) {
@@ -56,7 +57,8 @@ func (m *miss) claim(round string) Verdict {
 		if l.began != began || l.phase != claiming { // the answer is for a lease that has ended
 			return
 		}
-		if l.phase = loading; claim != Lost {
+		l.phase = loading
+		if claim != Lost {
 			l.phase, l.past.writtenAt = vacant, t.Clock.Now() // a read sent before now may have missed that refill
 		}
 		l.queue.wakeAll()

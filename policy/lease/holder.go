@@ -206,7 +206,8 @@ func (m *miss) wouldDeadlock() bool {
 		return false
 	}
 	for range longestRing {
-		if next = next.waitsFor.Load(); next == nil || next == r.Conn {
+		next = next.waitsFor.Load()
+		if next == nil || next == r.Conn {
 			return next != nil
 		}
 	}

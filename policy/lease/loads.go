@@ -12,7 +12,8 @@ func (c *Conn) CountLoad(total *status.Counter, unit uint64) {
 }
 
 func (a *App) countLoads(total *status.Counter, unit, n uint64) {
-	if total.Add(unit, n); a != nil {
+	total.Add(unit, n)
+	if a != nil {
 		a.loads.Add(n)
 	}
 }

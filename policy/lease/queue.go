@@ -42,14 +42,16 @@ func (m *miss) park() Verdict {
 	if l.phase != claiming && r.waitsIn != c { // waiting for the fleet says nothing of whether waiting for a refill pays
 		r.waitsIn, c.waiters, c.lastParkedAt = c, c.waiters+1, m.now
 	}
-	if r.deadline = min(m.readerDeadline(), l.deadline); !r.Waited() {
+	r.deadline = min(m.readerDeadline(), l.deadline)
+	if !r.Waited() {
 		r.parkedAt = m.now
 		m.count(status.LeaseParked)
 	}
 	if l.tally.secondArrival == 0 {
 		l.tally.secondArrival = r.ArrivedAt
 	}
-	if r.Conn.park(); r.BehindNil {
+	r.Conn.park()
+	if r.BehindNil {
 		r.Conn.waitsFor.Store(l.holder.conn)
 	}
 	if l.queue == nil {
@@ -109,7 +111,8 @@ func (t *Table) takeDue(unit uint64) (due []Waiter) {
 	if q.nextLook > now {
 		next = min(next, q.nextLook.Sub(now))
 	}
-	if q.timer.Reset(next); l.phase != filling { // a poll would find a part of the collection
+	q.timer.Reset(next)
+	if l.phase != filling { // a poll would find a part of the collection
 		due, q.waiters = q.waiters[:1], q.waiters[1:]
 	}
 	return due

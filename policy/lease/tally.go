@@ -75,7 +75,8 @@ func (m *miss) tallyNil() {
 		t.counted = min(t.counted+1, maxTallied)
 		t.app.countLoads(m.table.Loads, m.Unit, 1)
 	default:
-		if t.uncounted++; t.closeAt == 0 {
+		t.uncounted++
+		if t.closeAt == 0 {
 			t.closeAt = m.now.Add(unfilledAfter)
 			m.table.leases.Mark(m.Unit)
 		}
@@ -89,7 +90,8 @@ func (t *Table) tallyRefill(unit uint64, l *lease, w Write) bool {
 		return false
 	}
 	tally.byReader = tally.byReader || w.Conn != nil && w.Conn.app.Load() == tally.app
-	switch tally.unanswered, tally.refills = tally.unanswered-1, min(tally.refills+1, maxTallied); {
+	tally.unanswered, tally.refills = tally.unanswered-1, min(tally.refills+1, maxTallied)
+	switch {
 	case tally.counted > 0:
 		tally.counted--
 	case tally.counting != CountsNever:
@@ -111,7 +113,8 @@ func (t *Table) closeTally(unit uint64, l *lease) {
 	case tally.nils == 0 || tally.refills > 0 && !tally.byReader:
 	case tally.refills > 0:
 		seen := family.Tally{Nils: int(tally.nils), Refills: int(tally.refills), Gap: tally.gap, LoneWaiter: tally.loneWaiter && tally.nils == 2}
-		if tally.app.rereads.Learn(seen); l.family.Rereads.Learn(seen) && l.family.Rereads.Yes() {
+		tally.app.rereads.Learn(seen)
+		if l.family.Rereads.Learn(seen) && l.family.Rereads.Yes() {
 			tally.unanswered = min(tally.unanswered, maxStragglers)
 			tally.counted = tally.unanswered
 		}
@@ -123,7 +126,8 @@ func (t *Table) closeTally(unit uint64, l *lease) {
 		tally.app.countLoads(t.Loads, unit, uint64(loads))
 		tally.counted = min(tally.counted+loads, maxTallied)
 	}
-	if tally.closeAt, tally.uncounted = 0, 0; tally.refills > 0 {
+	tally.closeAt, tally.uncounted = 0, 0
+	if tally.refills > 0 {
 		tally.nils, tally.refills, tally.loneWaiter, tally.byReader = 0, 0, false, false
 	}
 }

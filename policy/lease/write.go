@@ -47,7 +47,8 @@ const onePartGap = 5 * time.Millisecond
 
 func (p parts) ending(l *lease) family.Ending {
 	e := l.ending(family.Refilled)
-	if e.Finish, e.Elsewhere = family.SeveralParts, p.inTransaction; p.count <= 1 {
+	e.Finish, e.Elsewhere = family.SeveralParts, p.inTransaction
+	if p.count <= 1 {
 		e.Finish = family.OnePart
 	}
 	return e
@@ -68,7 +69,8 @@ func (t *Table) extendFilling(unit uint64, l *lease, writer *Conn, now clock.Tim
 		return false
 	}
 	finish := l.family.Finish()
-	switch l.phase, l.parts.completeAt = filling, now.Add(t.Patience); {
+	l.phase, l.parts.completeAt = filling, now.Add(t.Patience)
+	switch {
 	case (finish == family.ByExpire || finish == family.OnePartByExpire) && (writer == nil || !writer.parked.Load()):
 		l.parts.completeAt = max(l.parts.completeAt, l.deadline)
 	case finish.IsOnePart() && l.parts.count == 1:
@@ -94,7 +96,8 @@ func (t *Table) Wrote(unit uint64, w Write) (refill Refill) {
 		return refill
 	case w.Effect == Expires && l.phase == filling:
 		e := l.parts.ending(l)
-		if e.Finish = family.ByExpire; l.parts.count <= 1 {
+		e.Finish = family.ByExpire
+		if l.parts.count <= 1 {
 			e.Finish = family.OnePartByExpire
 		}
 		t.refilled(l, e, w.Now)
@@ -109,14 +112,16 @@ func (t *Table) Wrote(unit uint64, w Write) (refill Refill) {
 		return refill
 	}
 	e := l.ending(family.Refilled)
-	if refill.Answers = t.tallyRefill(unit, l, w); refill.Answers {
+	refill.Answers = t.tallyRefill(unit, l, w)
+	if refill.Answers {
 		refill.Outstanding = Outstanding{Nils: int(l.tally.unanswered), Holder: holder}
 	}
 	if w.Now.Sub(missedAt) <= slowestFill {
 		refill.MissedAt, refill.Unparked = missedAt, unparked
 	}
 	if w.Effect == Adds {
-		if l.parts = (parts{firstAt: w.Now, count: 1, inTransaction: w.InTransaction}); t.extendFilling(unit, l, w.Conn, w.Now) {
+		l.parts = (parts{firstAt: w.Now, count: 1, inTransaction: w.InTransaction})
+		if t.extendFilling(unit, l, w.Conn, w.Now) {
 			return refill
 		}
 	}
@@ -137,7 +142,8 @@ func (t *Table) refilled(l *lease, e family.Ending, now clock.Time) {
 		filledAt = l.parts.firstAt
 	}
 	if fill := max(filledAt.Sub(since), 1); since != 0 && fill <= slowestFill {
-		if t.FillTime.Observe(fill, 1); !l.tally.loneWaiter { // or the loader may have waited for itself
+		t.FillTime.Observe(fill, 1)
+		if !l.tally.loneWaiter { // or the loader may have waited for itself
 			e.Fill = fill
 		}
 		l.family.Learn(&e, now)

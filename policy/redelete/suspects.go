@@ -64,7 +64,8 @@ func (s *Suspects) Refilled(hash uint64, conn *lease.Conn, left lease.Outstandin
 	case (fromOld || !fromNew || t.holder == nil) && t.doubts > 0: // without a holder, any connection may have had an old nil
 		suspect, t.doubts = true, t.doubts-1
 	}
-	if t.nils = min(t.nils, left.Nils); !suspect {
+	t.nils = min(t.nils, left.Nils)
+	if !suspect {
 		return nil
 	}
 	return t.owner

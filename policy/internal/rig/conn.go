@@ -40,7 +40,8 @@ func (c *Conn) Close() {
 
 // Ping is any command that has no key.
 func (c *Conn) Ping() {
-	if c.Active(c.rig.Now()); c.parked > 0 {
+	c.Active(c.rig.Now())
+	if c.parked > 0 {
 		c.Multiplexed()
 	}
 }
@@ -107,7 +108,8 @@ var results = map[policy.Verdict]string{policy.Park: "parked", policy.Hold: "hel
 
 func (g *Read) conclude(decision policy.Decision, found string) {
 	g.Took = g.conn.rig.Now().Sub(g.Reader.ArrivedAt)
-	switch g.Result = results[decision.Verdict]; decision.Verdict {
+	g.Result = results[decision.Verdict]
+	switch decision.Verdict {
 	case policy.Park:
 		return
 	case policy.Reread:
@@ -118,7 +120,8 @@ func (g *Read) conclude(decision policy.Decision, found string) {
 		g.Result = string(decision.Answer.Value) + decision.Answer.Error
 	}
 	if g.parked {
-		if g.conn.parked--; g.conn.parked == 0 {
+		g.conn.parked--
+		if g.conn.parked == 0 {
 			g.conn.Unparked()
 		}
 	}
@@ -132,7 +135,8 @@ func (g *Read) FromCopy(expiresAt clock.Time) *Read {
 	r, decision := g.conn.rig, policy.Decision{}
 	g.conn.Ping()
 	r.BeforeRead(&g.Read)
-	if r.HitCopy(&g.Read); g.Key.Rule.NearsExpiry(expiresAt, r.Now()) {
+	r.HitCopy(&g.Read)
+	if g.Key.Rule.NearsExpiry(expiresAt, r.Now()) {
 		decision = r.Expiring(&g.Read, expiresAt, 10*time.Second)
 	}
 	g.conclude(decision, "value")
@@ -205,7 +209,8 @@ func (c *Conn) Do(line string) policy.Rewrite {
 	if rewrite.DeleteFirst {
 		r.Expire(name)
 	}
-	switch w.Changed = !w.Store.NX || r.Stored[name] == nil; {
+	w.Changed = !w.Store.NX || r.Stored[name] == nil
+	switch {
 	case !w.Changed || spec.Has(command.Expiry):
 	case spec.Has(command.Remove):
 		r.Expire(name)
