@@ -134,7 +134,19 @@ func (c *call) CanPark() bool {
 	if c.slot.Serial != s.replies.Serial() {
 		p.conn.Multiplexed()
 	}
-	return !s.isSealed(c)
+	return !s.isSealed(c) && !c.holdsUpAnotherLoad()
+}
+
+// holdsUpAnotherLoad reports whether another caller's miss has waited long behind the read. On a shared connection each
+// key's load begins only when the wait for the one before is over, so a stream of new keys would fall ever further behind.
+func (c *call) holdsUpAnotherLoad() bool {
+	for slot := c.slot.Next(); slot != nil; slot = slot.Next() {
+		later := slot.Call
+		if at := later.read.reader.ArrivedAt; later.read.putOff && at != c.read.reader.ArrivedAt && later.firstUnit() != c.firstUnit() {
+			return c.s.now.Sub(at) > c.s.srv.engine.Patience
+		}
+	}
+	return false
 }
 
 // leadsCrowd reports whether the same read follows the call on its connection, and nothing else does.
