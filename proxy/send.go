@@ -53,6 +53,10 @@ func (s *session) send(c *call) {
 		s.resends.add(c)
 		return
 	}
+	// A read that was put off goes ahead of the other resends, whose MULTI may be on the private link without its EXEC.
+	if c.whole().read.putOff && t.route == viaOptional && (len(s.resends.calls) > 0 || s.txn.Open) {
+		t.route = viaShared
+	}
 	raw := c.outgoing().Raw
 	t.skip = t.preceding
 	if t.asking || t.preceding > 0 {

@@ -3,6 +3,7 @@ package fault_test
 // What becomes of a command while Redis is slow or away: sent, lost, or not yet sent.
 
 import (
+	"context"
 	"bytes"
 	"strconv"
 	"strings"
@@ -212,4 +213,38 @@ func TestACommandDoesNotOvertakeOneThatWasSentAgainByAnotherConnection(t *testin
 	conn.Send("SET", "k", "second")
 	expect(t, direct.Do("CONFIG", "SET", "maxclients", "100"), "OK")
 	expectReplies(t, conn, "OK", "QUEUED", "[1]", "first", "OK")
+}
+
+// A transaction is sent again command by command. A parked read that is read again meanwhile must not land inside it.
+func TestAParkedReadStaysOutOfATransactionThatIsSentAgain(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	relay := e2e.NewRelay(t, server.Addr)
+	wall := e2e.Start(t, relay.URL(), patient, holding, `rules: [{match: "product:*", wait: 1h}]`)
+	conn, direct := wall.Dial(), testenv.Dial(t, server.Addr)
+	expect(t, wall.Dial().Do("GET", "product:1"), "(nil)")
+	conn.Send("GET", "product:1")
+	wall.AwaitParked(1)
+
+	inTransaction, reached := context.WithTimeout(t.Context(), testenv.Patience)
+	defer reached()
+	goOn, release := context.WithCancel(t.Context())
+	defer release()
+	relay.SetFilter(func(_ *e2e.Pipe, toServer bool, chunk []byte) []byte {
+		if !toServer && strings.HasPrefix(string(chunk), "+QUEUED") {
+			reached()
+			<-goOn.Done()
+		}
+		return chunk
+	})
+	expect(t, direct.Do("CONFIG", "SET", "maxclients", "1"), "OK")
+	send(conn, "MULTI; LLEN list; EXEC")
+	awaitTurnedAway(t, direct)
+	expect(t, direct.Do("CONFIG", "SET", "maxclients", "100"), "OK")
+	<-inTransaction.Done()
+	reads := server.Calls("get")
+	testenv.Eventually(t, "the parked read to be read again, outside the transaction", func() bool { return server.Calls("get") > reads+1 })
+	release()
+	expect(t, direct.Do("SET", "product:1", "row"), "OK")
+	expectReplies(t, conn, "row", "OK", "QUEUED", "[0]")
 }
