@@ -26,7 +26,7 @@ const (
 const (
 	// RefillWithin is how long after a nil a write is taken to answer it.
 	RefillWithin = time.Minute
-	// unfilledAfter is when misses that nobody has refilled are counted.
+	// unfilledAfter is when misses that nobody has refilled are counted, unless refills have been taking longer.
 	unfilledAfter = 1500 * time.Millisecond
 	// After a refill, others are expected for one more fill time, within these bounds.
 	shortestSettling, longestSettling = 100 * time.Millisecond, time.Second
@@ -77,7 +77,7 @@ func (m *miss) tallyNil() {
 	default:
 		t.uncounted++
 		if t.closeAt == 0 {
-			t.closeAt = m.now.Add(unfilledAfter)
+			t.closeAt = m.now.Add(max(unfilledAfter, 2*m.Family.SlowFill()))
 			m.table.leases.Mark(m.Unit)
 		}
 	}
