@@ -61,5 +61,6 @@ func (b *Buffer) makeRoom(size int) {
 	if b.head < len(held)/2 || len(held)+size > cap(room) {
 		room = make([]byte, 0, len(held)+len(held)/2+size)
 	}
-	*b.data, b.head = append(room, held...), 0
+	room = append(room, held...)
+	*b.data, b.head = room, 0
 }

@@ -7,8 +7,10 @@ import (
 	"seawall/internal/clock/clocktest"
 )
 
+const requests = 10_000
+
 // polling returns the time spent on it for a client that comes back after gap, and the requests that it caught.
-func polling(requests int, gap time.Duration, needsThisCore, inCompany bool) (spent time.Duration, caught int) {
+func polling(gap time.Duration, needsThisCore, inCompany bool) (spent time.Duration, caught int) {
 	var p, other poller
 	c := clocktest.New()
 	for range requests {
@@ -32,17 +34,16 @@ func polling(requests int, gap time.Duration, needsThisCore, inCompany bool) (sp
 }
 
 func TestPollingIsKeptForClientsThatItCatches(t *testing.T) {
-	const requests = 10_000
-	if _, caught := polling(requests, 10*time.Microsecond, false, false); caught != requests-fullCredit {
+	if _, caught := polling(10*time.Microsecond, false, false); caught != requests-fullCredit {
 		t.Errorf("a quick client was caught %d times", caught)
 	}
-	if spent, _ := polling(requests, 200*time.Microsecond, false, false); spent != 0 {
+	if spent, _ := polling(200*time.Microsecond, false, false); spent != 0 {
 		t.Errorf("%v was spent on a client across a network", spent)
 	}
-	if spent, _ := polling(requests, 10*time.Microsecond, true, false); spent > requests*time.Microsecond/2 {
+	if spent, _ := polling(10*time.Microsecond, true, false); spent > requests*time.Microsecond/2 {
 		t.Errorf("%v was spent on a client that cannot run meanwhile", spent)
 	}
-	if spent, _ := polling(requests, 10*time.Microsecond, false, true); spent != 0 {
+	if spent, _ := polling(10*time.Microsecond, false, true); spent != 0 {
 		t.Errorf("%v was spent while another connection had input", spent)
 	}
 }
