@@ -12,6 +12,7 @@ package proxy
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"seawall/internal/clock"
 	"seawall/internal/command"
@@ -139,14 +140,21 @@ func (c *call) CanPark() bool {
 
 // holdsUpAnotherLoad reports whether another caller's miss has waited long behind the read. On a shared connection each
 // key's load begins only when the wait for the one before is over, so a stream of new keys would fall ever further behind.
+// A wait that spares few loads is worth less of that.
 func (c *call) holdsUpAnotherLoad() bool {
-	for slot := c.slot.Next(); slot != nil; slot = slot.Next() {
-		later := slot.Call
-		if at := later.read.reader.ArrivedAt; later.read.putOff && at != c.read.reader.ArrivedAt && later.firstUnit() != c.firstUnit() {
-			return c.s.now.Sub(at) > c.s.srv.engine.Patience
+	const crowd = 8
+	var heldFor time.Duration
+	same, unit, patience := 0, c.firstUnit(), c.s.srv.engine.Patience
+	for slot := c.slot.Next(); slot != nil && (heldFor == 0 || same < crowd); slot = slot.Next() {
+		switch later := &slot.Call.read; {
+		case !later.putOff:
+		case slot.Call.firstUnit() == unit:
+			same++
+		case later.reader.ArrivedAt != c.read.reader.ArrivedAt: // or one caller has pipelined both
+			heldFor = max(heldFor, c.s.now.Sub(later.reader.ArrivedAt))
 		}
 	}
-	return false
+	return heldFor > patience || heldFor > patience/2 && same < crowd
 }
 
 // leadsCrowd reports whether the same read follows the call on its connection, and nothing else does.
