@@ -1,16 +1,14 @@
 package proxy
 
 // The path of a read, from its arrival to its reply. It is the same for GET, for each key of an MGET, for each field
-// of an HMGET and for every other read: the command table says what a miss looks like. From judge on it is in judge.go.
+// of an HMGET and for every other read: the command table says what a miss looks like.
 //
-//	read → arrive → fromCopy → share or forward → … → offerCopies → judge → decide → finish
-//	                                  ↑                                        │
-//	                                  └──────────── reread ← parked ←──────────┘
+//	read → arrive → fromCopy → share or forward → … → concludeRead → judge → decide → finishJudged
+//	                                  ↑                                         │
+//	                                  └───────────── reread ← parked ←──────────┘
 
 import (
-	"bytes"
-	"time"
-
+	"seawall/bigkey"
 	"seawall/conf"
 	"seawall/hotkey"
 	"seawall/internal/clock"
@@ -19,7 +17,6 @@ import (
 	"seawall/internal/status"
 	"seawall/policy"
 	"seawall/policy/lease"
-	"seawall/proxy/internal/flight"
 )
 
 // readState is what a call knows of itself as a read.
@@ -120,16 +117,6 @@ func (s *session) arrive(key *policy.Key, q question) (heat *hotkey.Heat, refusa
 	return heat, decision.Answer
 }
 
-// mayCopy reports whether the key's copies are of use to the command. GET and MGET share theirs, so the user must have
-// the right to both.
-func (s *session) mayCopy(key *policy.Key, spec *command.Spec) bool {
-	if key.Rule == nil || !s.config.Defences.Replica || spec != command.MGet {
-		return key.Rule != nil && s.config.Defences.Replica
-	}
-	rights := s.who.group.Rights(s.routes.ForKey(key.Name), key.Name, s.now)
-	return rights != nil && rights.MGet
-}
-
 // fromCopy returns what a copy answers: the value or, for the one reader who is to refresh it early, a miss. unheard is
 // set if there is a copy, which a script that was answered before the read arrived may have outdated.
 func (s *session) fromCopy(key *policy.Key, q question, heat *hotkey.Heat, arrivedAt clock.Time) (value []byte, unheard bool) {
@@ -174,85 +161,118 @@ func (s *session) fromCopy(key *policy.Key, q question, heat *hotkey.Heat, arriv
 	return found.Reply, false
 }
 
-// longestFence: past this, asking Redis is likely to be quicker.
-const longestFence = 20 * time.Millisecond
+// concludeRead takes the reply to a read that can miss.
+func (s *session) concludeRead(c *call, frame []byte) {
+	switch {
+	case c.read.putOff && s.isSealed(c):
+		s.settle(c)
+	case frame[0] == '-':
+		s.finish(c, frame)
+	case !s.judge(c, frame, true):
+		c.trip.overBudget = true
+		s.failed(c, errOverOutageBudget)
+	}
+}
 
-// awaitFence holds a read of a hot key until Redis has reported what the scripts before it wrote.
-func (s *session) awaitFence(c *call) {
-	node, arrivedAt := c.trip.node, c.read.reader.ArrivedAt
-	s.count(status.ReplicaFenced)
-	s.prepare(c, func() { node.AwaitFence(arrivedAt, longestFence) }, func(s *session, c *call) {
-		if value, _ := s.fromCopy(&c.key, c.read.question, c.read.heat, arrivedAt); value != nil {
-			s.replies.Write(&c.slot, c.read.header())
-			s.finish(c, value)
-		} else {
-			s.forward(c)
+// judge carries out the policy's decisions on a reply: the call finishes, or is put off. It returns false, with nothing
+// done, if the read is to be treated as not yet sent.
+func (s *session) judge(c *call, frame []byte, mayWait bool) bool {
+	items, missing := s.itemsOf(c, frame)
+	defer func() { clear(items); s.scratch.items = kept(items) }()
+	switch {
+	case len(items) == 0 || missing > 0 && s.hasLeft(c): // whoever has left must not be given the lease
+		s.finish(c, frame)
+		return true
+	case missing > 0 && mayWait && s.deferBehindParked(c, frame):
+		return true
+	}
+	// A read waits for one item at most. That is decided first, so that the others are not counted twice.
+	first, waits := s.decisive(c, items, missing)
+	s.decide(c, &items[first], waits && mayWait)
+	switch items[first].verdict {
+	case policy.Park:
+		s.putOff(c, frame)
+		return true
+	case policy.Reread:
+		s.putOff(c, frame)
+		s.reread(c)
+		return true
+	}
+	refusal := items[first].refusesAll()
+	for i := range items {
+		switch it := &items[i]; {
+		case i == first || refusal != nil:
+		case c.read.field != 0 && items[first].verdict != policy.Proceed: // the fields stand or fall together
+			it.verdict, it.answer = items[first].verdict, items[first].answer
+		default:
+			s.decide(c, it, false)
+			refusal = it.refusesAll()
 		}
-	})
-}
-
-// mayShare is false unless the connection has nothing else in flight or in sight, as whatever follows a shared read has
-// to wait for its reply.
-func (s *session) mayShare(c *call) bool {
-	return s.config.Defences.SharedReads && s.flow.inFlight == 0 && c.trip.route == viaShared && !s.srv.deleter.OwesAny() &&
-		(len(s.in.rest) == 0 || bytes.HasPrefix(s.in.rest, c.req.Raw)) && !c.group.Stalled(c.trip.node, s.id)
-}
-
-func (s *session) share(c *call) bool {
-	route := flight.Route{Sender: c.group, Scope: c.group.Scope, Node: c.trip.node, Patience: c.patience()}
-	f, rides := s.srv.flights.Join(route, c.req.Raw, c)
-	if f == nil {
-		return false
 	}
-	if rides && c.read.heat != nil {
-		c.read.heat.Spared()
-		s.count(status.SharedRead)
+	if refusal != nil {
+		return s.refuseAll(c, items, refusal)
 	}
-	c.trip.inFlight, c.trip.shared, s.in.launch = true, true, f
-	s.flow.inFlight++
-	s.flow.sharing++
+	s.finishJudged(c, frame, items, missing, first)
 	return true
 }
 
-// offerCopies gives the replica the values in a node's reply.
-func (s *session) offerCopies(c *call, frame []byte) {
-	if frame[0] == '-' || c.trip.asking || c.trip.hops > 0 {
+// decide asks the policy about one item.
+func (s *session) decide(c *call, it *item, waits bool) {
+	if it.local {
 		return
 	}
-	q := c.read.question
-	if c.spec != command.MGet {
-		if !q.missesIn(frame) {
-			s.offerCopy(c, &c.key, frame, c.read.heat != nil)
+	r := s.asRead(c, it, waits)
+	var decision policy.Decision
+	if isString := c.spec == command.Get || c.spec == command.MGet; !it.missing {
+		if isString {
+			s.srv.bigKeys.Observe(r.Key.DB, r.Key.Name, r.Key.Hash, bigkey.String, stringSize(it.value, s.config), 0)
 		}
-		return
-	}
-	value, rest := resp.Cut(resp.Body(frame))
-	for position := 1; value != nil && position < c.req.Len(); position++ {
-		if key := s.keyAt(c, position); !resp.IsNil(value) {
-			s.offerCopy(c, key, value, s.srv.detector.IsHot(key.Hash))
+		decision = s.srv.engine.Hit(r)
+	} else {
+		if r.Field == nil && c.spec != command.MGet || isString {
+			s.srv.bigKeys.Forget(r.Key.Hash)
 		}
-		value, rest = resp.Cut(rest)
+		if it.part != policy.Attached {
+			it.stale = s.staleValue(c, r.Key)
+		}
+		r.Reader.HasValue, r.Hot = it.stale != nil, s.srv.detector.IsHot(r.Key.Hash)
+		decision = s.srv.engine.Miss(r)
 	}
+	it.decided, it.verdict, it.answer = true, decision.Verdict, decision.Answer
 }
 
-func (s *session) offerCopy(c *call, key *policy.Key, value []byte, hot bool) {
-	if key.Rule == nil {
-		return
-	}
-	node, keeper, query := c.trip.node, s.srv.copies, c.read.query(key, c.group)
-	reply := hotkey.Reply{
-		Frame: value, Epoch: node.Epoch(), SentAt: c.read.reader.SentAt, Now: s.now, Hot: hot,
-		FieldTTLs: c.spec.Has(command.Fields) && node.Capabilities().FieldTTLs,
-	}
-	switch keeper.Offer(query, &reply) {
-	case hotkey.Kept:
-		s.count(status.ReplicaFetched)
-	case hotkey.NeedsWatch:
-		if !s.srv.engine.IsCache(key) || s.srv.pool.Routes().ForKey(key.Name) != node {
-			return
-		}
-		if watch, ok := keeper.Watch(query, &reply, max(key.Rule.Outage, key.Rule.Stale)); ok {
-			keeper.Send(watch, node, c.group)
+// finishJudged counts the items, and gives the client the reply with the policy's changes.
+func (s *session) finishJudged(c *call, frame []byte, items []item, missing, first int) {
+	q, changed, local := c.read.question, false, 0
+	for i := range items {
+		switch it := &items[i]; {
+		case it.local:
+			local++
+		case it.verdict != policy.Proceed:
+			changed = true
+		case it.missing:
+			s.parking.lastNil = c.read.reader.ArrivedAt
 		}
 	}
+	if missing > 0 {
+		s.countMisses(c, missing)
+	} else if c.read.deferred && !c.read.reader.Waited() {
+		s.count(status.LeaseParked)
+	}
+	s.stats.hits.Add(uint64(len(items) - missing - local))
+	switch lead := &items[first]; {
+	case !changed:
+	case lead.verdict == policy.Stale && c.spec != command.MGet:
+		frame = lead.stale
+	default:
+		merged := s.scratch.merged[:0]
+		if q.style == command.MissNils {
+			merged = resp.AppendArray(merged, len(items))
+		}
+		for i := range items {
+			merged = items[i].appendTo(merged, q, c.group.Identity.RESP3)
+		}
+		frame, s.scratch.merged = merged, kept(merged)
+	}
+	s.finish(c, frame)
 }
