@@ -163,8 +163,8 @@ func (f *facts) explore(exchange func(requests [][]byte) ([][]byte, error)) erro
 	}
 	works := func(reply []byte) bool { return !resp.IsError(reply) }
 	f.Probed, f.Info, f.Hello, f.Client = true, works(info), hello[0] == '%', works(clientID)
-	f.Config, f.Memory, f.Command = works(config), works(memory) || resp.HasPrefix(memory, "-MOVED"), works(commands)
 	f.clusterDown = resp.HasPrefix(memory, "-CLUSTERDOWN")
+	f.Config, f.Memory, f.Command = works(config), works(memory) || resp.HasPrefix(memory, "-MOVED") || f.clusterDown, works(commands)
 	f.Unlink, f.Reset, f.FieldTTLs = isArityError(unlink), isArityError(reset), isArityError(fieldTTL)
 	f.Tracking = f.Hello && works(tracking)
 	f.Cluster = bytes.Contains(hello, []byte("$4\r\nmode\r\n$7\r\ncluster\r\n"))

@@ -3,8 +3,8 @@ package fault_test
 // What becomes of a command while Redis is slow or away: sent, lost, or not yet sent.
 
 import (
-	"context"
 	"bytes"
+	"context"
 	"strconv"
 	"strings"
 	"sync"

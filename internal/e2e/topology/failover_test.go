@@ -163,6 +163,7 @@ func TestCopiesOutliveAMemberThatComesBackToAClusterThatIsDown(t *testing.T) {
 	wall.Heat(conn, "GET", hot)
 	back.Kill()
 	cluster.Primaries[1].Kill()
+	testenv.Eventually(t, "both members' outages to begin", func() bool { return !wall.Backend().Ready })
 	back.Restart()
 	testenv.Eventually(t, "the member to be probed twice", func() bool {
 		stats := back.Client.Info(ctx, "commandstats").Val()
