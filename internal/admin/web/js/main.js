@@ -130,7 +130,7 @@ document.addEventListener("submit", async (event) => {
   await update();
 });
 
-document.addEventListener("visibilitychange", () => document.hidden || update());
+document.addEventListener("visibilitychange", () => document.hidden || signInFromLink().then(update));
 
 addEventListener("hashchange", async () => {
   await signInFromLink();

@@ -34,12 +34,17 @@ export function submitSignIn(form) {
   return attempt(String(fields.get("user")).trim(), String(fields.get("password")));
 }
 
+/** The latest attempt from a link. A view that is chosen meanwhile must wait for it, or it would be refused. */
+let fromLink = Promise.resolve();
+
 /** The demo prints a link that ends in #token= and its token. A fragment is sent to no server. */
-export async function signInFromLink() {
+export function signInFromLink() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (token === null) return;
-  history.replaceState(null, "", "#overview");
-  await attempt("", token);
+  if (token !== null) {
+    history.replaceState(null, "", "#overview");
+    fromLink = attempt("", token);
+  }
+  return fromLink;
 }
 
 /** @type {(user: string, password: string) => Promise<void>} */
