@@ -27,11 +27,7 @@ func newTraffic(t *testing.T, addr string) *traffic {
 }
 
 func commandOf(args []string, reply string) *Command {
-	req := new(resp.Request)
-	req.Begin(len(args))
-	for _, arg := range args {
-		req.Add([]byte(arg))
-	}
+	req := resp.NewRequest(args...)
 	return &Command{Spec: command.Lookup(req), Request: req, Reply: []byte(reply)}
 }
 

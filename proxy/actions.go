@@ -83,11 +83,7 @@ func (s *session) delay(d time.Duration) {
 // unacceptable stands in for a refused command where Redis has to know of the refusal. It has too few arguments.
 var (
 	echo         = command.Named("echo")
-	unacceptable = func() (req resp.Request) {
-		req.Begin(1)
-		req.Add([]byte("ECHO"))
-		return req
-	}()
+	unacceptable = resp.NewRequest("ECHO")
 )
 
 // forbid refuses the command being dispatched as an ACL would: inside MULTI, that fails the transaction.
@@ -95,10 +91,10 @@ func (s *session) forbid(refusal []byte) {
 	s.stats.own.Blocked++
 	switch x := &s.scratch; {
 	case x.situation.mode == relaying:
-		s.relay(echo, &unacceptable)
+		s.relay(echo, unacceptable)
 	case x.situation.mode == queuing && !s.topology.traits().queuesHere:
 		x.plan, x.keyAt = plan{spec: echo, route: viaPrivate}, 0
-		c := s.newCall(&unacceptable)
+		c := s.newCall(unacceptable)
 		c.then = func([]byte) []byte { return refusal }
 		s.forward(c)
 	default:

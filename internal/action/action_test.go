@@ -42,11 +42,7 @@ func (r *rig) add(order Order) Action {
 }
 
 func (r *rig) command(client string, args ...string) *Command {
-	req := new(resp.Request)
-	req.Begin(len(args))
-	for _, arg := range args {
-		req.Add([]byte(arg))
-	}
+	req := resp.NewRequest(args...)
 	spec := command.Lookup(req)
 	return &Command{Spec: spec, Request: req, Name: client, Keys: spec.AppendKeys(nil, req), Scratch: make([]byte, 0, 256), Now: r.clock.Now()}
 }

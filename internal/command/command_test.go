@@ -11,17 +11,8 @@ import (
 	"seawall/internal/testenv"
 )
 
-func request(args ...string) *resp.Request {
-	req := new(resp.Request)
-	req.Begin(len(args))
-	for _, arg := range args {
-		req.Add([]byte(arg))
-	}
-	return req
-}
-
 func keysOf(spec *command.Spec, args []string) []string {
-	req, keys := request(args...), []string{}
+	req, keys := resp.NewRequest(args...), []string{}
 	for _, position := range spec.AppendKeys(nil, req) {
 		keys = append(keys, args[position])
 	}
@@ -51,7 +42,7 @@ func listCommands(t *testing.T, conn *testenv.Conn) (all []listed) {
 			continue
 		}
 		name := strings.ToLower(fields[0].Text)
-		req := request(strings.Split(name, "|")...)
+		req := resp.NewRequest(strings.Split(name, "|")...)
 		spec := command.Lookup(req)
 		if spec == command.Unlisted && slices.Contains(leftToCommand, name) {
 			spec = learned.Lookup(req)
@@ -81,7 +72,7 @@ func TestTheTableAgreesWithTheServer(t *testing.T) {
 		// Versions differ, so the table may be wider. A request that it refuses loses its keys and its handling.
 		least := max(c.arity, -c.arity)
 		for _, count := range []int{least, least + 5} {
-			if (count == least || c.arity < 0) && !spec.Accepts(request(make([]string, count)...)) {
+			if (count == least || c.arity < 0) && !spec.Accepts(resp.NewRequest(make([]string, count)...)) {
 				t.Errorf("%s: the arity is %d, and %d in the server", spec.Name, spec.Arity, c.arity)
 			}
 		}
@@ -140,7 +131,7 @@ func TestLookupIgnoresLetterCaseAndNothingElse(t *testing.T) {
 		"gEt k": "get", "Client ID": "client|id", "client": "unknown", "client frob": "unknown", "client|id": "unknown",
 		"get\x00 k": "unknown", "\x07et k": "unknown", strings.Repeat("x", 100): "unknown",
 	} {
-		if got := command.Lookup(request(strings.Fields(line)...)).Name; got != want {
+		if got := command.Lookup(resp.NewRequest(strings.Fields(line)...)).Name; got != want {
 			t.Errorf("%q: got %s, want %s", line, got, want)
 		}
 	}
@@ -151,7 +142,7 @@ func TestAStreamReadBlocksOnlyWithBlock(t *testing.T) {
 		"xread block 0 streams s $": true, "xread streams block 0": false, "xreadgroup group streams c block 0 streams s >": true,
 		"blpop q 0": true, "lpop block": false,
 	} {
-		if req := request(strings.Fields(line)...); command.Lookup(req).Blocks(req) != want {
+		if req := resp.NewRequest(strings.Fields(line)...); command.Lookup(req).Blocks(req) != want {
 			t.Errorf("%s: want %t", line, want)
 		}
 	}
@@ -162,7 +153,7 @@ func FuzzKeysLieWithinTheRequest(f *testing.F) {
 		f.Add(line)
 	}
 	f.Fuzz(func(t *testing.T, line string) {
-		req := request(strings.Split(line, " ")...)
+		req := resp.NewRequest(strings.Split(line, " ")...)
 		spec := command.Lookup(req)
 		keys := spec.AppendKeys(nil, req)
 		if slices.ContainsFunc(keys, func(position int) bool { return position < 1 || position >= req.Len() }) {
@@ -200,13 +191,13 @@ func TestCommandsThatTheTableLacksAreLearnedFromTheServer(t *testing.T) {
 		"q.pop q":             {command.Write | command.Block, []int{1}},
 		"odd.step a b":        {command.Write | command.Opaque, nil},
 	} {
-		req := request(strings.Fields(line)...)
+		req := resp.NewRequest(strings.Fields(line)...)
 		spec := learned.Lookup(req)
 		if keys := spec.AppendKeys(nil, req); spec == command.Unlisted || spec.Traits&judged != want.traits || !slices.Equal(keys, want.keys) {
 			t.Errorf("%s: %+v, with keys at %v", line, spec, keys)
 		}
 	}
-	if spec := learned.Lookup(request("my.login", "x")); spec != command.Unlisted {
+	if spec := learned.Lookup(resp.NewRequest("my.login", "x")); spec != command.Unlisted {
 		t.Errorf("a command that may change its connection is taken for %+v", spec)
 	}
 }

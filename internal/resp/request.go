@@ -21,6 +21,16 @@ type Request struct {
 	Irregular bool
 }
 
+// NewRequest returns the request with these arguments. It allocates, so it is not for the path of a command.
+func NewRequest(args ...string) *Request {
+	r := new(Request)
+	r.Begin(len(args))
+	for _, arg := range args {
+		r.Add([]byte(arg))
+	}
+	return r
+}
+
 // Len returns the number of arguments, the command's name included.
 func (r *Request) Len() int { return len(r.Args) }
 

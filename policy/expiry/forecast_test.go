@@ -14,15 +14,6 @@ import (
 	"seawall/internal/testenv"
 )
 
-func request(args ...string) *resp.Request {
-	req := new(resp.Request)
-	req.Begin(len(args))
-	for _, arg := range args {
-		req.Add([]byte(arg))
-	}
-	return req
-}
-
 // hoursAhead counts the forecast's keys by the nearest hour.
 func hoursAhead(f *Forecast, now clock.Time) map[int]int {
 	hours := map[int]int{}
@@ -65,13 +56,13 @@ func TestTheForecastAgreesWithRedisAfterEachOfManyRandomWrites(t *testing.T) {
 				args[i] = value
 			}
 		}
-		req := request(args...)
+		req := resp.NewRequest(args...)
 		f.Observe(db, command.Lookup(req), req, []byte(conns[db].Do(args...).Raw), clock.Now())
 
 		for db, conn := range conns {
 			for _, name := range keys {
 				var forecast time.Duration
-				b, e := f.lock((&write{req: request(name)}).key(0, db))
+				b, e := f.lock((&write{req: resp.NewRequest(name)}).key(0, db))
 				if e != nil {
 					forecast = time.Until(time.Unix(int64(e.at), 0))
 				}
@@ -124,7 +115,7 @@ func TestShadowModeKeepsTheJitteredSecondBesideTheRealOne(t *testing.T) {
 }
 
 func TestAWriteAllocatesNothing(t *testing.T) {
-	f, req, reply := new(Forecast), request("SET", "k", "v", "EX", "100"), []byte("+OK\r\n")
+	f, req, reply := new(Forecast), resp.NewRequest("SET", "k", "v", "EX", "100"), []byte("+OK\r\n")
 	if allocations := testing.AllocsPerRun(100, func() { f.Observe(0, command.Set, req, reply, clock.Start) }); allocations != 0 {
 		t.Errorf("%v allocations", allocations)
 	}

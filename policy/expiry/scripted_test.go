@@ -19,7 +19,7 @@ func TestTTLsThatScriptsSetAreLearnedFromABoundedSample(t *testing.T) {
 		}
 		conn.Pipeline(calls...)
 		for _, call := range calls {
-			f.Observe(0, command.Named("eval"), request(call...), []byte(":0\r\n"), clock.Now())
+			f.Observe(0, command.Named("eval"), resp.NewRequest(call...), []byte(":0\r\n"), clock.Now())
 		}
 		asked = 0
 		f.AskAfterScripts(func(_ int, key, _ []byte) ([]byte, error) {
@@ -42,7 +42,7 @@ func TestTTLsThatScriptsSetAreLearnedFromABoundedSample(t *testing.T) {
 }
 
 func TestNotingAScriptAllocatesNothing(t *testing.T) {
-	f, req, spec := new(Forecast), request("EVALSHA", "0", "2", "a", "b"), command.Named("evalsha")
+	f, req, spec := new(Forecast), resp.NewRequest("EVALSHA", "0", "2", "a", "b"), command.Named("evalsha")
 	if allocations := testing.AllocsPerRun(100, func() { f.Observe(0, spec, req, []byte(":1\r\n"), clock.Start) }); allocations != 0 {
 		t.Errorf("%v allocations", allocations)
 	}

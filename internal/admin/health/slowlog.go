@@ -28,18 +28,14 @@ func withoutValues(entry redis.SlowLog) api.SlowCommand {
 	if len(entry.Args) == 0 {
 		return slow
 	}
-	var request resp.Request
-	request.Begin(len(entry.Args))
-	for _, arg := range entry.Args {
-		request.Add([]byte(arg))
-	}
-	spec := command.Lookup(&request)
+	request := resp.NewRequest(entry.Args...)
+	spec := command.Lookup(request)
 	name := strings.ReplaceAll(spec.Name, "|", " ")
 	if spec.Has(command.Unknown) {
 		name = entry.Args[0] // a module's command: Redis logs only those that it ran
 	}
 	slow.Command = api.Text(strings.ToUpper(name))
-	if at := spec.FirstKey(&request); at > 0 {
+	if at := spec.FirstKey(request); at > 0 {
 		slow.Key = keyname.Printable(entry.Args[at])
 	}
 	return slow

@@ -48,11 +48,7 @@ func (c *Conn) Ping() {
 
 // Request splits a command at its spaces.
 func Request(line string) (*command.Spec, *resp.Request) {
-	args, req := strings.Split(line, " "), new(resp.Request)
-	req.Begin(len(args))
-	for _, arg := range args {
-		req.Add([]byte(arg))
-	}
+	req := resp.NewRequest(strings.Split(line, " ")...)
 	return command.Lookup(req), req
 }
 

@@ -10,15 +10,6 @@ import (
 	"seawall/internal/resp"
 )
 
-func request(args ...string) *resp.Request {
-	req := new(resp.Request)
-	req.Begin(len(args))
-	for _, arg := range args {
-		req.Add([]byte(arg))
-	}
-	return req
-}
-
 // answering returns a fan whose nodes give these replies to anything.
 func answering(replies ...[]byte) *Fan {
 	f := &Fan{Memory: new(Memory)}
@@ -46,16 +37,16 @@ func TestEachFieldOfInfoIsMergedByItsKind(t *testing.T) {
 		"maxmemory:0 maxmemory_policy:noeviction #Persistence loading:0 rdb_last_save_time:5 #CPU used_cpu_sys:0.75 " +
 		"#Modules module:name=a module:name=b #Commandstats cmdstat_get:calls=4,usec=16,usec_per_call=4.00 cmdstat_set:calls=1,usec=1,usec_per_call=1.00 " +
 		"#Keyspace db0:keys=8,expires=4,avg_ttl=200")
-	if got := string(resp.Text(answering(first, second).Info(request("INFO"), first))); got != want {
+	if got := string(resp.Text(answering(first, second).Info(resp.NewRequest("INFO"), first))); got != want {
 		t.Errorf("got\n%s", got)
 	}
 
 	down := resp.Error("ERR down")
 	want = infoText("#Server tcp_port:1 #Memory maxmemory_policy:noeviction #Persistence loading:0 #Modules module:name=a module:name=b")
-	if got := string(resp.Text(answering(first, down).Info(request("INFO"), first))); got != want {
+	if got := string(resp.Text(answering(first, down).Info(resp.NewRequest("INFO"), first))); got != want {
 		t.Errorf("with a primary down, got\n%s", got)
 	}
-	if got := answering(first, down).Info(request("INFO", "server", "KEYSPACE"), first); !resp.IsError(got) {
+	if got := answering(first, down).Info(resp.NewRequest("INFO", "server", "KEYSPACE"), first); !resp.IsError(got) {
 		t.Errorf("with a primary down, the keyspace is %s", got)
 	}
 }
@@ -63,7 +54,7 @@ func TestEachFieldOfInfoIsMergedByItsKind(t *testing.T) {
 func FuzzInfo(f *testing.F) {
 	f.Add("# Memory\r\nused_memory_human:1K\r\nx_human_human:=\r\nx_human:", "no title:1\r\n# Keyspace\r\ndb0:keys=,=,avg_ttl=1")
 	f.Fuzz(func(t *testing.T, first, second string) {
-		reply := answering(resp.Bulk(first), resp.Bulk(second)).Info(request("INFO"), resp.Bulk(first))
+		reply := answering(resp.Bulk(first), resp.Bulk(second)).Info(resp.NewRequest("INFO"), resp.Bulk(first))
 		if frame, rest := resp.Cut(reply); frame == nil || len(rest) > 0 {
 			t.Errorf("got %q", reply)
 		}
@@ -81,7 +72,7 @@ func TestAScriptIsRefusedOnlyIfItReachesForAllKeys(t *testing.T) {
 		`return redis.call('HSCAN', ARGV[1], 0), redis.call('HKEYS')`: false,
 		`return cjson.decode(ARGV[1])['keys'] -- scan the keys`:       false,
 	} {
-		if refusal := new(Memory).VetScript(command.Eval, request("EVAL", text, "0"), nil); (refusal != nil) != partial {
+		if refusal := new(Memory).VetScript(command.Eval, resp.NewRequest("EVAL", text, "0"), nil); (refusal != nil) != partial {
 			t.Errorf("%s: got %q", text, refusal)
 		}
 	}
@@ -89,7 +80,7 @@ func TestAScriptIsRefusedOnlyIfItReachesForAllKeys(t *testing.T) {
 		"EVAL s 0 page:*": true, "EVALSHA_RO s 1 page:*": true, "FCALL f 0": true,
 		"EVAL s 1 page:1": false, "EVAL s 1 {page}:*": false, "EVAL s -1": false, "EVAL s 2": false, "SETEX s 0 v": false,
 	} {
-		if req := request(strings.Fields(line)...); IsLoose(command.Lookup(req), req) != loose {
+		if req := resp.NewRequest(strings.Fields(line)...); IsLoose(command.Lookup(req), req) != loose {
 			t.Errorf("%s: loose is %t", line, !loose)
 		}
 	}

@@ -16,12 +16,7 @@ import (
 )
 
 func parse(line string) (*command.Spec, *resp.Request) {
-	req := new(resp.Request)
-	args := strings.Split(line, " ")
-	req.Begin(len(args))
-	for _, arg := range args {
-		req.Add([]byte(arg))
-	}
+	req := resp.NewRequest(strings.Split(line, " ")...)
 	return command.Lookup(req), req
 }
 

@@ -16,11 +16,7 @@ import (
 
 // Command returns the request with the words of a line, and its line in the command table.
 func Command(line string) (*command.Spec, *resp.Request) {
-	req, words := new(resp.Request), strings.Fields(line)
-	req.Begin(len(words))
-	for _, word := range words {
-		req.Add([]byte(word))
-	}
+	req := resp.NewRequest(strings.Fields(line)...)
 	return command.Lookup(req), req
 }
 
