@@ -214,7 +214,7 @@ func (s *session) enforceLimits() {
 // evict closes the client at once. It is told why unless that would land in the middle of its replies.
 func (s *session) evict(reason refusal, why string) {
 	s.refused(reason, why)
-	if s.replies.Len() == 0 && s.replies.Idle() {
+	if s.replies.Delivered() {
 		s.reply(ownError(why))
 		s.flush()
 	}

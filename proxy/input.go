@@ -60,7 +60,7 @@ func (r *receiver) Receive(data []byte) netio.Next {
 	if off, _ := s.replies.Silenced(); off {
 		return netio.Watch
 	}
-	if s.replies.Len() == 0 && s.replies.Idle() {
+	if s.replies.Delivered() {
 		return netio.Poll
 	}
 	return netio.Wait

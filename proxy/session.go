@@ -169,7 +169,7 @@ func (s *session) advance() {
 }
 
 func (s *session) isOver() bool {
-	switch answered := s.replies.Len() == 0 && s.replies.Idle(); {
+	switch answered := s.replies.Delivered(); {
 	case s.phase == open && !s.in.ended:
 		return false
 	case s.phase == broken:
@@ -185,7 +185,7 @@ func (s *session) isOver() bool {
 
 // idle reports whether closing the connection now would lose nothing.
 func (s *session) idle() bool {
-	return s.replies.Len() == 0 && s.replies.Idle() && s.in.backlog.Len() == 0 && !s.txn.Open && !s.txn.Watching
+	return s.replies.Delivered() && s.in.backlog.Len() == 0 && !s.txn.Open && !s.txn.Watching
 }
 
 // close ends the session. Calls in flight still get their answers, so that their writes pass the policy.

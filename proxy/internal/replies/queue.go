@@ -51,6 +51,9 @@ func (q *Queue[C]) Tail() *Slot[C] { return q.tail }
 // Len returns the number of slots.
 func (q *Queue[C]) Len() int { return q.length }
 
+// Delivered reports whether every command has its reply, and every reply is written.
+func (q *Queue[C]) Delivered() bool { return q.Len() == 0 && q.Idle() }
+
 // Serial returns that of the client's latest command.
 func (q *Queue[C]) Serial() uint64 { return q.serial }
 
