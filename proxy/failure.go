@@ -42,7 +42,7 @@ func (s *session) interrupted(c *call, err error, sent bool) {
 	case errors.Is(err, flight.ErrTooLarge):
 		s.noteSize(c, bulkyReply)
 		s.askAgain(c)
-	case !sent && t.passedOn == 0:
+	case !sent && !t.passedOn:
 		s.failed(c, err)
 	case c.repeatable() && t.received == 0 && t.losses < maxLosses:
 		t.losses, t.discarding = t.losses+1, false

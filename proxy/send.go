@@ -24,7 +24,7 @@ type trip struct {
 	orphaned        bool // it has been answered without waiting for its link
 
 	streamed     bool  // its request is
-	passedOn     int   // bytes of that, after the first arguments
+	passedOn     bool  // some of that has followed the first arguments
 	nextArgument int64 // the size of the one that was arriving when it was dispatched
 	received     int   // bytes of a reply that comes in pieces
 	discarding   bool  // those are dropped

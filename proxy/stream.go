@@ -75,7 +75,7 @@ func (s *session) continueStream(data []byte) int {
 		s.in.stream = stream{}
 	}
 	if c != nil && size > 0 {
-		c.trip.passedOn += size
+		c.trip.passedOn = true
 		if l := s.private.To(c.trip.node, s.routes); l != nil {
 			_ = l.Send(data[:size], nil, 0, link.Forever) // if the link is dead, the call hears of it
 		}
