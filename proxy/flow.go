@@ -36,8 +36,9 @@ const (
 	queueShare   = 16 << 20
 	smallShare   = 64 << 10
 
-	// A client moves off the shared links for privateSpell when it has sharedDepth commands in flight, or
-	// cautiousDepth where Redis closes connections whose replies pile up, or asks for a reply of bulkyReply bytes.
+	// A client moves off the shared links for privateSpell when it has sharedDepth commands in flight, or asks for a
+	// reply of bulkyReply bytes. Where Redis closes connections whose replies pile up, cautiousDepth are enough, and
+	// those in sight count too: the first few replies of a pipeline can take a shared link down by themselves.
 	sharedDepth   = 64
 	cautiousDepth = 4
 	bulkyReply    = 256 << 10
@@ -126,7 +127,8 @@ func (f *flow) fitWindow(replySize int) {
 // isHeavy reports whether the client's next command had better not go by a shared link.
 func (s *session) isHeavy(spec *command.Spec, hasKey bool) bool {
 	f := &s.flow
-	if depth := f.inFlight - f.sharing; depth >= cautiousDepth && (depth >= sharedDepth || s.routes.Nodes[0].Pressure().DropsClients) ||
+	depth := f.inFlight - f.sharing
+	if depth >= sharedDepth || depth+s.in.inSight >= cautiousDepth && s.routes.Nodes[0].Pressure().DropsClients ||
 		hasKey && s.srv.bulky.has(s.scratch.key.Hash, spec) {
 		f.privateUntil = s.now.Add(privateSpell)
 	}

@@ -23,7 +23,7 @@ type input struct {
 	launch  *flight.Flight // to be started when the input at hand has been dispatched
 	ended   bool           // nothing more will come
 
-	prefetched int // commands in rest whose keys need no prefetch
+	inSight int // commands in rest that have been looked at, and whose keys need no prefetch
 }
 
 // exhausted reports whether no whole command is left.
@@ -110,7 +110,7 @@ func (s *session) pumpBacklog() {
 // pump dispatches commands until one has to wait, and returns the bytes used.
 func (s *session) pump(data []byte, commands int) (used int) {
 	in := &s.in
-	s.config, in.wait, in.prefetched = s.srv.acting.Load(), forInput, 0
+	s.config, in.wait, in.inSight = s.srv.acting.Load(), forInput, 0
 	s.correctTransaction()
 	for size := -1; size != 0 && used < len(data); used += size {
 		commands--

@@ -14,10 +14,16 @@ import (
 
 func TestRedisEvictsOnlyTheGreedyClient(t *testing.T) {
 	t.Parallel()
+	for _, size := range []string{"32mb", "8mb"} { // the second is less than its first few replies
+		t.Run(size, func(t *testing.T) { evictGreedyClient(t, size) })
+	}
+}
+
+func evictGreedyClient(t *testing.T, size string) {
 	server := testenv.Redis(t)
-	limit := "CONFIG SET maxmemory-clients 32mb"
+	limit := "CONFIG SET maxmemory-clients " + size
 	if !server.Version.AtLeast(7, 0) {
-		limit = `CONFIG SET client-output-buffer-limit "normal\x2032mb\x200\x200"`
+		limit = `CONFIG SET client-output-buffer-limit "normal\x20` + size + `\x200\x200"`
 	}
 	converse(t, testenv.Dial(t, server.Addr), limit, "OK", "SETRANGE big 3000000 v", "3000001")
 	wall := startProxy(t, server.URL())
