@@ -7,7 +7,6 @@ package policy
 
 import (
 	"log/slog"
-	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
@@ -141,41 +140,3 @@ func (e *Engine) Tick() {
 }
 
 func (e *Engine) count(key *Key, outcome status.Outcome) { e.Outcomes.Add(key.Hash, outcome, 1) }
-
-// sampler picks some of the commands. Working out a key's family for each would cost more than forwarding it.
-type sampler struct{ mask, taken atomic.Uint32 }
-
-const (
-	samplesPerTick = 512
-	maxSampleMask  = 1023
-)
-
-// weight returns how many commands this one stands for, or 0.
-func (s *sampler) weight() uint64 {
-	mask := s.mask.Load()
-	if mask != 0 && rand.Uint32()&mask != 0 {
-		return 0
-	}
-	if s.taken.Add(1) == 4*samplesPerTick { // a burst after a lull
-		s.taken.Store(samplesPerTick)
-		s.mask.Store(min(mask<<2|3, maxSampleMask))
-	}
-	return uint64(mask) + 1
-}
-
-// oneIn is true once in n calls under load, and else always. n is a power of two.
-func (s *sampler) oneIn(n uint32) bool {
-	mask := s.mask.Load()
-	return mask == 0 || rand.Uint32()&mask&(n-1) == 0
-}
-
-func (s *sampler) fit() {
-	switch mask, taken := s.mask.Load(), s.taken.Swap(0); {
-	case taken > 2*samplesPerTick:
-		s.mask.Store(min(mask<<1|1, maxSampleMask))
-	case taken < samplesPerTick/8:
-		s.mask.Store(mask >> 3)
-	case taken < samplesPerTick/2:
-		s.mask.Store(mask >> 1)
-	}
-}

@@ -71,6 +71,7 @@ type Read struct {
 	settings *settings
 	family   *family.Family // nil before a miss
 	terms    lease.Terms
+	dice     dice
 }
 
 // unit names the key or its field in every table.
@@ -95,7 +96,7 @@ func (e *Engine) decide(defences []defence, r *Read) Decision {
 // BeforeRead takes a read that has just arrived. Of r, only Key, Style and Hot need be set.
 func (e *Engine) BeforeRead(r *Read) Decision {
 	r.engine, r.settings, r.family = e, e.settings.Load(), nil
-	e.countCommand(r.Key)
+	e.countCommand(r.Key, &r.dice)
 	return e.decide(beforeRead, r)
 }
 
@@ -133,11 +134,11 @@ func (e *Engine) Hit(r *Read) Decision {
 // HitCopy takes a read that a copy answered, which says nothing of any refill.
 func (e *Engine) HitCopy(r *Read) {
 	// The set is too large for the processor's cache. Under load, a key that matters is read often enough to get in.
-	if e.sampler.oneIn(8) {
+	if e.sampler.oneIn(8, &r.dice) {
 		e.seen.value.Add(r.unit())
 	}
 	e.seen.read.Add(r.Key.Hash, r.Reader.Now)
-	if weight := e.sampler.weight(); weight > 0 && r.Part != Attached {
+	if weight := e.sampler.weight(&r.dice); weight > 0 && r.Part != Attached {
 		e.familyOf(r.Key).Hits.Add(weight)
 	}
 }

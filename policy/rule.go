@@ -35,7 +35,7 @@ func (r *ruleState) eachSecond() {
 }
 
 // countCommand counts a command for the rule that matches its key.
-func (e *Engine) countCommand(key *Key) {
+func (e *Engine) countCommand(key *Key, d *dice) {
 	rule := key.matched
 	if rule == nil {
 		return
@@ -43,7 +43,7 @@ func (e *Engine) countCommand(key *Key) {
 	if !rule.matched.Load() {
 		rule.matched.Store(true)
 	}
-	if weight := e.sampler.weight(); weight > 0 {
+	if weight := e.sampler.weight(d); weight > 0 {
 		rule.commands.Add(weight)
 	}
 }

@@ -31,6 +31,7 @@ type Write struct {
 	// Changed is for Wrote. It is false when the reply says that nothing was written, or there was none.
 	Changed bool
 
+	dice     dice
 	givenTTL time.Duration
 }
 
@@ -127,7 +128,7 @@ func (e *Engine) RefillsInOnePart(key *Key) bool { return e.familyOf(key).Finish
 
 // BeforeWrite takes a write that is about to be sent.
 func (e *Engine) BeforeWrite(key *Key, w *Write) (rewrite Rewrite) {
-	e.countCommand(key)
+	e.countCommand(key, &w.dice)
 	f := e.vetoWrite(key, w)
 	if w.Spec.Has(command.Adds) {
 		rewrite.DeleteFirst = e.Leases.Outstanding(key.Hash, w.Now).Early
@@ -204,7 +205,7 @@ func (e *Engine) wroteUnit(key *Key, unit uint64, w *Write, effect lease.Effect,
 	if effect == lease.Removes || effect == lease.Expires {
 		return refill
 	}
-	if w.Changed && isRow && (refill.Answers || e.sampler.oneIn(8)) {
+	if w.Changed && isRow && (refill.Answers || e.sampler.oneIn(8, &w.dice)) {
 		e.seen.value.Add(unit)
 	}
 	if refill.MissedAt != 0 && w.Conn != nil {
@@ -259,7 +260,7 @@ func (e *Engine) learnFromWrite(key *Key, w *Write, refill lease.Refill) {
 	case !overwrites(key, w.Value()): // or its load may be yet to come
 		e.seen.read.Remove(key.Hash)
 	}
-	if weight := e.sampler.weight(); weight > 0 {
+	if weight := e.sampler.weight(&w.dice); weight > 0 {
 		f := e.familyOf(key)
 		f.SawWrite(w.sign(afterHit), weight)
 		if afterHit {

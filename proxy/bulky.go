@@ -72,7 +72,7 @@ func (s *session) beginReply(c *call, head []byte) {
 	c.write.mayHaveRun = c.exec != nil // the replies of its members are not looked at
 	s.observe(c, c.firstReply)
 	if c.read.style != command.NoMiss && c.read.style != command.MissNils {
-		s.stats.hits.Add(1)
+		s.counts.hits++
 		s.srv.engine.Hit(s.asRead(c, &item{position: c.keyAt, wasMissing: c.read.putOff}, false))
 	}
 }

@@ -30,7 +30,7 @@ func (s *session) awaitFence(c *call) {
 	node, arrivedAt := c.trip.node, c.read.reader.ArrivedAt
 	s.count(status.ReplicaFenced)
 	s.prepare(c, func() { node.AwaitFence(arrivedAt, longestFence) }, func(s *session, c *call) {
-		if value, _ := s.fromCopy(&c.key, c.read.question, c.read.heat, arrivedAt); value != nil {
+		if value, _ := s.fromCopy(&c.key, &c.read.question, c.read.heat, arrivedAt); value != nil {
 			s.replies.Write(&c.slot, c.read.header())
 			s.finish(c, value)
 		} else {
@@ -44,7 +44,7 @@ func (s *session) offerCopies(c *call, frame []byte) {
 	if frame[0] == '-' || c.trip.asking || c.trip.hops > 0 {
 		return
 	}
-	q := c.read.question
+	q := &c.read.question
 	if c.spec != command.MGet {
 		if !q.missesIn(frame) {
 			s.offerCopy(c, &c.key, frame, c.read.heat != nil)
@@ -85,14 +85,14 @@ func (s *session) offerCopy(c *call, key *policy.Key, value []byte, hot bool) {
 // staleValue returns the key's last value, as the read would get it. A probe says that the key is there only if a GET
 // could then have it.
 func (s *session) staleValue(c *call, key *policy.Key) []byte {
-	q := c.read.question
+	q := &c.read.question
 	if key.Rule == nil || key.Rule.Stale == 0 || c.mode >= exact || q.preset != nil || !s.mayCopy(key, c.spec) {
 		return nil
 	}
 	if !q.style.Probes() {
 		return s.srv.copies.Stale(q.query(key, c.group), s.now, key.Rule.Stale)
 	}
-	if s.srv.copies.Stale(question{spec: command.Get}.query(key, c.group), s.now, key.Rule.Stale) != nil {
+	if s.srv.copies.Stale((&question{spec: command.Get}).query(key, c.group), s.now, key.Rule.Stale) != nil {
 		return q.style.Present()
 	}
 	return nil

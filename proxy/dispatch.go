@@ -18,6 +18,7 @@ type scratch struct {
 	plan      plan
 	key       policy.Key
 	keyAt     int // its position, or 0 if the command has no key
+	question  question
 	text      []byte
 	decoded   []byte // a key that is held against the actions
 	read      policy.Read
@@ -87,8 +88,7 @@ func (s *session) dispatch(req *resp.Request, streamed bool) bool {
 		}
 	}
 	s.who.lastCommand = spec
-	s.stats.commands[spec.ID].Add(1)
-	s.stats.own.Commands++
+	s.counts.command(s.stats, spec)
 	if usage.IsDangerous(spec) {
 		s.audit(spec, req, refusal != nil)
 	}

@@ -128,7 +128,7 @@ func (f *flow) fitWindow(replySize int) {
 func (s *session) isHeavy(spec *command.Spec, hasKey bool) bool {
 	f := &s.flow
 	depth := f.inFlight - f.sharing
-	if depth >= sharedDepth || depth+s.in.inSight >= cautiousDepth && s.routes.Nodes[0].Pressure().DropsClients ||
+	if depth >= sharedDepth || s.routes.Nodes[0].Pressure().DropsClients && s.in.hasInSight(cautiousDepth-depth) ||
 		hasKey && s.srv.bulky.has(s.scratch.key.Hash, spec) {
 		f.privateUntil = s.now.Add(privateSpell)
 	}
@@ -159,7 +159,7 @@ func (b *bulkyReads) note(hash uint64, spec *command.Spec, size int) {
 
 // flush sends what the socket takes at once, and leaves the rest to a goroutine: a slow client stalls no link.
 func (s *session) flush() {
-	s.timings.flush(s.stats) // now, so that the time that a read stays parked is not counted as Seawall's
+	s.flushCounts()
 	written, blocked := s.replies.Flush()
 	if written > 0 {
 		s.stats.bytesOut.Add(uint64(written))

@@ -23,7 +23,15 @@ type input struct {
 	launch  *flight.Flight // to be started when the input at hand has been dispatched
 	ended   bool           // nothing more will come
 
-	inSight int // commands in rest that have been looked at, and whose keys need no prefetch
+	prefetched int // commands in rest whose keys need no prefetch
+}
+
+// hasInSight reports whether so many commands with keys follow the one being dispatched.
+func (in *input) hasInSight(commands int) bool {
+	for key, rest := resp.PeekKey(in.rest); key != nil && commands > 0; key, rest = resp.PeekKey(rest) {
+		commands--
+	}
+	return commands <= 0
 }
 
 // exhausted reports whether no whole command is left.
@@ -110,7 +118,7 @@ func (s *session) pumpBacklog() {
 // pump dispatches commands until one has to wait, and returns the bytes used.
 func (s *session) pump(data []byte, commands int) (used int) {
 	in := &s.in
-	s.config, in.wait, in.inSight = s.srv.acting.Load(), forInput, 0
+	s.config, in.wait, in.prefetched = s.srv.acting.Load(), forInput, 0
 	s.correctTransaction()
 	for size := -1; size != 0 && used < len(data); used += size {
 		commands--

@@ -28,7 +28,7 @@ type item struct {
 
 // itemsOf lists the items of a reply in the scratch space. It returns nothing if the reply has an unexpected form.
 func (s *session) itemsOf(c *call, frame []byte) (items []item, missing int) {
-	q, items := c.read.question, s.scratch.items[:0]
+	q, items := &c.read.question, s.scratch.items[:0]
 	if q.style != command.MissNils {
 		items = append(items, item{position: c.keyAt, value: frame, missing: q.style.Is(frame), wasMissing: c.read.putOff})
 	} else {
@@ -130,7 +130,7 @@ func (s *session) refuseAll(c *call, items []item, refusal *item) (finished bool
 		return false
 	}
 	s.stats.misses.Add(1)
-	s.finish(c, appendAnswer(nil, c.read.question, refusal.answer))
+	s.finish(c, appendAnswer(nil, &c.read.question, refusal.answer))
 	return true
 }
 
@@ -141,7 +141,7 @@ func (s *session) countMisses(c *call, missing int) {
 	}
 }
 
-func (it *item) appendTo(dst []byte, q question, resp3 bool) []byte {
+func (it *item) appendTo(dst []byte, q *question, resp3 bool) []byte {
 	switch it.verdict {
 	case policy.Stale:
 		return append(dst, it.stale...)

@@ -6,7 +6,7 @@ import (
 )
 
 // obstacleTo tells the operator what keeps the read being dispatched from a copy. It decides nothing.
-func (s *session) obstacleTo(q question) hotkey.Obstacle {
+func (s *session) obstacleTo(q *question) hotkey.Obstacle {
 	switch mode := s.scratch.situation.mode; {
 	case mode == queuing:
 		return hotkey.InTransaction

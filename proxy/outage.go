@@ -83,14 +83,14 @@ func (s *session) servesInOutage(key *policy.Key, away hotkey.Outage) bool {
 }
 
 // whileAway returns what Seawall holds for a read, if the node does not answer. That need not be an outage yet.
-func (s *session) whileAway(key *policy.Key, q question, group *backend.Group, node *backend.Node) []byte {
+func (s *session) whileAway(key *policy.Key, q *question, group *backend.Group, node *backend.Node) []byte {
 	if since := node.UnreachableSince(); since != 0 {
 		return s.heldValue(key, q, group, hotkey.Outage{Epoch: node.Epoch(), Since: since})
 	}
 	return nil
 }
 
-func (s *session) heldValue(key *policy.Key, q question, group *backend.Group, away hotkey.Outage) (value []byte) {
+func (s *session) heldValue(key *policy.Key, q *question, group *backend.Group, away hotkey.Outage) (value []byte) {
 	if !s.servesInOutage(key, away) {
 		return nil
 	}
@@ -116,7 +116,7 @@ func (s *session) heldValue(key *policy.Key, q question, group *backend.Group, a
 
 // readWithoutRedis reports whether the read has finished, or is parked.
 func (s *session) readWithoutRedis(c *call, away hotkey.Outage, mayWait bool) bool {
-	whole, q := c.whole(), c.read.question
+	whole, q := c.whole(), &c.read.question
 	switch {
 	case c.mode >= exact || c.verbatim || q.spec == nil || c.keyAt == 0 || c.req.Len() > 2 && c.spec.HasKeyList() && c.spec != command.MGet:
 		return false
@@ -149,7 +149,7 @@ func (s *session) readManyWithoutRedis(c *call, away hotkey.Outage, mayWait bool
 			index = c.indexes[index]
 		}
 		if s.mayCopy(key, c.spec) && !s.exceeds(len(whole.values), queueShare) {
-			if value := s.heldValue(key, c.read.question, c.group, away); value != nil {
+			if value := s.heldValue(key, &c.read.question, c.group, away); value != nil {
 				s.setPiece(whole, index, value, true)
 			}
 		}
@@ -200,7 +200,7 @@ func (s *session) finishFromCopy(c *call) bool {
 	if c.req.Len() > 2 && c.spec == command.MGet {
 		return false
 	}
-	value := s.whileAway(&c.key, c.read.question, c.group, c.trip.node)
+	value := s.whileAway(&c.key, &c.read.question, c.group, c.trip.node)
 	if value != nil {
 		s.replies.Write(&c.slot, c.read.header())
 		s.finish(c, value)
@@ -215,7 +215,7 @@ func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
 	if c.mode >= exact || c.verbatim || c.split.whole != nil || c.trip.route == viaEveryNode {
 		return false
 	}
-	get := question{spec: command.Get}
+	get := &question{spec: command.Get}
 	w.Now, w.Changed = s.now, true
 	isRefill := c.keyAt != 0
 	s.eachKey(c, func(key *policy.Key, position int) {

@@ -6,10 +6,11 @@ import (
 	"seawall/internal/resp"
 )
 
-// prefetchPipeline has the memory for the keys of the next commands fetched together. It changes no reply.
+// prefetchPipeline has the memory for the keys of the next commands fetched together. It changes no reply. A hot key's
+// memory is at hand already.
 func (s *session) prefetchPipeline() {
-	if s.in.inSight > 0 || len(s.in.rest) == 0 {
-		s.in.inSight = max(s.in.inSight-1, 0)
+	if s.in.prefetched > 0 || len(s.in.rest) == 0 || s.srv.detector.IsHot(s.scratch.key.Hash) {
+		s.in.prefetched = max(s.in.prefetched-1, 0)
 		return
 	}
 	var space [hotkey.PrefetchBatch]uint64
@@ -17,7 +18,7 @@ func (s *session) prefetchPipeline() {
 	for key, rest := resp.PeekKey(s.in.rest); key != nil && len(hashes) < len(space); key, rest = resp.PeekKey(rest) {
 		hashes = append(hashes, keyhash.Name(key))
 	}
-	s.in.inSight = len(hashes) - 1
+	s.in.prefetched = len(hashes) - 1
 	s.prefetch(hashes)
 }
 

@@ -20,15 +20,14 @@ type question struct {
 	preset *preset.Preset // whose script it is, if any
 }
 
-func questionOf(spec *command.Spec, req *resp.Request) question {
-	q := question{spec: spec, req: req, style: spec.MissOf(req)}
+func (q *question) set(spec *command.Spec, req *resp.Request) {
+	q.spec, q.req, q.style, q.field, q.preset = spec, req, spec.MissOf(req), 0, nil
 	if spec.Has(command.Fields) && (q.style == command.MissNil || q.style == command.MissNils) {
 		q.field = 2
 	}
-	return q
 }
 
-func (q question) firstField() []byte {
+func (q *question) firstField() []byte {
 	if q.field == 0 {
 		return nil
 	}
@@ -44,7 +43,7 @@ func (c *call) firstUnit() uint64 {
 }
 
 // query names the copy that answers it for one key. GET and MGET share theirs.
-func (q question) query(key *policy.Key, group *backend.Group) *hotkey.Query {
+func (q *question) query(key *policy.Key, group *backend.Group) *hotkey.Query {
 	query := &hotkey.Query{Key: key.Name, NameHash: key.NameHash, DB: key.DB, Scope: group.Scope}
 	if q.spec != command.Get && q.spec != command.MGet {
 		query.Request = q.req.Raw
@@ -53,7 +52,7 @@ func (q question) query(key *policy.Key, group *backend.Group) *hotkey.Query {
 }
 
 // header returns what comes before one key's value in the reply.
-func (q question) header() []byte {
+func (q *question) header() []byte {
 	if q.spec == command.MGet {
 		return oneElement
 	}
@@ -61,7 +60,7 @@ func (q question) header() []byte {
 }
 
 // absent returns the value of a key that is not there.
-func (q question) absent(resp3 bool) []byte {
+func (q *question) absent(resp3 bool) []byte {
 	if q.style != command.MissNils || q.field == 0 {
 		return q.spec.Absent(resp3)
 	}
@@ -73,7 +72,7 @@ func (q question) absent(resp3 bool) []byte {
 }
 
 // missesIn reports whether a reply has a miss in it.
-func (q question) missesIn(frame []byte) bool {
+func (q *question) missesIn(frame []byte) bool {
 	if q.style != command.MissNils {
 		return q.style.Is(frame)
 	}
@@ -86,7 +85,7 @@ func (q question) missesIn(frame []byte) bool {
 }
 
 // appendAnswer encodes a placeholder or a fallback, for one key or field.
-func appendAnswer(dst []byte, q question, answer *conf.Answer) []byte {
+func appendAnswer(dst []byte, q *question, answer *conf.Answer) []byte {
 	switch {
 	case answer.Error != "":
 		return resp.AppendError(dst, answer.Error)

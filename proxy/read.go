@@ -41,7 +41,8 @@ func (s *session) read(req *resp.Request) {
 		s.readMany(s.newCall(req))
 		return
 	}
-	q := questionOf(spec, req)
+	q := &x.question
+	q.set(spec, req)
 	heat, refusal := s.arrive(key, q)
 	if refusal != nil {
 		s.reply(appendAnswer(nil, q, refusal))
@@ -59,7 +60,8 @@ func (s *session) read(req *resp.Request) {
 		}
 	}
 	c := s.newCall(req)
-	c.read.question, c.read.heat, c.read.copyable = questionOf(spec, &c.req), heat, copyable
+	c.read.set(spec, &c.req)
+	c.read.heat, c.read.copyable = heat, copyable
 	s.identifyScript(c)
 	switch {
 	case unheard && heat != nil && s.flow.sharing == 0:
@@ -72,12 +74,12 @@ func (s *session) read(req *resp.Request) {
 
 // readMany takes on an MGET of several keys. Those that have copies are left out of what Redis gets.
 func (s *session) readMany(c *call) {
-	c.read.question = questionOf(c.spec, &c.req)
+	c.read.set(c.spec, &c.req)
 	c.beginPieces()
 	var refusal *conf.Answer
 	s.eachKey(c, func(key *policy.Key, position int) {
 		s.prefetchKeys(&c.req, position)
-		heat, refused := s.arrive(key, c.read.question)
+		heat, refused := s.arrive(key, &c.read.question)
 		c.read.someUndeclared = c.read.someUndeclared || key.Rule == nil
 		if refused != nil {
 			refusal = refused
@@ -88,20 +90,20 @@ func (s *session) readMany(c *call) {
 		// One request can name a large value any number of times. Past a share, Redis is asked for the rest.
 		c.read.copyable = true
 		if !s.exceeds(len(c.values), queueShare) {
-			if value, _ := s.fromCopy(key, c.read.question, heat, s.in.at); value != nil {
+			if value, _ := s.fromCopy(key, &c.read.question, heat, s.in.at); value != nil {
 				s.setPiece(c, position-1, value, true)
 			}
 		}
 	})
 	if refusal != nil {
-		s.finish(c, appendAnswer(nil, c.read.question, refusal))
+		s.finish(c, appendAnswer(nil, &c.read.question, refusal))
 	} else {
 		s.forward(c)
 	}
 }
 
 // arrive shows a read to the detector and the policy, before anything is asked.
-func (s *session) arrive(key *policy.Key, q question) (heat *hotkey.Heat, refusal *conf.Answer) {
+func (s *session) arrive(key *policy.Key, q *question) (heat *hotkey.Heat, refusal *conf.Answer) {
 	s.who.readsCache = s.who.readsCache || key.Rule != nil
 	r := &s.scratch.read
 	r.Key, r.Style = key, q.style
@@ -119,7 +121,7 @@ func (s *session) arrive(key *policy.Key, q question) (heat *hotkey.Heat, refusa
 
 // fromCopy returns what a copy answers: the value or, for the one reader who is to refresh it early, a miss. unheard is
 // set if there is a copy, which a script that was answered before the read arrived may have outdated.
-func (s *session) fromCopy(key *policy.Key, q question, heat *hotkey.Heat, arrivedAt clock.Time) (value []byte, unheard bool) {
+func (s *session) fromCopy(key *policy.Key, q *question, heat *hotkey.Heat, arrivedAt clock.Time) (value []byte, unheard bool) {
 	group, engine := s.who.group, s.srv.engine
 	found := s.srv.copies.Lookup(q.query(key, group), s.now)
 	switch {
@@ -129,7 +131,7 @@ func (s *session) fromCopy(key *policy.Key, q question, heat *hotkey.Heat, arriv
 			s.count(status.ReplicaMissed)
 			return nil, false
 		}
-		s.stats.hits.Add(1)
+		s.counts.hits++
 		if heat != nil {
 			heat.Spared()
 		}
@@ -137,7 +139,7 @@ func (s *session) fromCopy(key *policy.Key, q question, heat *hotkey.Heat, arriv
 	case !found.Epoch.Heard(arrivedAt):
 		return nil, true
 	}
-	s.count(status.ReplicaHit)
+	s.counts.copyHits++
 	if heat != nil {
 		heat.Spared()
 		heat.SetReply(found.Reply, len(found.Reply))
@@ -157,7 +159,7 @@ func (s *session) fromCopy(key *policy.Key, q question, heat *hotkey.Heat, arriv
 			return q.absent(group.Identity.RESP3), false
 		}
 	}
-	s.stats.hits.Add(1)
+	s.counts.hits++
 	return found.Reply, false
 }
 
@@ -243,7 +245,7 @@ func (s *session) decide(c *call, it *item, waits bool) {
 
 // finishJudged counts the items, and gives the client the reply with the policy's changes.
 func (s *session) finishJudged(c *call, frame []byte, items []item, missing, first int) {
-	q, changed, local := c.read.question, false, 0
+	q, changed, local := &c.read.question, false, 0
 	for i := range items {
 		switch it := &items[i]; {
 		case it.local:
@@ -259,7 +261,7 @@ func (s *session) finishJudged(c *call, frame []byte, items []item, missing, fir
 	} else if c.read.deferred && !c.read.reader.Waited() {
 		s.count(status.LeaseParked)
 	}
-	s.stats.hits.Add(uint64(len(items) - missing - local))
+	s.counts.hits += uint64(len(items) - missing - local)
 	switch lead := &items[first]; {
 	case !changed:
 	case lead.verdict == policy.Stale && c.spec != command.MGet:

@@ -59,6 +59,7 @@ type session struct {
 	written  writeLog
 	scripts  scripts.Client
 	timings  timings
+	counts   pipelineCounts
 	throttle throttle
 	scratch  scratch
 }

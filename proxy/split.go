@@ -96,7 +96,8 @@ func (s *session) sendPart(whole *call, keys []uint64, caching []byte) {
 		}
 	}
 	part.takeKey(s.resolve(whole.group.Identity.DB, part.req.Arg(1)), 1)
-	part.read.question, part.read.copyable, part.read.putOff = questionOf(part.spec, &part.req), whole.read.copyable, whole.read.putOff
+	part.read.set(part.spec, &part.req)
+	part.read.copyable, part.read.putOff = whole.read.copyable, whole.read.putOff
 	part.trip.route, part.trip.node = whole.trip.route, s.routes.ForKey(part.key.Name)
 	if caching != nil {
 		part.precede(caching)

@@ -87,6 +87,43 @@ func (st *stats) forSession(id uint64) *sessionStats {
 	return s
 }
 
+// pipelineCounts adds up what the commands of one pipeline count, as an atomic add costs more than most steps of a
+// replica hit. It is flushed before their replies are.
+type pipelineCounts struct {
+	spec           *command.Spec
+	commands       uint64 // of spec, in a row
+	hits, copyHits uint64
+}
+
+func (p *pipelineCounts) command(stats *sessionStats, spec *command.Spec) {
+	if spec != p.spec {
+		p.flushCommands(stats)
+		p.spec = spec
+	}
+	p.commands++
+	stats.own.Commands++
+}
+
+func (p *pipelineCounts) flushCommands(stats *sessionStats) {
+	if p.commands > 0 {
+		stats.commands[p.spec.ID].Add(p.commands)
+		p.commands = 0
+	}
+}
+
+func (s *session) flushCounts() {
+	p := &s.counts
+	p.flushCommands(s.stats)
+	if p.hits > 0 {
+		s.stats.hits.Add(p.hits)
+	}
+	if p.copyHits > 0 {
+		s.srv.stats.outcomes.Add(s.id, status.ReplicaHit, p.copyHits)
+	}
+	p.hits, p.copyHits = 0, 0
+	s.timings.flush(s.stats) // now, so that the time that a read stays parked is not counted as Seawall's
+}
+
 func (s *session) count(outcome status.Outcome) { s.srv.stats.outcomes.Add(s.id, outcome, 1) }
 
 func (s *session) refused(reason refusal, why string) {

@@ -218,7 +218,9 @@ func (s *session) queue(c *call) {
 		s.beforeWrite(c)
 		s.endCopies(c, hotkey.Removing, hotkey.Overwriting)
 	} else if c.spec.Has(command.Read) {
-		s.eachKey(c, func(key *policy.Key, _ int) { s.arrive(key, questionOf(c.spec, &c.req)) })
+		q := &s.scratch.question
+		q.set(c.spec, &c.req)
+		s.eachKey(c, func(key *policy.Key, _ int) { s.arrive(key, q) })
 	}
 	c.queued = true
 	s.endOpenEnded(c, nil)

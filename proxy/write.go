@@ -77,7 +77,8 @@ func (s *session) beforeWrite(c *call) {
 	s.flow.writes++
 	c.verbatim = c.verbatim || c.mode == subscribed // Redis's refusal names the command
 	if !c.trip.streamed {
-		w.Store, c.read.question = policy.ReadStore(c.spec, &c.req), questionOf(c.spec, &c.req)
+		w.Store = policy.ReadStore(c.spec, &c.req)
+		c.read.set(c.spec, &c.req)
 	}
 	// A command more would show in the reply to EXEC, or run in a state that is not the client's.
 	if c.verbatim || hasNoPlaceForTTL(c.spec) && (c.inMulti || s.private.Unknown > 0) {
@@ -85,7 +86,7 @@ func (s *session) beforeWrite(c *call) {
 	}
 	s.identifyScript(c)
 	if c.read.style != command.NoMiss {
-		c.read.heat, _ = s.arrive(&c.key, c.read.question)
+		c.read.heat, _ = s.arrive(&c.key, &c.read.question)
 	}
 	if s.parking.later != nil && c.writesUnnamed() {
 		s.parking.sealedAll = c.slot.Serial

@@ -80,9 +80,12 @@ type rawLoop struct {
 func (l *rawLoop) readable(fd uintptr) bool {
 	buffer := readBuffers.Get().(*[ReadSize]byte)
 	defer readBuffers.Put(buffer)
-	for !l.conn.interrupted.Load() {
+	for polls := false; !l.conn.interrupted.Load(); {
 		space := buffer[:l.size]
 		n, err := readFD(fd, space)
+		for polls && wouldBlock(err) && l.poller.stillPolls(clock.Now()) {
+			n, err = readFD(fd, space)
+		}
 		if wouldBlock(err) {
 			return false
 		}
@@ -91,13 +94,16 @@ func (l *rawLoop) readable(fd uintptr) bool {
 			return true
 		}
 		l.poller.arrived(clock.Now())
-		switch next := l.reader.Receive(space[:n]); {
+		next := l.reader.Receive(space[:n])
+		polls = next == Poll && n < len(space) && l.poller.answered(clock.Now())
+		switch {
+		case polls && l.poller.keepsTurn():
 		case next == Pause:
 			l.paused = true
 			return true
 		case next <= Poll && n < len(space):
-			if next == Poll {
-				l.poller.answered(clock.Now, func() bool { return hasInput(fd) })
+			for polls && !hasInput(fd) {
+				polls = l.poller.stillPolls(clock.Now())
 			}
 			if !l.deadlineSet {
 				l.deadlineSet = true
