@@ -60,6 +60,7 @@ type entry struct {
 	changedAt         clock.Time // the last change
 	goneAt            clock.Time // the first change since a copy was kept
 	refill            *Refill    // kept during an outage
+	last              *lastReply // nil unless it is read in a way that can have no copy
 }
 
 // otherCopy has its id beside it, so that a search touches one array.

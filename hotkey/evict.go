@@ -59,6 +59,7 @@ func (t *table) remove(s *shard, e *entry) {
 	}
 	t.dropCopies(e) // first: once it is unlinked, no write finds it
 	t.dropRefill(e)
+	t.dropLastReply(e)
 	link.Store(e.next.Load())
 	last := s.entries[len(s.entries)-1]
 	s.entries[e.index], last.index = last, e.index
@@ -145,6 +146,9 @@ func (r *Replica) useless(e *entry, now clock.Time) bool {
 		usefulUntil = e.expiresAt
 	default:
 		usefulUntil = e.epoch.ProvenAt()
+	}
+	if e.last != nil {
+		usefulUntil = max(usefulUntil, e.last.askedAt)
 	}
 	return now.Sub(usefulUntil) > time.Duration(e.keep)*time.Second+forgetAfter
 }

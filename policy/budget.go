@@ -118,6 +118,15 @@ func (r *Read) overBudget() Decision {
 	return r.refuse(status.BudgetRefused, overBudget)
 }
 
+// ServedInOutage counts a read that a copy has answered while Redis is away. Most applications would have waited or
+// failed, so it is a load avoided only where the framework is known to load on an error.
+func (e *Engine) ServedInOutage(key *Key) {
+	e.count(key, status.OutageServed)
+	if p := key.frameworkIn(e.familyOf(key)); p != nil && p.LoadsOnError {
+		e.count(key, status.OutageSpared)
+	}
+}
+
 // Recovered records the end of an outage.
 func (e *Engine) Recovered() { e.recoveredAt.Store(e.Clock.Now()) }
 

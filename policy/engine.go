@@ -19,6 +19,7 @@ import (
 	"seawall/policy/family"
 	"seawall/policy/internal/table"
 	"seawall/policy/lease"
+	"seawall/policy/preset"
 	"seawall/policy/redelete"
 )
 
@@ -122,6 +123,14 @@ func (key *Key) glob() string {
 		return ""
 	}
 	return key.matched.Match.String()
+}
+
+// frameworkIn returns the preset of the key's rule, or else the one that its family was recognised by, or nil.
+func (key *Key) frameworkIn(f *family.Family) *preset.Preset {
+	if key.covered() && key.matched.Preset != nil {
+		return key.matched.Preset
+	}
+	return f.Framework()
 }
 
 // Tick does what is due. The proxy calls it ten times a second.

@@ -9,6 +9,7 @@ import (
 
 	"seawall/conf"
 	"seawall/internal/status"
+	"seawall/policy/family"
 	"seawall/policy/lease"
 )
 
@@ -98,9 +99,18 @@ func (r *Read) foundRefill() Decision {
 		r.Key.Rule.sawRefill(r.family, missedAt)
 	}
 	if r.terms.Counting != lease.CountsNever {
-		r.count(status.LeaseRefilled)
+		r.count(r.Key.refilledOutcome(r.family))
 	}
 	return Decision{}
+}
+
+// refilledOutcome is that of a reader that has waited for the refill. It claims no load that a framework's own lock may
+// have avoided.
+func (key *Key) refilledOutcome(f *family.Family) status.Outcome {
+	if p := key.frameworkIn(f); p != nil && p.OwnLock {
+		return status.LeaseRefilledBehindLock
+	}
+	return status.LeaseRefilled
 }
 
 // Held reports whether some reader is still expected to refill what the read asks for.

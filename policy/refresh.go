@@ -79,23 +79,36 @@ func (e *Engine) Expiring(r *Read, expiresAt clock.Time, lifetime time.Duration)
 // entry is the life of a field that a framework's script stores, and times by itself.
 type entry struct{ storedAt, expiresAt clock.Time }
 
-func (e *Engine) storeEntry(unit uint64, lifetime time.Duration, now clock.Time) {
-	stored := e.entries.Ensure(unit, now, func(e *entry, _ clock.Time) clock.Time { return e.storedAt }, nil)
+func (e *Engine) storeEntry(unit uint64, w *Write) {
+	stored := e.entries.Ensure(unit, w.Now, func(e *entry, _ clock.Time) clock.Time { return e.storedAt }, nil)
 	defer e.entries.Unlock(unit)
-	*stored = (entry{})
-	if lifetime > 0 {
-		*stored = entry{now, now.Add(lifetime)}
+	switch lifetime := w.EntryLifetime(); {
+	case w.RemovesFields() || !w.Changed:
+		*stored = entry{}
+	case lifetime > 0:
+		*stored = entry{w.Now, w.Now.Add(lifetime)}
+	default:
+		*stored = entry{storedAt: w.Now}
 	}
 }
 
-func (e *Engine) expiringEntry(r *Read) Decision {
-	unit := r.unit()
+func (e *Engine) findEntry(unit uint64) (_ entry, ok bool) {
 	found := e.entries.Find(unit)
 	if found == nil {
-		return Decision{}
+		return entry{}, false
 	}
-	stored := *found
-	e.entries.Unlock(unit)
+	defer e.entries.Unlock(unit)
+	return *found, true
+}
+
+// EntryExpiry returns when a field that a framework's script has stored through this proxy expires, or 0 for never.
+func (e *Engine) EntryExpiry(unit uint64) (expiresAt clock.Time, known bool) {
+	stored, ok := e.findEntry(unit)
+	return stored.expiresAt, ok && stored.storedAt != 0
+}
+
+func (e *Engine) expiringEntry(r *Read) Decision {
+	stored, _ := e.findEntry(r.unit())
 	if r.Missed || r.settings.Shadow || !r.Key.Rule.NearsExpiry(stored.expiresAt, r.Reader.Now) {
 		return Decision{}
 	}

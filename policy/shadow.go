@@ -88,7 +88,9 @@ func (e *Engine) shadowWrote(key *Key, w *Write, refill lease.Refill) {
 	if !e.settings.Load().Shadow {
 		return
 	}
-	e.Outcomes.Add(key.Hash, status.LeaseRefilled, uint64(refill.Unparked))
+	if refill.Unparked > 0 {
+		e.Outcomes.Add(key.Hash, key.refilledOutcome(e.familyOf(key)), uint64(refill.Unparked))
+	}
 	if w.givenTTL > 0 && w.Changed {
 		e.Expiries.WouldSet(key.forecast(), w.givenTTL, w.Now)
 	}

@@ -64,7 +64,7 @@ func ScriptArgument(req *resp.Request, n int) int {
 
 func (w *Write) effect() lease.Effect {
 	switch spec := w.Spec; {
-	case spec.Has(command.Remove) || w.Script != nil && w.Script.Does == preset.Removes:
+	case spec.Has(command.Remove) || w.RemovesFields():
 		return lease.Removes
 	case spec.Has(command.Expiry):
 		return lease.Expires
@@ -76,19 +76,26 @@ func (w *Write) effect() lease.Effect {
 	return lease.Fills
 }
 
-// fields lists the units of the fields that the write sets or removes.
-func (w *Write) fields(key *Key) iter.Seq[uint64] {
-	return func(yield func(uint64) bool) {
+// RemovesFields reports whether the write does that, and nothing else.
+func (w *Write) RemovesFields() bool {
+	return w.Spec == command.HDel || w.Script != nil && w.Script.Does == preset.Removes
+}
+
+// Fields lists those that the write sets or removes.
+func (w *Write) Fields() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
 		at, step := 0, 1
 		switch {
 		case w.Spec.Has(command.Pairs):
 			at, step = 2, 2
+		case w.Spec == command.HDel:
+			at = 2
 		case w.Script != nil && w.Script.Does == preset.Fills:
 			at, step = ScriptArgument(w.Request, w.Script.Field), w.Request.Len()
 		case w.Script != nil:
 			at = ScriptArgument(w.Request, w.Script.Field)
 		}
-		for at > 0 && at < w.Request.Len() && yield(keyhash.Field(key.Hash, w.Request.Arg(at))) {
+		for at > 0 && at < w.Request.Len() && yield(w.Request.Arg(at)) {
 			at += step
 		}
 	}
@@ -99,7 +106,7 @@ func (w *Write) IsSideKey() bool { return w.Script != nil && w.Position != 3 }
 
 // onlyReads reports whether the write is a read that changes no value of the key at hand.
 func (w *Write) onlyReads() bool {
-	return w.Script != nil && w.Script.Does == preset.Reads || w.IsSideKey() || w.Spec.Miss != command.NoMiss
+	return w.Script != nil && (w.Script.Does == preset.Reads || w.Script.Does == preset.Sweeps) || w.IsSideKey() || w.Spec.Miss != command.NoMiss
 }
 
 // AwaitsRefill reports whether a miss has been handed out that the write could answer.
@@ -110,8 +117,8 @@ func (e *Engine) AwaitsRefill(key *Key, w *Write) bool {
 	if e.Leases.Outstanding(key.Hash, w.Now).Nils > 0 || w.Spec.Has(command.Adds) && e.Leases.Held(key.Hash, w.Now) {
 		return true
 	}
-	for unit := range w.fields(key) {
-		if e.Leases.Outstanding(unit, w.Now).Nils > 0 {
+	for field := range w.Fields() {
+		if e.Leases.Outstanding(keyhash.Field(key.Hash, field), w.Now).Nils > 0 {
 			return true
 		}
 	}
@@ -178,12 +185,13 @@ func (e *Engine) Wrote(key *Key, w *Write) {
 	if effect == lease.Adds {
 		effect = lease.Fills
 	}
-	for unit := range w.fields(key) {
+	for field := range w.Fields() {
+		unit := keyhash.Field(key.Hash, field)
 		if ofField := e.wroteUnit(key, unit, w, effect, isRow); ofField.Answers && !refill.Answers {
 			refill = ofField
 		}
 		if w.Script != nil && rule != nil {
-			e.storeEntry(unit, w.EntryLifetime(), w.Now)
+			e.storeEntry(unit, w)
 		}
 	}
 	if rule != nil && rule.DeleteAgain > 0 && w.isDelete() {

@@ -86,13 +86,13 @@ func (s *session) offerCopy(c *call, key *policy.Key, value []byte, hot bool) {
 // could then have it.
 func (s *session) staleValue(c *call, key *policy.Key) []byte {
 	q := &c.read.question
-	if key.Rule == nil || key.Rule.Stale == 0 || c.mode >= exact || q.preset != nil || !s.mayCopy(key, c.spec) {
-		return nil
-	}
-	if !q.style.Probes() {
+	switch {
+	case key.Rule == nil || key.Rule.Stale == 0 || c.mode >= exact || !s.mayCopy(key, c.spec):
+	case q.hasLastReply():
+		return s.srv.copies.StaleReply(keyQuery(key, c.group), q.firstField(), s.now, key.Rule.Stale)
+	case !q.style.Probes():
 		return s.srv.copies.Stale(q.query(key, c.group), s.now, key.Rule.Stale)
-	}
-	if s.srv.copies.Stale((&question{spec: command.Get}).query(key, c.group), s.now, key.Rule.Stale) != nil {
+	case s.srv.copies.Stale(keyQuery(key, c.group), s.now, key.Rule.Stale) != nil:
 		return q.style.Present()
 	}
 	return nil

@@ -79,7 +79,7 @@ func (s *session) drop(c *call) {
 
 // showsChangedRow: a write that was only attempted still says that the row has changed.
 func (c *call) showsChangedRow() bool {
-	return !c.spec.Has(command.Opaque|command.Flush) && c.spec != command.Exec
+	return c.write.Script != nil || !c.spec.Has(command.Opaque|command.Flush) && c.spec != command.Exec
 }
 
 // hangUpAt makes the call's reply, or the one before it, the last that the client gets.

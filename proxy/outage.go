@@ -6,6 +6,7 @@ package proxy
 
 import (
 	"errors"
+	"slices"
 
 	"seawall/hotkey"
 	"seawall/internal/backend"
@@ -105,11 +106,13 @@ func (s *session) heldValue(key *policy.Key, q *question, group *backend.Group, 
 		if replica.ForOutage(query, away, s.now) != nil {
 			value = q.style.Present()
 		}
+	case q.hasLastReply():
+		value = replica.ReplyForOutage(query, q.firstField(), away, s.now)
 	case q.spec.Has(command.Copy):
 		value = replica.ForOutage(query, away, s.now)
 	}
 	if value != nil && !q.style.Probes() { // the read that follows a probe is counted
-		s.count(status.OutageServed)
+		s.srv.engine.ServedInOutage(key)
 	}
 	return value
 }
@@ -215,7 +218,6 @@ func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
 	if c.mode >= exact || c.verbatim || c.split.whole != nil || c.trip.route == viaEveryNode {
 		return false
 	}
-	get := &question{spec: command.Get}
 	w.Now, w.Changed = s.now, true
 	isRefill := c.keyAt != 0
 	s.eachKey(c, func(key *policy.Key, position int) {
@@ -223,7 +225,7 @@ func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
 		if w.IsSideKey() {
 			return
 		}
-		before := replica.KeptRefill(get.query(key, c.group), away, s.now)
+		before := replica.KeptRefill(keyQuery(key, c.group), away, s.now)
 		continues := before != nil && (c.spec.Has(command.Expiry) || c.spec.Has(command.Adds) && engine.JustRefilled(key, s.now))
 		isRefill = isRefill && s.srv.deleter.CanOwe(key.Hash, key.Name) && copies.Keepable(before, w) && s.servesInOutage(key, away) &&
 			s.routes.ForKey(key.Name) == c.trip.node && (continues || engine.AwaitsRefill(key, w))
@@ -237,14 +239,18 @@ func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
 		if w.IsSideKey() {
 			return
 		}
-		query := get.query(key, c.group)
+		query := keyQuery(key, c.group)
 		before := replica.KeptRefill(query, away, s.now)
 		refill := copies.Refilled(before, w, engine.Leases.Outstanding(key.Hash, s.now).Nils > 0)
 		reply = copies.Acknowledgement(before, &refill, w)
 		if key.Rule != nil { // another client may just have shown it to be state
 			replica.KeepRefill(query, refill, away, key.Rule.Outage, s.now)
 		}
-		s.srv.deleter.Owe(key.Hash, key.Name, c.group)
+		var fields [][]byte // of a hash that may hold a whole cache, only those that were refilled
+		if !refill.Whole {
+			fields = slices.Collect(w.Fields())
+		}
+		s.srv.deleter.Owe(key.Hash, key.Name, c.group, fields...)
 		engine.Wrote(key, w)
 	})
 	s.count(status.OutageKept)
@@ -254,8 +260,10 @@ func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
 
 // oweDelete takes a key of a write that has failed.
 func (s *session) oweDelete(c *call, key *policy.Key) {
-	if (c.spec == command.Del || c.spec == command.Unlink) && key.Rule != nil && s.config.Defences.Breaker && s.srv.engine.IsCache(key) {
-		s.srv.deleter.Owe(key.Hash, key.Name, c.group)
+	w := &c.write.Write
+	removes := c.spec == command.Del || c.spec == command.Unlink || w.RemovesFields() && !w.IsSideKey()
+	if removes && key.Rule != nil && s.config.Defences.Breaker && s.srv.engine.IsCache(key) {
+		s.srv.deleter.Owe(key.Hash, key.Name, c.group, slices.Collect(w.Fields())...)
 	}
 }
 

@@ -140,7 +140,8 @@ func (c *call) CanPark() bool {
 
 // holdsUpAnotherLoad reports whether another caller's miss has waited long behind the read. On a shared connection each
 // key's load begins only when the wait for the one before is over, so a stream of new keys would fall ever further behind.
-// A wait that spares few loads is worth less of that.
+// A wait that spares few loads is worth less of that, and is begun only with room to spare: cut short, it would have held
+// the others up for nothing.
 func (c *call) holdsUpAnotherLoad() bool {
 	const crowd = 8
 	var heldFor time.Duration
@@ -154,7 +155,13 @@ func (c *call) holdsUpAnotherLoad() bool {
 			heldFor = max(heldFor, c.s.now.Sub(later.reader.ArrivedAt))
 		}
 	}
-	return heldFor > patience || heldFor > patience/2 && same < crowd
+	switch {
+	case same >= crowd:
+		return heldFor > patience
+	case c.read.reader.Waited():
+		return heldFor > patience*3/4
+	}
+	return heldFor > patience/4
 }
 
 // leadsCrowd reports whether the same read follows the call on its connection, and nothing else does.

@@ -42,9 +42,14 @@ func (c *call) firstUnit() uint64 {
 	return c.key.Hash
 }
 
+// keyQuery names the key alone, whatever the read.
+func keyQuery(key *policy.Key, group *backend.Group) *hotkey.Query {
+	return &hotkey.Query{Key: key.Name, NameHash: key.NameHash, DB: key.DB, Scope: group.Scope}
+}
+
 // query names the copy that answers it for one key. GET and MGET share theirs.
 func (q *question) query(key *policy.Key, group *backend.Group) *hotkey.Query {
-	query := &hotkey.Query{Key: key.Name, NameHash: key.NameHash, DB: key.DB, Scope: group.Scope}
+	query := keyQuery(key, group)
 	if q.spec != command.Get && q.spec != command.MGet {
 		query.Request = q.req.Raw
 	}

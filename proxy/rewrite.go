@@ -183,7 +183,7 @@ func (s *session) identifyScript(c *call) {
 		c.script.sent.Reached(c.script.incarnation, 1)
 	}
 	script, of := preset.ForScript(digest)
-	if script == nil || policy.ScriptArgument(&c.req, script.Field) == 0 {
+	if script == nil || script.Field != 0 && policy.ScriptArgument(&c.req, script.Field) == 0 {
 		return
 	}
 	c.write.Script = script

@@ -225,6 +225,8 @@ func (s *session) answer(c *call, frame []byte) {
 	default:
 		if c.read.copyable {
 			s.offerCopies(c, frame)
+		} else if c.read.hasLastReply() {
+			s.keepLastReply(c, frame)
 		}
 		s.conclude(c, frame)
 	}

@@ -89,6 +89,7 @@ var (
 	Unlink  = Named("unlink")
 	Exists  = Named("exists")
 	HGet    = Named("hget")
+	HDel    = Named("hdel")
 	HMGet   = Named("hmget")
 	HGetAll = Named("hgetall")
 	Multi   = Named("multi")

@@ -31,13 +31,14 @@ type Family struct {
 	Rereads Habit
 	Refresh RefreshRecord
 
-	sample    string // one of its keys
-	framework atomic.Pointer[preset.Preset]
-	fills     fillTimes
-	waiting   waiting
-	finish    atomic.Uint32 // Finish
-	styles    atomic.Uint32 // a bit for each command.Miss that a refill has answered
-	elsewhere atomic.Bool   // some refill could not have had the old value removed with it
+	sample     string // one of its keys
+	framework  atomic.Pointer[preset.Preset]
+	fills      fillTimes
+	refilledAt clock.Atomic
+	waiting    waiting
+	finish     atomic.Uint32 // Finish
+	styles     atomic.Uint32 // a bit for each command.Miss that a refill has answered
+	elsewhere  atomic.Bool   // some refill could not have had the old value removed with it
 }
 
 // Result is how a lease ended.
@@ -103,6 +104,7 @@ func (f *Family) Learn(e *Ending, now clock.Time) {
 		f.waiting.unfilled(e, now)
 	case Refilled:
 		f.Refills.Add(1)
+		f.refilledAt.Store(now)
 		if bit := uint32(1) << e.Style; f.styles.Load()&bit == 0 {
 			f.styles.Or(bit)
 		}
@@ -124,6 +126,9 @@ func (f *Family) Leased(known bool) {
 	f.Leases.Add(1)
 	f.waiting.account(known).spendCredit()
 }
+
+// RefilledAt returns when a lease last ended with a refill.
+func (f *Family) RefilledAt() clock.Time { return f.refilledAt.Load() }
 
 // SlowFill returns a recent peak of the time that a refill takes, or 0.
 func (f *Family) SlowFill() time.Duration { return time.Duration(f.fills.slow.Load()) }

@@ -175,3 +175,43 @@ func TestTheLoadersSecondReadGetsTheMissAndNotTheStaleValue(t *testing.T) {
 	r.Pass(60 * ms)
 	r.Connect().GetWithStale("product:2").Expect("stale")
 }
+
+func TestCallersThatQueueForOneLockOfAWholeCacheAreNotCountedAsLoads(t *testing.T) {
+	r := rig.New(t, rig.Everything())
+	c := r.Connect()
+	for range 3 {
+		loadUnderLock(r, c, "product:")
+	}
+	r.Crowd(10, "product:0")
+	for range 5 { // the loaders of other keys get the lock first
+		key := r.NewKey("product:")
+		c.Get(key)
+		c.Get(key)
+		r.Pass(20 * ms)
+		c.Set(key)
+		r.Pass(time.Second)
+	}
+	c.Get("product:0")
+	c.Set("product:0")
+	r.Pass(time.Minute)
+	r.ExpectLoads(3 + 5 + 1)
+}
+
+func TestAMissingRowThatIsReadAgainUnderALockInRedisIsOneLoad(t *testing.T) {
+	r := rig.New(t, rig.Everything())
+	c := r.Connect()
+	c.Get("product:1").Expect("nil")
+	c.Do("SETNX lock:product:1 x")
+	c.Get("product:1").Expect("nil")
+	r.Pass(time.Minute)
+	r.ExpectLoads(1)
+}
+
+func TestNoLoadIsClaimedThatAFrameworksOwnLockMayHaveAvoided(t *testing.T) {
+	r := rig.New(t, rig.Products("preset: symfony"))
+	r.Crowd(5, "product:1")
+	r.Set("product:1")
+	r.Pass(ms)
+	r.ExpectCount(status.LeaseRefilled, 0)
+	r.ExpectCount(status.LeaseRefilledBehindLock, 4)
+}

@@ -187,7 +187,7 @@ func (t *Table) advance(unit uint64, l *lease, now clock.Time) {
 	case l.phase != idle && l.phase != filling && now >= l.deadline:
 		t.lapse(l, now)
 	}
-	if l.tally.closeAt != 0 && now >= l.tally.closeAt {
+	if l.tally.closeAt != 0 && now >= l.tally.closeAt && !l.queuesForLock(now) {
 		t.closeTally(unit, l)
 	}
 }

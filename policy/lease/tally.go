@@ -120,7 +120,7 @@ func (t *Table) closeTally(unit uint64, l *lease) {
 		}
 	case tally.uncounted > 0:
 		loads := tally.uncounted
-		if l.family.Rereads.Or(&tally.app.rereads).Yes() {
+		if l.past.ownLock || l.rereads() {
 			loads /= 2
 		}
 		tally.app.countLoads(t.Loads, unit, uint64(loads))
@@ -130,6 +130,15 @@ func (t *Table) closeTally(unit uint64, l *lease) {
 	if tally.refills > 0 {
 		tally.nils, tally.refills, tally.loneWaiter, tally.byReader = 0, 0, false, false
 	}
+}
+
+func (l *lease) rereads() bool { return l.family.Rereads.Or(&l.tally.app.rereads).Yes() }
+
+// queuesForLock reports whether the key's callers may have yet to load: Spring 2.7 has one lock for a whole cache, and
+// loaders of other keys are still coming out of it.
+func (l *lease) queuesForLock(now clock.Time) bool {
+	t := &l.tally
+	return t.refills == 0 && t.uncounted > 0 && l.rereads() && now.Sub(t.lastNil) < slowestFill && now.Sub(l.family.RefilledAt()) < unfilledAfter
 }
 
 // Withdraw takes back a nil that Miss gave the connection with CountsLater, and that will not be delivered.

@@ -1,6 +1,9 @@
 package preset
 
-import "testing"
+import (
+	"slices"
+	"testing"
+)
 
 func name(p *Preset) string {
 	if p == nil {
@@ -19,7 +22,8 @@ func TestEveryPresetIsWholeAndItsScriptsAreItsOwn(t *testing.T) {
 			if found, of := ForScript(digest); found != script || of != p {
 				t.Errorf("%x of %s is taken for %s's", digest, n, name(of))
 			}
-			if script.Does != Reads && script.Does != Fills && script.Does != Removes || (script.Now == 0) != (script.ExpiresAt == 0) {
+			if !slices.Contains([]Effect{Reads, Fills, Removes, Sweeps}, script.Does) || (script.Field == 0) != (script.Does == Sweeps) ||
+				(script.Now == 0) != (script.ExpiresAt == 0) {
 				t.Errorf("%x of %s is %+v", digest, n, script)
 			}
 		}

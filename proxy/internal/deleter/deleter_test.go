@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -145,4 +146,33 @@ func TestAShutdownSendsDeletesThatAreNotYetDue(t *testing.T) {
 		t.Error(err)
 	}
 	r.expect(false, 0, 0)
+}
+
+func TestOwedFieldsGoAloneUnlessThatCannotBeDone(t *testing.T) {
+	a, b := []byte("a"), []byte("b")
+	for name, c := range map[string]struct {
+		owe  func(r *rig)
+		left string
+	}{
+		"two fields":           {func(r *rig) { r.Owe(1, []byte("k"), r.owner, a); r.Owe(1, []byte("k"), r.owner, a, b) }, "[c]"},
+		"the key, then one":    {func(r *rig) { r.Owe(1, []byte("k"), r.owner); r.Owe(1, []byte("k"), r.owner, a) }, "[]"},
+		"one, then the key":    {func(r *rig) { r.Owe(1, []byte("k"), r.owner, a); r.Owe(1, []byte("k"), r.owner) }, "[]"},
+		"a user without HDEL":  {func(r *rig) { r.Owe(1, []byte("k"), r.user("narrow", "+@all", "-hdel"), a) }, "[]"},
+		"a key that's no hash": {func(r *rig) { r.redis.Do("SET", "k", "v"); r.Owe(1, []byte("k"), r.owner, a) }, "[]"},
+		"too many": {func(r *rig) {
+			for i := range maxFields + 1 {
+				r.Owe(1, []byte("k"), r.owner, []byte(strconv.Itoa(i)))
+			}
+		}, "[]"},
+	} {
+		r := newRig(t)
+		r.redis.Do("DEL", "k")
+		r.redis.Do("HSET", "k", "a", "1", "b", "2", "c", "3")
+		c.owe(r)
+		r.pay()
+		r.pay()
+		if left := r.redis.Do("HKEYS", "k").String(); left != c.left || r.Pending() != 0 || r.owed.bytes != 0 {
+			t.Errorf("%s: %s is left, with %d deletes and %d bytes owed", name, left, r.Pending(), r.owed.bytes)
+		}
+	}
 }

@@ -6,6 +6,7 @@ package deleter
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,6 +24,9 @@ const (
 	maxOwners = 8
 	// debtOverhead is about the memory that a debt takes beside its key.
 	debtOverhead = 160
+	// fieldOverhead is the same for one of its fields. Past maxFields, which one HDEL takes, the whole key is owed.
+	fieldOverhead = 48
+	maxFields     = 4096
 )
 
 // owed is locked on a command's path only while some delete is owed.
@@ -35,16 +39,18 @@ type owed struct {
 }
 
 type debt struct {
-	hash uint64
-	key  string
+	hash       uint64
+	key        string
+	fields     map[string]struct{} // nil if the whole key is owed
+	fieldBytes int64
 	// owners have asked for it, and are tried in turn: without Redis nobody could tell which of them may delete the key.
 	owners []*backend.Group
 	paid   chan struct{} // while it is being paid; closed when that has ended
 	anew   bool          // it was asked for again meanwhile
 }
 
-// Owe queues a delete of the key with that hash.
-func (d *Deleter) Owe(hash uint64, key []byte, owner *backend.Group) {
+// Owe queues a delete of the key with that hash, or of some of its fields.
+func (d *Deleter) Owe(hash uint64, key []byte, owner *backend.Group, fields ...[]byte) {
 	o := &d.owed
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -57,9 +63,10 @@ func (d *Deleter) Owe(hash uint64, key []byte, owner *backend.Group) {
 		o.byHash = map[uint64]*debt{}
 	}
 	if due == nil {
-		due = &debt{hash: hash, key: string(key)}
+		due = &debt{hash: hash, key: string(key), fields: map[string]struct{}{}}
 		o.byHash[hash], o.bytes = due, o.bytes+int64(len(key))+debtOverhead
 	}
+	d.addFields(due, fields)
 	due.anew = true
 	if !slices.Contains(due.owners, owner) && len(due.owners) < maxOwners {
 		due.owners = append(due.owners, owner)
@@ -68,6 +75,27 @@ func (d *Deleter) Owe(hash uint64, key []byte, owner *backend.Group) {
 	d.Outcomes.Add(hash, status.DeleteOwed, 1)
 }
 
+// addFields is called with the lock. Without fields, or room for them, the whole key is owed.
+func (d *Deleter) addFields(due *debt, fields [][]byte) {
+	o := &d.owed
+	for _, field := range fields {
+		if _, listed := due.fields[string(field)]; listed || due.fields == nil {
+			continue
+		}
+		size := int64(len(field)) + fieldOverhead
+		if len(due.fields) == maxFields || o.bytes+size > d.byteLimit() {
+			o.widen(due)
+			return
+		}
+		due.fields[string(field)], due.fieldBytes, o.bytes = struct{}{}, due.fieldBytes+size, o.bytes+size
+	}
+	if len(fields) == 0 {
+		o.widen(due)
+	}
+}
+
+func (o *owed) widen(due *debt) { o.bytes, due.fields, due.fieldBytes = o.bytes-due.fieldBytes, nil, 0 }
+
 // CanOwe reports whether Owe would now take a delete of the key.
 func (d *Deleter) CanOwe(hash uint64, key []byte) bool {
 	d.owed.mu.Lock()
@@ -75,15 +103,17 @@ func (d *Deleter) CanOwe(hash uint64, key []byte) bool {
 	return d.owed.byHash[hash] != nil || d.hasRoom(key)
 }
 
-// hasRoom is called with the lock. The bytes are limited too, as the default count would not fit a small container.
+// hasRoom is called with the lock.
 func (d *Deleter) hasRoom(key []byte) bool {
-	limits := &d.Config().Limits
-	return len(d.owed.byHash) < limits.PendingDeletes && d.owed.bytes+int64(len(key))+debtOverhead <= limits.TotalBuffers/2
+	return len(d.owed.byHash) < d.Config().Limits.PendingDeletes && d.owed.bytes+int64(len(key))+debtOverhead <= d.byteLimit()
 }
+
+// byteLimit is needed beside the count, whose default would not fit a small container.
+func (d *Deleter) byteLimit() int64 { return d.Config().Limits.TotalBuffers / 2 }
 
 func (o *owed) remove(due *debt) {
 	delete(o.byHash, due.hash)
-	o.bytes -= int64(len(due.key)) + debtOverhead
+	o.bytes -= int64(len(due.key)) + debtOverhead + due.fieldBytes
 }
 
 // drop is called with the lock.
@@ -108,12 +138,8 @@ func (d *Deleter) Owes(hash uint64) bool {
 // Pay carries out what is owed for some keys, or waits for whoever is at it. Afterwards some of it may still be owed.
 func (d *Deleter) Pay(ctx context.Context, hashes []uint64) error {
 	done := make(chan struct{})
-	debts, others := d.owed.claim(hashes, done)
-	deletions := make([]redelete.Deletion, len(debts))
-	for i, due := range debts {
-		deletions[i] = redelete.Deletion{Key: due.key, Owner: due.owners[0]}
-	}
-	err := d.recordPayments(debts, d.Send(ctx, deletions))
+	p, others := d.owed.claim(hashes, done)
+	err := d.recordPayments(p.hashes, d.send(ctx, p.deletions, p.fields))
 	close(done)
 	for _, other := range others {
 		select {
@@ -125,9 +151,17 @@ func (d *Deleter) Pay(ctx context.Context, hashes []uint64) error {
 	return err
 }
 
+// payment is debts that one payer has claimed.
+type payment struct {
+	hashes    []uint64
+	deletions []redelete.Deletion
+	fields    map[int][]string
+}
+
 // claim makes the caller the only payer of each debt that has none, and returns them as they stand. With two payers:
 // both send the delete → one is answered, and its client writes the key → the other delete arrives.
-func (o *owed) claim(hashes []uint64, done chan struct{}) (debts []debt, others []chan struct{}) {
+func (o *owed) claim(hashes []uint64, done chan struct{}) (p payment, others []chan struct{}) {
+	p.fields = map[int][]string{}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, hash := range hashes {
@@ -137,23 +171,28 @@ func (o *owed) claim(hashes []uint64, done chan struct{}) (debts []debt, others 
 			others = append(others, due.paid)
 		default:
 			due.paid, due.anew = done, false
-			debts = append(debts, *due)
+			if due.fields != nil {
+				p.fields[len(p.hashes)] = slices.Collect(maps.Keys(due.fields))
+			}
+			p.hashes, p.deletions = append(p.hashes, hash), append(p.deletions, redelete.Deletion{Key: due.key, Owner: due.owners[0]})
 		}
 	}
-	return debts, others
+	return p, others
 }
 
 // recordPayments takes the outcome of each claimed debt, and returns the first failure that may pass.
-func (d *Deleter) recordPayments(claimed []debt, errs []error) (failure error) {
+func (d *Deleter) recordPayments(claimed []uint64, errs []error) (failure error) {
 	o := &d.owed
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for i, err := range errs {
-		due := o.byHash[claimed[i].hash]
+		due := o.byHash[claimed[i]]
 		due.paid = nil
 		switch {
 		case err != nil && !isFinal(err):
 			failure = cmp.Or(failure, err)
+		case err != nil && due.fields != nil: // the user may still have DEL, or the key is no hash
+			o.widen(due)
 		case err != nil && len(due.owners) > 1:
 			due.owners = due.owners[1:]
 		case err != nil:

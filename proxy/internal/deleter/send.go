@@ -43,6 +43,11 @@ func isFinal(err error) bool {
 
 // Send sends one command for each deletion, and returns each one's error.
 func (d *Deleter) Send(ctx context.Context, deletions []redelete.Deletion) []error {
+	return d.send(ctx, deletions, nil)
+}
+
+// send deletes only the fields of those keys that have any, by their index.
+func (d *Deleter) send(ctx context.Context, deletions []redelete.Deletion, fields map[int][]string) []error {
 	type route struct {
 		group *backend.Group
 		node  *backend.Node
@@ -63,6 +68,9 @@ func (d *Deleter) Send(ctx context.Context, deletions []redelete.Deletion) []err
 			requests := make([][]byte, len(indexes))
 			for j, i := range indexes {
 				requests[j] = resp.Command(name, deletions[i].Key)
+				if fields[i] != nil {
+					requests[j] = resp.Command(append([]string{"HDEL", deletions[i].Key}, fields[i]...)...)
+				}
 			}
 			replies, err := r.group.Do(ctx, r.node, link.Slow, requests...)
 			for j, i := range indexes {
@@ -112,6 +120,8 @@ func (d *Deleter) confirm(ctx context.Context, group *backend.Group, node *backe
 		return nil
 	case resp.HasPrefix(reply, "-NOPERM") || resp.HasPrefix(reply, "-NOAUTH") || resp.IsUnknownCommand(reply):
 		group.Account().ForgetRights()
+		return fmt.Errorf("%w: %s", errRefused, errorCode(reply))
+	case resp.HasPrefix(reply, "-WRONGTYPE"):
 		return fmt.Errorf("%w: %s", errRefused, errorCode(reply))
 	case resp.HasPrefix(reply, "-MOVED") || resp.HasPrefix(reply, "-ASK"):
 		return errors.New(errorCode(reply))
