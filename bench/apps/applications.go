@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"time"
 )
 
 // application is one way of using one library: a row of the matrix.
@@ -13,8 +14,21 @@ type application struct {
 	topology topology
 	// rule is the Seawall rule that it runs under, as the inside of a YAML flow mapping.
 	rule string
+	// settings are the others that its page of the manual asks for.
+	settings string
+	// twoKeys is set if a request reads two keys, each of which has a query of its own.
+	twoKeys bool
+	// retryDelay is the longest that the library waits before it asks again after TRYAGAIN.
+	retryDelay time.Duration
 	// beyond gives the reason why no proxy can bring this application a defence. Its cells must still do no harm.
 	beyond limits
+}
+
+func (a application) keysPerRequest() int {
+	if a.twoKeys {
+		return 2
+	}
+	return 1
 }
 
 // defence is what a scenario expects of Seawall, over and above doing no harm.
@@ -64,13 +78,15 @@ const (
 	symfonyRule  = `match: "app:product.*", preset: symfony` + gated
 
 	jedis = "client-type=jedis"
+
+	redissonRetry = 2 * time.Second
 )
 
 var (
 	smallPool     = limits{parking: "the pool is smaller than its callers"}
 	nestedRead    = limits{parking: "the loader's own read waits behind the parked ones"}
+	writesInTurn  = limits{parking: "the reply to the loader's first write waits behind the readers of its second key"}
 	noPlaceholder = limits{gate: "no value reads as a missing row"}
-	readIsWrite   = limits{copies: "its read is a write or a script, which has no copy"}
 	lockRead      = limits{copies: "each read first asks for a lock, which is state"}
 )
 
@@ -85,18 +101,20 @@ var applications = []application{
 	{name: "spring3-lettuce-sync", runtime: spring(3, "sync"), rule: springRule},
 	{name: "spring3-lettuce-nested", runtime: spring(3, "nested"), rule: springRule, beyond: nestedRead},
 	{name: "spring3-lettuce-all-entries", runtime: spring(3, "all-entries"), rule: springRule},
-	{name: "spring3-lettuce-locking", runtime: spring(3, "locking"), rule: springRule, beyond: nestedRead.and(lockRead)},
+	{name: "spring3-lettuce-locking", runtime: spring(3, "locking"), rule: springRule, settings: "hold: 60s", beyond: nestedRead.and(lockRead)},
 	{name: "spring3-jedis", runtime: spring(3, "cacheable", jedis), rule: springRule, beyond: smallPool},
 	{name: "spring3-jedis-max-wait", runtime: spring(3, "cacheable", jedis, "jedis.pool.max-wait=200ms"), rule: springRule, beyond: smallPool},
 	{name: "spring3-template-jdk-keys", runtime: spring(3, "jdk-keys"), rule: templateRule, beyond: noPlaceholder},
 	{name: "spring3-template-hash", runtime: spring(3, "hash"), rule: templateRule, beyond: noPlaceholder},
 	{name: "spring3-template-has-key", runtime: spring(3, "has-key"), rule: templateRule, beyond: noPlaceholder},
-	{name: "spring3-template-sliding", runtime: spring(3, "sliding"), rule: templateRule, beyond: noPlaceholder.and(readIsWrite)},
+	{name: "spring3-template-multi-get", runtime: spring(3, "multi-get"), rule: templateRule, twoKeys: true, beyond: noPlaceholder.and(writesInTurn)},
+	{name: "spring3-template-sliding", runtime: spring(3, "sliding"), rule: templateRule, beyond: noPlaceholder},
 
-	{name: "redisson-bucket", runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder},
+	{name: "redisson-bucket", runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder, retryDelay: redissonRetry},
+	{name: "redisson-quick-retry", runtime: java("redisson", "quick-retry"), rule: redissonRule, beyond: noPlaceholder},
 	{name: "redisson-lock", runtime: java("redisson", "lock"), rule: redissonRule, beyond: noPlaceholder},
-	{name: "redisson-map", runtime: java("redisson", "map"), rule: `match: "products", preset: redisson`, beyond: noPlaceholder},
-	{name: "redisson-spring", runtime: java("redisson", "spring"), rule: `match: "product", preset: redisson` + gated, beyond: readIsWrite},
+	{name: "redisson-map", runtime: java("redisson", "map"), rule: `match: "products", preset: redisson`, beyond: noPlaceholder, retryDelay: redissonRetry},
+	{name: "redisson-spring", runtime: java("redisson", "spring"), rule: `match: "product", preset: redisson` + gated, retryDelay: redissonRetry},
 
 	{name: "jetcache", runtime: java("jetcache", "plain"), rule: jetCacheRule},
 	{name: "jetcache-protected", runtime: java("jetcache", "protected"), rule: jetCacheRule},
@@ -107,6 +125,7 @@ var applications = []application{
 	{name: "rails", runtime: rails("fetch"), rule: railsRule},
 	{name: "rails-race", runtime: rails("race"), rule: railsRule, beyond: limits{refresh: "the expiry is inside the value"}},
 	{name: "rails-versioned", runtime: rails("versioned"), rule: railsRule, beyond: limits{parkingOnEvict: "an old version is a hit"}},
+	{name: "rails-multi", runtime: rails("multi"), rule: railsRule, twoKeys: true},
 	{name: "laravel", runtime: php("laravel"), rule: laravelRule},
 	{name: "symfony", runtime: php("symfony"), rule: symfonyRule},
 	{name: "symfony-unlocked", runtime: php("symfony-unlocked"), rule: symfonyRule},
@@ -115,10 +134,10 @@ var applications = []application{
 
 	{name: "cluster-jedis", topology: cluster, runtime: spring(3, "cacheable", jedis), rule: springRule, beyond: smallPool},
 	{name: "cluster-lettuce", topology: cluster, runtime: spring(3, "cacheable"), rule: springRule},
-	{name: "cluster-redisson", topology: cluster, runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder},
+	{name: "cluster-redisson", topology: cluster, runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder, retryDelay: redissonRetry},
 	{name: "sentinel-jedis", topology: sentinel, runtime: spring(3, "cacheable", jedis), rule: springRule, beyond: smallPool},
 	{name: "sentinel-lettuce", topology: sentinel, runtime: spring(3, "cacheable"), rule: springRule},
-	{name: "sentinel-redisson", topology: sentinel, runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder},
+	{name: "sentinel-redisson", topology: sentinel, runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder, retryDelay: redissonRetry},
 }
 
 // spring is Spring Boot 2.7 or 3. The settings are its Redis properties, whose prefix differs between the two.

@@ -95,11 +95,12 @@ func TestQueriesFailuresAndWrongAnswersAreCountedExactly(t *testing.T) {
 }
 
 func TestEachCriterionCanFailACell(t *testing.T) {
-	sc := scenario{defence: parking, allowed: forEachID(2)}
+	sc := scenario{defence: parking, allowed: forEachKey(2)}
 	for name, test := range map[string]struct {
-		change func(*cell)
-		beyond limits
-		want   []criterion
+		change     func(*cell)
+		beyond     limits
+		retryDelay time.Duration
+		want       []criterion
 	}{
 		"a good cell":         {change: func(c *cell) { c.Seawall.Slowest = extraDelay }},
 		"a third query":       {change: func(c *cell) { c.Seawall.Queries = 3 }, want: []criterion{unprotected}},
@@ -107,11 +108,17 @@ func TestEachCriterionCanFailACell(t *testing.T) {
 		"failures like those": {change: func(c *cell) { c.Direct.Failed, c.Seawall.Failed = 50, 55 }},
 		"one wrong answer":    {change: func(c *cell) { c.Seawall.Wrong = 1 }, want: []criterion{wrongAnswers}},
 		"a stall":             {change: func(c *cell) { c.Seawall.Slowest = extraDelay + 1 }, want: []criterion{slower}},
+		"a retry that pays":   {change: func(c *cell) { c.Seawall.Slowest = time.Second }, retryDelay: time.Second},
+		"a retry in vain": {
+			change:     func(c *cell) { c.Direct.Queries, c.Seawall.Avoided, c.Seawall.Slowest = 2, 0, time.Second },
+			retryDelay: time.Second, want: []criterion{slower},
+		},
 		"a wait for failures": {change: func(c *cell) { c.Direct.Failed, c.Seawall.Slowest = 50, time.Second }},
 		"a stalled bystander": {
 			change: func(c *cell) { c.Direct.Slowest, c.Seawall.SlowestExisting = time.Second, time.Second },
 			want:   []criterion{slower},
 		},
+		"no loads to avoid": {change: func(c *cell) { c.Direct.Queries = 2 }, want: []criterion{falseCounts}},
 		"loads not counted": {change: func(c *cell) { c.Seawall.Loads = 0 }, want: []criterion{falseCounts}},
 		"loads not avoided": {
 			change: func(c *cell) { c.Seawall.Queries, c.Seawall.Loads = 100, 100 },
@@ -127,7 +134,7 @@ func TestEachCriterionCanFailACell(t *testing.T) {
 		asked := tally{Requests: 100, IDs: 1}
 		c := cell{Direct: measurement{tally: asked, Queries: 100}, Seawall: measurement{asked, 2, 2, 98}}
 		test.change(&c)
-		c.judge(sc, test.beyond)
+		c.judge(sc, application{beyond: test.beyond, retryDelay: test.retryDelay})
 		if !slices.EqualFunc(c.Shortfalls, test.want, func(s shortfall, want criterion) bool { return s.Criterion == want }) {
 			t.Errorf("%s: got %v, want %v", name, c.Shortfalls, test.want)
 		}

@@ -171,7 +171,7 @@ func matching[Item any](kind string, globs []string, all []Item, name func(Item)
 func list(apps []application, columns []scenario) string {
 	var text strings.Builder
 	for _, app := range apps {
-		fmt.Fprintf(&text, "%-30s%s\n", app.name, app.rule)
+		fmt.Fprintf(&text, "%-30s%s\n", app.name, strings.TrimSuffix(app.rule+"; "+app.settings, "; "))
 	}
 	text.WriteString("\n")
 	for _, sc := range columns {

@@ -8,6 +8,9 @@ import (
 // extraDelay is the most that Seawall may add to the slowest request.
 const extraDelay = 300 * time.Millisecond
 
+// burstSpread is how far the direct queries of one burst differ between runs, by how many callers come before the refill.
+const burstSpread = 4
+
 // cell is one application in one scenario.
 type cell struct {
 	Application string      `json:"application"`
@@ -17,6 +20,8 @@ type cell struct {
 	// Unprotected says why the scenario's defence is not expected here.
 	Unprotected string      `json:"unprotected,omitempty"`
 	Shortfalls  []shortfall `json:"shortfalls"`
+	// Retried is set if the queries were saved at the price of the library's retry delay, and so of more than extraDelay.
+	Retried bool `json:"retried,omitempty"`
 	// Replays is how many earlier playings fell short, and were replaced by --resume.
 	Replays int `json:"replays,omitempty"`
 }
@@ -40,13 +45,13 @@ type shortfall struct {
 
 func (s shortfall) String() string { return fmt.Sprintf("%s (%s)", s.Criterion, s.Detail) }
 
-func (c *cell) judge(sc scenario, beyond limits) {
-	c.judgeHarm()
-	c.Unprotected = beyond.reason(sc.defence)
+func (c *cell) judge(sc scenario, app application) {
+	c.judgeHarm(app.retryDelay)
+	c.Unprotected = app.beyond.reason(sc.defence)
 	if sc.allowed != nil && c.Unprotected == "" {
-		c.judgeDefence(sc)
+		c.judgeDefence(sc, app.keysPerRequest())
 	}
-	c.judgeCounts()
+	c.judgeCounts(app.keysPerRequest())
 }
 
 func (c *cell) fallsShort(of criterion, format string, args ...any) {
@@ -57,7 +62,7 @@ func (c *cell) fallsShort(of criterion, format string, args ...any) {
 func withNoise(count int) int { return count + count/10 + 2 }
 
 // judgeHarm holds Seawall to being no worse than a direct connection.
-func (c *cell) judgeHarm() {
+func (c *cell) judgeHarm(retryDelay time.Duration) {
 	direct, got := c.Direct, c.Seawall
 	worse := func(direct, got int) bool { return got > 0 && direct == 0 || got > withNoise(direct) }
 	if got.Queries > withNoise(direct.Queries) {
@@ -69,17 +74,19 @@ func (c *cell) judgeHarm() {
 	if worse(direct.Wrong, got.Wrong) {
 		c.fallsShort(wrongAnswers, "%d, directly %d: %s", got.Wrong, direct.Wrong, got.FirstWrong)
 	}
-	switch {
+	switch late := got.Slowest - direct.Slowest - extraDelay; {
 	case direct.Failed > withNoise(got.Failed): // a wait that replaces a failure is not in vain
+	case late > 0 && late <= retryDelay && got.Queries < direct.Queries/4:
+		c.Retried = true
 	case got.SlowestExisting > direct.SlowestExisting+extraDelay:
 		c.fallsShort(slower, "%d ms, directly %d", got.SlowestExisting.Milliseconds(), direct.SlowestExisting.Milliseconds())
-	case got.Slowest > direct.Slowest+extraDelay:
+	case late > 0:
 		c.fallsShort(slower, "only for missing ids: %d ms, directly %d", got.Slowest.Milliseconds(), direct.Slowest.Milliseconds())
 	}
 }
 
-func (c *cell) judgeDefence(sc scenario) {
-	if allowed := sc.allowed(*c); c.Seawall.Queries > allowed {
+func (c *cell) judgeDefence(sc scenario, keys int) {
+	if allowed := sc.allowed(*c, keys); c.Seawall.Queries > allowed {
 		c.fallsShort(unprotected, "%d queries, where %s should leave %d", c.Seawall.Queries, sc.defence, allowed)
 	}
 	if sc.defence == copies && c.Seawall.Failed > 0 {
@@ -88,13 +95,16 @@ func (c *cell) judgeDefence(sc scenario) {
 }
 
 // judgeCounts compares Seawall's counts with the database's, to a tenth or to one load.
-func (c *cell) judgeCounts() {
+func (c *cell) judgeCounts(keys int) {
 	got := c.Seawall
 	if margin := max(1, got.Queries/10); got.Loads < got.Queries-margin || got.Loads > got.Queries+margin {
 		c.fallsShort(falseCounts, "%d loads reported, %d queries run", got.Loads, got.Queries)
 	}
-	// Nobody knows how many loads were avoided, but a request that queried did not avoid one.
-	if spared := max(0, got.Requests-got.Queries); got.Avoided > withNoise(spared) {
-		c.fallsShort(falseCounts, "%d loads reported avoided, %d requests ran no query", got.Avoided, spared)
+	// Nobody knows how many loads were avoided, but a read that queried did not avoid one.
+	if spared := max(0, keys*got.Requests-got.Queries); got.Avoided > withNoise(spared) {
+		c.fallsShort(falseCounts, "%d loads reported avoided, %d reads ran no query", got.Avoided, spared)
+	}
+	if got.Avoided > burstSpread*withNoise(c.Direct.Queries) {
+		c.fallsShort(falseCounts, "%d loads reported avoided, %d queries run directly", got.Avoided, c.Direct.Queries)
 	}
 }

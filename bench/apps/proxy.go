@@ -18,10 +18,10 @@ type proxy struct {
 	port int
 }
 
-func startProxy(t testenv.T, binary, backendURL, rule string) *proxy {
+func startProxy(t testenv.T, binary, backendURL, rule, settings string) *proxy {
 	p := &proxy{t: t, port: testenv.FreePort(t)}
 	p.Addr, p.Admin = fmt.Sprint("127.0.0.1:", p.port), testenv.FreeAddr(t)
-	config := rig.WriteFile(t, t.TempDir(), "seawall.yaml", fmt.Appendf(nil, "rules: [{%s}]", rule))
+	config := rig.WriteFile(t, t.TempDir(), "seawall.yaml", fmt.Appendf(nil, "rules: [{%s}]\n%s", rule, settings))
 	p.Process = testenv.Start(t, p.Admin, binary, "--listen", p.Addr, "--admin", p.Admin, "--backend", backendURL, "--config", config)
 	testenv.Eventually(t, "Seawall to be ready", func() bool {
 		_, err := p.Get("/readyz")

@@ -106,14 +106,17 @@ func (r report) matrix() string {
 		text += row(columns...)
 	}
 	if r.judged {
-		text += "\nBold cells fall short.\n"
+		text += "\nBold cells fall short. In those with †, some callers wait out their library's retry delay.\n"
 	}
 	return text
 }
 
 func (r report) mark(c cell, text string) string {
-	if r.judged && len(c.Shortfalls) > 0 {
+	switch {
+	case r.judged && len(c.Shortfalls) > 0:
 		return "**" + text + "**"
+	case r.judged && c.Retried:
+		return text + "†"
 	}
 	return text
 }

@@ -23,11 +23,11 @@ type scenario struct {
 	play        func(*stage) measurement
 	// Where the application can have the defence, allowed is the most queries that may reach the database.
 	defence defence
-	allowed func(c cell) int
+	allowed func(c cell, keysPerID int) int
 }
 
-func forEachID(queries int) func(cell) int {
-	return func(c cell) int { return queries * c.Seawall.IDs }
+func forEachKey(queries int) func(cell, int) int {
+	return func(c cell, keysPerID int) int { return queries * keysPerID * c.Seawall.IDs }
 }
 
 var scenarios = []scenario{
@@ -37,25 +37,25 @@ var scenarios = []scenario{
 	},
 	{
 		name: "cold", title: "All callers ask for one cold key, after ten lone misses",
-		defence: parking, allowed: forEachID(2),
+		defence: parking, allowed: forEachKey(2),
 		play: func(s *stage) measurement {
 			s.loneMisses(10)
 			return s.measure(func() { s.burst(only(hotID)) })
 		},
 	},
 	{
-		name: "slow", title: "The same, as queries slow from 5 to 600 ms",
-		defence: parking, allowed: forEachID(2),
+		name: "slow", title: "The same, as a request's queries slow from 5 to 600 ms",
+		defence: parking, allowed: forEachKey(2),
 		play: func(s *stage) measurement {
 			s.db.setCost(5 * time.Millisecond)
 			s.loneMisses(60)
-			s.db.setCost(600 * time.Millisecond)
+			s.db.setCost(600 * time.Millisecond / time.Duration(s.keysPerRequest))
 			return s.measure(func() { s.burst(only(hotID)) })
 		},
 	},
 	{
 		name: "expiry", title: "A busy key with a TTL of 4 s is read for 5 s",
-		ttl: 4 * time.Second, defence: refresh, allowed: forEachID(1),
+		ttl: 4 * time.Second, defence: refresh, allowed: forEachKey(1),
 		play: func(s *stage) measurement {
 			s.loneMisses(10)
 			s.warm(hotID, hotID)
@@ -64,7 +64,7 @@ var scenarios = []scenario{
 	},
 	{
 		name: "evict", title: "A busy row changes, the application evicts it, and all callers ask for it",
-		defence: parkingOnEvict, allowed: forEachID(2),
+		defence: parkingOnEvict, allowed: forEachKey(2),
 		play: func(s *stage) measurement {
 			s.heat(1)
 			return s.measure(func() {
@@ -76,7 +76,7 @@ var scenarios = []scenario{
 	},
 	{
 		name: "flush", title: "Three busy rows change, Redis is flushed, and all callers ask for one of them",
-		defence: parking, allowed: forEachID(2),
+		defence: parking, allowed: forEachKey(2),
 		play: func(s *stage) measurement {
 			s.heat(3)
 			return s.measure(func() {
@@ -88,7 +88,7 @@ var scenarios = []scenario{
 	},
 	{
 		name: "missing", title: "For 5 s, three requests in four are for 50 missing ids, and the rest for ever new rows",
-		defence: gateAndParking, allowed: forEachID(2),
+		defence: gateAndParking, allowed: forEachKey(2),
 		play: func(s *stage) measurement {
 			s.loneMisses(10)
 			return s.measure(func() {
@@ -99,7 +99,7 @@ var scenarios = []scenario{
 	},
 	{
 		name: "scan", title: "Each caller asks for another id, and all are beyond the rule's valid range",
-		defence: gate, allowed: forEachID(0), gateRule: fmt.Sprintf("valid: {max: %d}", products),
+		defence: gate, allowed: forEachKey(0), gateRule: fmt.Sprintf("valid: {max: %d}", products),
 		play: func(s *stage) measurement {
 			return s.measure(func() {
 				s.burst(inTurn(products+1, products+maxCallers))
@@ -116,7 +116,7 @@ var scenarios = []scenario{
 	},
 	{
 		name: "outage", title: "Redis is away for 5 s under reads of 200 keys, and comes back with its data",
-		defence: copies, allowed: func(c cell) int { return c.Direct.Queries / 4 },
+		defence: copies, allowed: func(c cell, _ int) int { return c.Direct.Queries / 4 },
 		play: func(s *stage) measurement {
 			s.heat(workingSet)
 			rig.Must(s.t, s.backend.primaries[0].Client.Save(s.ctx).Err())

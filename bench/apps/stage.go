@@ -59,17 +59,17 @@ func (b *bed) run(sc scenario) (c cell, err error) {
 	if c.Seawall, err = b.play(sc, true); err != nil {
 		return c, fmt.Errorf("%s, through Seawall: %w", sc.name, err)
 	}
-	c.judge(sc, b.app.beyond)
+	c.judge(sc, b.app)
 	return c, nil
 }
 
 // play gives a scenario a new Redis, a new client and, if proxied, a new Seawall.
 func (b *bed) play(sc scenario, proxied bool) (m measurement, err error) {
 	err = testenv.Run(func(t testenv.T) {
-		s := &stage{t: t, backend: startBackend(t, b.app.topology)}
+		s := &stage{t: t, backend: startBackend(t, b.app.topology), keysPerRequest: b.app.keysPerRequest()}
 		with := setup{callers: b.callers, topology: b.app.topology, port: s.backend.port, ttl: cmp.Or(sc.ttl, longTTL)}
 		if proxied {
-			s.proxy = startProxy(t, b.binary, s.backend.url, b.rule(sc))
+			s.proxy = startProxy(t, b.binary, s.backend.url, b.rule(sc), b.app.settings)
 			with.port = s.proxy.port
 		}
 		s.crowd = &crowd{ctx: b.ctx, callers: b.open(t, with), db: b.db, asked: map[int]bool{}}
@@ -95,13 +95,19 @@ type stage struct {
 	t       testenv.T
 	backend backend
 	proxy   *proxy // nil when the application connects directly
+
+	keysPerRequest int
 }
 
 // connect has the library open its connections, by a command that tells Seawall nothing about how it reads.
 func (s *stage) connect() {
-	// All at once, to fill the pools. A short timeout may run out meanwhile, so only the last must succeed.
-	s.together(func(_ int, who caller) { _ = who.evict(0) })
-	rig.Must(s.t, s.callers[0].evict(0))
+	// All at once, to fill the pools. A client of a cluster has one for each node, so the keys are several. A short
+	// timeout may run out meanwhile, so only the last must succeed.
+	const unused = 970
+	for round := range 1 + 4*(len(s.backend.primaries)-1) {
+		s.together(func(_ int, who caller) { _ = who.evict(unused + round) })
+	}
+	rig.Must(s.t, s.callers[0].evict(unused))
 }
 
 // measurement is what one playing gave.

@@ -24,7 +24,7 @@ class Shop
       evict(id)
       return 'ok'
     end
-    name = @cache.fetch("product/#{id}", options(id)) { load_name(id) }
+    name = fetch(id)
     name ? "found #{name}" : 'none'
   rescue StandardError => e
     "error #{e.inspect.split.join(' ')}"
@@ -36,6 +36,8 @@ class Shop
   end
 
   private
+
+  def fetch(id) = @cache.fetch("product/#{id}", options(id)) { load_name(id) }
 
   def load_name(id) = @database.query("SELECT product(#{Integer(id)})", as: :array).first[0]
 
@@ -62,7 +64,18 @@ class VersionedShop < Shop
   def evict(id) = VERSIONS[id] += 1
 end
 
-STYLE = { 'fetch' => Shop, 'race' => GracefulShop, 'versioned' => VersionedShop }.fetch(ARGV[2])
+# Reads a product and its stock with one MGET. Each has a query of its own.
+class BatchShop < Shop
+  private
+
+  def keys(id) = ["product/#{id}", "product/stock/#{id}"]
+
+  def fetch(id) = @cache.fetch_multi(*keys(id)) { load_name(id) }.values.first
+
+  def evict(id) = @cache.delete_multi(keys(id))
+end
+
+STYLE = { 'fetch' => Shop, 'race' => GracefulShop, 'versioned' => VersionedShop, 'multi' => BatchShop }.fetch(ARGV[2])
 
 def attend(socket)
   opening = socket.gets or return

@@ -1,6 +1,7 @@
 package shop;
 
 import java.io.IOException;
+import java.time.Duration;
 import java.util.Map;
 import org.redisson.Redisson;
 import org.redisson.api.RBucket;
@@ -8,11 +9,12 @@ import org.redisson.api.RLock;
 import org.redisson.api.RMap;
 import org.redisson.api.RedissonClient;
 import org.redisson.config.Config;
+import org.redisson.config.ConstantDelay;
 import org.redisson.spring.cache.CacheConfig;
 import org.redisson.spring.cache.RedissonSpringCacheManager;
 import org.springframework.context.annotation.AnnotationConfigApplicationContext;
 
-/** Redisson, with its default pools, codec and retries. */
+/** Redisson, with its default pools and codec, and in all styles but one its default retries. */
 public final class RedissonShop {
     private RedissonShop() {}
 
@@ -24,7 +26,7 @@ public final class RedissonShop {
         RedissonClient client = Redisson.create(config(setup));
         setup.onClose().accept(client::shutdown);
         return switch (setup.style()) {
-            case "bucket" -> new Buckets(setup, client);
+            case "bucket", "quick-retry" -> new Buckets(setup, client);
             case "lock" -> new Locked(new Buckets(setup, client));
             case "map" -> new OneMap(setup.database(), client.getMap("products"));
             case "spring" -> managed(setup, client);
@@ -42,6 +44,9 @@ public final class RedissonShop {
                     .setMasterName(Setup.SENTINEL_MASTER)
                     .setCheckSentinelsList(false); // there is only one
             default -> config.useSingleServer().setAddress(url);
+        }
+        if (setup.style().equals("quick-retry")) {
+            config.useSingleServer().setRetryDelay(new ConstantDelay(Duration.ofMillis(100))).setRetryAttempts(60);
         }
         return config;
     }

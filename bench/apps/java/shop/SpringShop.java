@@ -39,6 +39,7 @@ public class SpringShop {
             case "jdk-keys" -> Templated.JdkKeys.class;
             case "hash" -> Templated.Hash.class;
             case "has-key" -> Templated.HasKey.class;
+            case "multi-get" -> Templated.MultiGet.class;
             case "sliding" -> Templated.Sliding.class;
             default -> throw setup.unknownStyle();
         };

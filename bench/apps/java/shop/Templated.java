@@ -1,5 +1,6 @@
 package shop;
 
+import java.util.List;
 import java.util.Map;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.data.redis.core.RedisTemplate;
@@ -73,6 +74,21 @@ abstract class Templated implements Shop {
         @Override
         void store(long id, String name) {
             strings.opsForValue().set(key(id), name, setup.ttl());
+        }
+    }
+
+    /** One MGET reads a product and its stock. Each has a query of its own, and is stored as soon as it is loaded. */
+    static class MultiGet extends HasKey {
+        @Override
+        public String get(long id) {
+            String stockKey = key(id) + ":stock";
+            List<String> found = strings.opsForValue().multiGet(List.of(key(id), stockKey));
+            String name = found.get(0) != null ? found.get(0) : load(id);
+            String stock = found.get(1) != null ? null : setup.database().product(id);
+            if (stock != null) {
+                strings.opsForValue().set(stockKey, stock, setup.ttl());
+            }
+            return name;
         }
     }
 
