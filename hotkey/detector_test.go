@@ -15,6 +15,7 @@ import (
 	"seawall/internal/clock/clocktest"
 	"seawall/internal/keyhash"
 	"seawall/internal/keyname"
+	"seawall/internal/testenv"
 )
 
 type detectorRig struct {
@@ -43,13 +44,6 @@ func (r *detectorRig) run(span time.Duration, perSecond int, each func()) {
 	}
 }
 
-func heapInUse() int64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
-
 func TestTheHottestOfAMillionKeysAreFoundWithTheirRates(t *testing.T) {
 	const keys, perSecond = 1_000_000, 100_000
 	cumulative, sum := make([]float64, keys), 0.0
@@ -58,7 +52,7 @@ func TestTheHottestOfAMillionKeysAreFoundWithTheirRates(t *testing.T) {
 		cumulative[rank] = sum
 	}
 	random, exact := rand.New(rand.NewPCG(1, 2)), make([]int32, keys)
-	before := heapInUse()
+	before := testenv.HeapInUse()
 	r := newDetectorRig()
 	read := func() {
 		rank, _ := slices.BinarySearch(cumulative, random.Float64()*sum)
@@ -68,7 +62,7 @@ func TestTheHottestOfAMillionKeysAreFoundWithTheirRates(t *testing.T) {
 	r.run(time.Second, perSecond, read)
 	clear(exact)
 	r.run(time.Second, perSecond, read)
-	used := heapInUse() - before
+	used := testenv.HeapInUse() - before
 	runtime.KeepAlive(cumulative)
 
 	twentieth := slices.SortedFunc(slices.Values(exact[:1000]), func(a, b int32) int { return cmp.Compare(b, a) })[19]
@@ -88,13 +82,13 @@ func TestTheHottestOfAMillionKeysAreFoundWithTheirRates(t *testing.T) {
 }
 
 func TestADetectorFullOfLongNamesStaysUnder20MB(t *testing.T) {
-	before := heapInUse()
+	before := testenv.HeapInUse()
 	r, name := newDetectorRig(), strings.Repeat("x", 4*keyname.ShortName)
 	r.SetThreshold(4)
 	for i := range 3 * buckets * ways {
 		r.Read(keyIn(i, name), &r.client)
 	}
-	if used := heapInUse() - before; used > 20<<20 {
+	if used := testenv.HeapInUse() - before; used > 20<<20 {
 		t.Errorf("%d KB are in use", used>>10)
 	}
 	runtime.KeepAlive(r)

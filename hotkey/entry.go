@@ -175,7 +175,7 @@ func (t *table) change(e *entry, change Change, now clock.Time) (rewatch bool) {
 	}
 	// A value that has been overwritten is not the key's last.
 	t.dropRefill(e)
-	if change == Overwriting || change == Overwritten {
+	if change.Overwrites() {
 		t.dropCopies(e)
 	}
 	for c := range e.copies {

@@ -187,6 +187,9 @@ const (
 	Overwritten
 )
 
+// Overwrites reports whether the value before the change cannot stand as the key's last.
+func (c Change) Overwrites() bool { return c == Overwriting || c == Overwritten }
+
 // Invalidate ends the freshness of a key's copies in every database, and reports whether it has an entry. If they
 // were being read, it appends a watch that is worth sending at once.
 func (r *Replica) Invalidate(key []byte, nameHash uint64, change Change, watches []Watch) (_ []Watch, found bool) {

@@ -12,6 +12,7 @@ import (
 	"seawall/internal/clock/clocktest"
 	"seawall/internal/keyhash"
 	"seawall/internal/shop"
+	"seawall/internal/testenv"
 	"seawall/internal/tracking"
 )
 
@@ -223,12 +224,12 @@ func TestTheLimitCoversTheOverheadAndPopularKeysStay(t *testing.T) {
 	const limit, reads = 4 << 20, 400_000
 	pick, value := shop.Zipf(100_000), strings.Repeat("v", 100)
 	c := newNearCache(limit)
-	before := heapInUse()
+	before := testenv.HeapInUse()
 	for range reads {
 		c.read(queryOf(fmt.Sprint("key:", pick())), value)
 	}
 	keys, counted, _ := c.Size()
-	if grown := heapInUse() - before; counted > limit || counted < limit*9/10 || grown > limit {
+	if grown := testenv.HeapInUse() - before; counted > limit || counted < limit*9/10 || grown > limit {
 		t.Errorf("%d keys are counted as %d bytes and take %d, of %d", keys, counted, grown, limit)
 	}
 	if c.reads > reads*35/100 {

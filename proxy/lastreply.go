@@ -30,15 +30,17 @@ func (s *session) keepLastReply(c *call, frame []byte) {
 	s.srv.copies.Sighted(keyQuery(&c.key, c.group), &seen)
 }
 
-// endLastReplies takes a key of a write. A framework's script changes only the fields that it names.
-func (s *session) endLastReplies(c *call, key *policy.Key) {
+// changed takes a key of a write, and reports whether the replica had an entry for it. GETEX changes no value, and a
+// framework's script only the fields that it names.
+func (s *session) changed(c *call, key *policy.Key, change hotkey.Change) bool {
 	switch w := &c.write.Write; {
 	case c.read.hasLastReply():
 	case w.Script == nil:
-		s.srv.copies.EndLastReply(key.NameHash, !c.spec.Has(command.Remove|command.Expiry))
+		return s.srv.copies.Changed(key.Name, key.NameHash, change)
 	default:
 		for field := range w.Fields() {
 			s.srv.copies.EndLastReply(keyhash.Field(key.Hash, field), !w.RemovesFields())
 		}
 	}
+	return s.srv.copies.EndCopies(key.Name, key.NameHash, change)
 }

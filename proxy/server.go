@@ -186,7 +186,7 @@ func (srv *Server) rescueReads() {
 type backendEvents struct{ srv *Server }
 
 func (e backendEvents) Invalidated(_ *backend.Node, key []byte) {
-	if hash := keyhash.Name(key); e.srv.copies.Changed(key, hash, hotkey.Pushed) {
+	if hash := keyhash.Name(key); e.srv.copies.EndCopies(key, hash, hotkey.Pushed) {
 		e.srv.stats.outcomes.Add(hash, status.ReplicaInvalidated, 1)
 	}
 }

@@ -119,8 +119,7 @@ func (s *session) endCopies(c *call, ifKept, ifOverwritten hotkey.Change) (found
 		change = ifKept
 	}
 	s.eachKey(c, func(key *policy.Key, _ int) {
-		s.endLastReplies(c, key)
-		if !s.srv.copies.Changed(key.Name, key.NameHash, change) {
+		if !s.changed(c, key, change) {
 			return
 		}
 		found = true

@@ -2,13 +2,13 @@ package family_test
 
 import (
 	"fmt"
-	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
+	"seawall/internal/testenv"
 	"seawall/policy/family"
 	"seawall/policy/internal/rig"
 )
@@ -32,26 +32,19 @@ func flood(r *rig.Rig, c *rig.Conn, n int, prefix string) {
 	}
 }
 
-func heapInUse() int64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
-
 func TestLeaseAndFamilyStateStaysUnder50MB(t *testing.T) {
 	keys, shapes := 300_000, 10_000
 	if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		keys, shapes = 150_000, 5000 // enough to fill both tables, at a twentieth of the speed
 	}
-	before := heapInUse()
+	before := testenv.HeapInUse()
 	r := rig.New(t, rig.Products())
 	c := r.Connect()
 	flood(r, c, keys, "product:")
 	for i := range shapes {
 		flood(r, c, 1, word(i)+":"+word(i/7)+":")
 	}
-	if used := heapInUse() - before; used > 50<<20 {
+	if used := testenv.HeapInUse() - before; used > 50<<20 {
 		t.Errorf("%d MB are in use", used>>20)
 	} else {
 		t.Logf("%d MB are in use", used>>20)

@@ -42,7 +42,7 @@ func TestGETEXGetsItsLastReplyAsStaleAndInAnOutage(t *testing.T) {
 	read := func(conn *testenv.Conn, id string) testenv.Reply {
 		return conn.Do("GETEX", "product:"+id, "EX", "3600")
 	}
-	for _, id := range []string{"1", "2", "3"} {
+	for _, id := range []string{"1", "2", "3", "4"} {
 		expect(t, read(conn, id), "(nil)")
 		conn.Do("SET", "product:"+id, "row"+id)
 		for range 3 {
@@ -54,11 +54,16 @@ func TestGETEXGetsItsLastReplyAsStaleAndInAnOutage(t *testing.T) {
 	expect(t, read(other, "3"), "row3")
 
 	conn.Pipeline([]string{"GETEX", "product:2", "EX", "3600"}, []string{"SET", "product:2", "changed"})
+	expect(t, read(conn, "4"), "row4")
+	if err := wall.Delete(t.Context(), 0, []string{"product:4"}); err != nil {
+		t.Fatal(err)
+	}
 	expect(t, read(conn, "1"), "row1")
 	server.Kill()
 	awaitDown(t, wall)
 	expect(t, read(conn, "1"), "row1")
 	expect(t, read(conn, "2"), "(nil)")
+	expect(t, read(conn, "4"), "(nil)")
 }
 
 func TestAnOutageCostsAHashOnlyTheFieldsThatWereRefilledOrRemoved(t *testing.T) {
