@@ -4,8 +4,8 @@ package hotkey
 // of one. The replica keeps their last reply instead. It is known to be right only as of its read, so it serves as a
 // stale value, and in an outage that began just after that read. Every write through this proxy ends it.
 //
-// A script reads one field of a hash that may hold a whole cache. So each field has an entry of its own, named by the
-// field and hashed with its key. The key's entry holds no reply, and records the writes that concern all its fields.
+// A script reads one field of a hash that may hold a whole cache. So each field has an entry of its own, with the key's
+// name and the field's hash. The key's own entry holds no reply, and records the writes that concern all its fields.
 
 import (
 	"bytes"
@@ -31,6 +31,7 @@ type Sighting struct {
 
 // lastReply is guarded by the lock of its entry's shard.
 type lastReply struct {
+	field              string
 	frame              []byte
 	scope              uint64
 	epoch              *tracking.Epoch
@@ -38,8 +39,8 @@ type lastReply struct {
 	endedAt            clock.Time // by the last write or miss
 }
 
-func lastReplySize(frame int) int64 {
-	return allocated(int(unsafe.Sizeof(lastReply{}))) + allocated(frame)
+func lastReplySize(field, frame int) int64 {
+	return allocated(int(unsafe.Sizeof(lastReply{}))) + allocated(field) + allocated(frame)
 }
 
 func (t *table) setLastFrame(e *entry, frame []byte) {
@@ -49,26 +50,27 @@ func (t *table) setLastFrame(e *entry, frame []byte) {
 
 func (t *table) dropLastReply(e *entry) {
 	if e.last != nil {
-		t.bytes.Add(-lastReplySize(len(e.last.frame)))
+		t.bytes.Add(-lastReplySize(len(e.last.field), len(e.last.frame)))
+		t.lastReplies.Add(-1)
 		e.last = nil
 	}
 }
 
 func (q *Query) ofField(field []byte) Query {
-	return Query{Key: field, NameHash: keyhash.Field(keyhash.InDB(q.NameHash, q.DB), field), DB: q.DB, Scope: q.Scope}
+	return Query{Key: q.Key, NameHash: keyhash.Field(keyhash.InDB(q.NameHash, q.DB), field), DB: q.DB, Scope: q.Scope}
 }
 
 // Sighted takes the reply to a read that can have no copy. As with a copy, the third read's is the first to be kept.
 func (r *Replica) Sighted(q *Query, s *Sighting) {
-	t, unit, size := r.table.Load(), *q, lastReplySize(len(s.Frame))
+	t, unit, size := r.table.Load(), *q, lastReplySize(len(s.Field), len(s.Frame))
 	if s.Field != nil {
-		if e, mu := r.lockForReply(t, q, s, lastReplySize(0)); e != nil {
+		if e, mu := r.lockForReply(t, q, nil, s, lastReplySize(0, 0)); e != nil {
 			e.last.askedAt = max(e.last.askedAt, s.AskedAt)
 			mu.Unlock()
 		}
 		unit = q.ofField(s.Field)
 	}
-	e, mu := r.lockForReply(t, &unit, s, size)
+	e, mu := r.lockForReply(t, &unit, s.Field, s, size)
 	if e == nil {
 		return
 	}
@@ -76,7 +78,11 @@ func (r *Replica) Sighted(q *Query, s *Sighting) {
 	switch last, frequency := e.last, e.frequency; {
 	case s.Frame == nil:
 		last.endedAt = max(last.endedAt, s.AskedAt)
-	case !last.isOlderThan(s):
+	case last.field != string(s.Field):
+	case !last.isOlderThan(s): // but it may have run later, and shortened the TTL
+		if s.ExpiresAt != 0 && (last.expiresAt == 0 || s.ExpiresAt < last.expiresAt) {
+			last.expiresAt = s.ExpiresAt
+		}
 	case bytes.Equal(last.frame, s.Frame):
 		last.renew(q, s)
 	default:
@@ -92,7 +98,7 @@ func (r *Replica) Sighted(q *Query, s *Sighting) {
 }
 
 // lockForReply counts a read, and returns its entry with the shard locked, or nil if it has not earned one.
-func (r *Replica) lockForReply(t *table, q *Query, s *Sighting, size int64) (*entry, *sync.Mutex) {
+func (r *Replica) lockForReply(t *table, q *Query, field []byte, s *Sighting, size int64) (*entry, *sync.Mutex) {
 	e, mu := t.lock(q)
 	if e == nil {
 		t.sketch.add(keyhash.InDB(q.NameHash, q.DB))
@@ -102,8 +108,9 @@ func (r *Replica) lockForReply(t *table, q *Query, s *Sighting, size int64) (*en
 		e, mu = t.lockOrAdd(q, s.AskedAt)
 	}
 	if e.last == nil { // a write may have come since this read, with nowhere to record it
-		e.last = &lastReply{endedAt: r.clock.Now()}
-		t.bytes.Add(lastReplySize(0))
+		t.lastReplies.Add(1)
+		e.last = &lastReply{field: string(field), endedAt: r.clock.Now()}
+		t.bytes.Add(lastReplySize(len(field), 0))
 	}
 	e.frequency, e.keep = min(e.frequency+1, maxCount), max(e.keep, int32(min(s.Keep.Seconds()+1, math.MaxInt32)))
 	return e, mu
@@ -119,6 +126,9 @@ func (l *lastReply) renew(q *Query, s *Sighting) {
 // is overwritten is not the last.
 func (r *Replica) EndLastReply(hash uint64, overwrites bool) {
 	t := r.table.Load()
+	if t.lastReplies.Load() == 0 {
+		return
+	}
 	for e := t.bucket(hash).Load(); e != nil; e = e.next.Load() {
 		if e.hash != hash {
 			continue
@@ -155,7 +165,7 @@ func (r *Replica) lastReplyTo(q *Query, field []byte) lastReply {
 		last, _ = t.lastReply(new(q.ofField(field)))
 		ok = ok && last.askedAt > keyEndedAt
 	}
-	if !ok || last.scope != q.Scope || last.askedAt <= r.flushedAt.Load() {
+	if !ok || last.field != string(field) || last.scope != q.Scope || last.askedAt <= r.flushedAt.Load() {
 		return lastReply{}
 	}
 	return last

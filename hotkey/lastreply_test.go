@@ -72,6 +72,12 @@ func TestALastReplyServesOnlyWhileItIsKnownToHaveBeenRight(t *testing.T) {
 			s.write(true)
 			deliver()
 		}, "", ""},
+		"given a shorter TTL by an earlier read": {func(s sighter) {
+			deliver := s.ask("v", time.Millisecond)
+			s.ask("v", time.Hour)()
+			deliver()
+			s.pass(time.Millisecond)
+		}, "", "v"},
 		"overtaken by a later read": {func(s sighter) {
 			deliver := s.ask("v", time.Hour)
 			s.ask("w", time.Hour)()

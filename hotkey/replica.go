@@ -85,6 +85,8 @@ type table struct {
 	sketch  *sketch
 	count   atomic.Int64
 	bytes   atomic.Int64
+	// lastReplies counts the entries that have one. Mostly none has, and a write need not look.
+	lastReplies atomic.Int64
 }
 
 type shard struct {

@@ -6,6 +6,7 @@
 package policy
 
 import (
+	"cmp"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -125,12 +126,17 @@ func (key *Key) glob() string {
 	return key.matched.Match.String()
 }
 
-// frameworkIn returns the preset of the key's rule, or else the one that its family was recognised by, or nil.
-func (key *Key) frameworkIn(f *family.Family) *preset.Preset {
-	if key.covered() && key.matched.Preset != nil {
-		return key.matched.Preset
+// Framework returns the preset of the rule that covers the key, or nil.
+func (key *Key) Framework() *preset.Preset {
+	if !key.covered() {
+		return nil
 	}
-	return f.Framework()
+	return key.matched.Preset
+}
+
+// frameworkIn falls back on the preset that the key's family was recognised by.
+func (key *Key) frameworkIn(f *family.Family) *preset.Preset {
+	return cmp.Or(key.Framework(), f.Framework())
 }
 
 // Tick does what is due. The proxy calls it ten times a second.

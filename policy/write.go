@@ -104,9 +104,9 @@ func (w *Write) Fields() iter.Seq[[]byte] {
 // IsSideKey reports whether the key at hand is one in which a framework's script keeps its books, and not the value.
 func (w *Write) IsSideKey() bool { return w.Script != nil && w.Position != 3 }
 
-// onlyReads reports whether the write is a read that changes no value of the key at hand.
-func (w *Write) onlyReads() bool {
-	return w.Script != nil && (w.Script.Does == preset.Reads || w.Script.Does == preset.Sweeps) || w.IsSideKey() || w.Spec.Miss != command.NoMiss
+// ChangesNoValue reports whether the write is a read, or a sweep of what has expired.
+func (w *Write) ChangesNoValue() bool {
+	return w.Script != nil && (w.Script.Does == preset.Reads || w.Script.Does == preset.Sweeps) || w.Spec.Miss != command.NoMiss
 }
 
 // AwaitsRefill reports whether a miss has been handed out that the write could answer.
@@ -164,7 +164,7 @@ func (e *Engine) RowChanged(key *Key, owner redelete.Owner, now clock.Time) {
 
 // Wrote takes a write that Redis has accepted, or that may have run.
 func (e *Engine) Wrote(key *Key, w *Write) {
-	if w.onlyReads() {
+	if w.ChangesNoValue() || w.IsSideKey() {
 		return
 	}
 	effect, rule, value := w.effect(), key.Rule, w.Value()
@@ -279,8 +279,8 @@ func (e *Engine) learnFromWrite(key *Key, w *Write, refill lease.Refill) {
 
 // framework returns the preset of the key's rule, or else of the value.
 func framework(key *Key, value []byte) *preset.Preset {
-	if key.covered() && key.matched.Preset != nil {
-		return key.matched.Preset
+	if p := key.Framework(); p != nil {
+		return p
 	}
 	return preset.ForValue(value)
 }

@@ -14,14 +14,14 @@ func (q *question) hasLastReply() bool { return q.preset != nil || q.spec == com
 
 func (s *session) keepLastReply(c *call, frame []byte) {
 	rule, askedAt := c.key.Rule, c.read.reader.ArrivedAt
-	if rule == nil || rule.Outage+rule.Stale == 0 || !s.config.Defences.Replica || frame[0] == '-' || c.trip.asking || c.trip.hops > 0 {
+	if rule == nil || rule.Outage+rule.Stale == 0 || !s.config.Defences.Replica || frame[0] == '-' {
 		return
 	}
 	seen := hotkey.Sighting{
 		Field: c.read.firstField(), Epoch: c.trip.node.Epoch(), AskedAt: askedAt, ExpiresAt: askedAt.Add(c.write.Store.TTL),
 		Keep: max(rule.Outage, rule.Stale),
 	}
-	if !resp.IsNil(frame) {
+	if !resp.IsNil(frame) && !c.trip.asking && c.trip.hops == 0 { // a key on the move belongs to no epoch
 		seen.Frame = frame
 	}
 	if expiresAt, known := s.srv.engine.EntryExpiry(c.firstUnit()); known && c.read.preset != nil {
@@ -30,17 +30,15 @@ func (s *session) keepLastReply(c *call, frame []byte) {
 	s.srv.copies.Sighted(keyQuery(&c.key, c.group), &seen)
 }
 
-// changed takes a key of a write, and reports whether the replica had an entry for it. GETEX changes no value, and a
-// framework's script only the fields that it names.
-func (s *session) changed(c *call, key *policy.Key, change hotkey.Change) bool {
+// endLastReplies takes a key of a write. A framework's script changes only the fields that it names. GETEX changes only
+// the TTL, which its reply renews; in a transaction that is not looked at.
+func (s *session) endLastReplies(c *call, key *policy.Key, overwrites bool) {
 	switch w := &c.write.Write; {
-	case c.read.hasLastReply():
-	case w.Script == nil:
-		return s.srv.copies.Changed(key.Name, key.NameHash, change)
-	default:
+	case w.Script != nil && !w.ChangesNoValue():
 		for field := range w.Fields() {
 			s.srv.copies.EndLastReply(keyhash.Field(key.Hash, field), !w.RemovesFields())
 		}
+	case !w.ChangesNoValue() || c.inMulti || c.verbatim:
+		s.srv.copies.EndLastReply(key.NameHash, overwrites)
 	}
-	return s.srv.copies.EndCopies(key.Name, key.NameHash, change)
 }

@@ -246,8 +246,9 @@ func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
 		if key.Rule != nil { // another client may just have shown it to be state
 			replica.KeepRefill(query, refill, away, key.Rule.Outage, s.now)
 		}
-		var fields [][]byte // of a hash that may hold a whole cache, only those that were refilled
-		if !refill.Whole {
+		s.endLastReplies(c, key, w.Value() != nil || w.Spec.Has(command.Adds))
+		var fields [][]byte // an object must not come back without some of its fields, but a whole cache may
+		if p := key.Framework(); !refill.Whole && (w.Script != nil || p != nil && p.CachesInHashes) {
 			fields = slices.Collect(w.Fields())
 		}
 		s.srv.deleter.Owe(key.Hash, key.Name, c.group, fields...)
@@ -262,7 +263,11 @@ func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
 func (s *session) oweDelete(c *call, key *policy.Key) {
 	w := &c.write.Write
 	removes := c.spec == command.Del || c.spec == command.Unlink || w.RemovesFields() && !w.IsSideKey()
-	if removes && key.Rule != nil && s.config.Defences.Breaker && s.srv.engine.IsCache(key) {
+	switch {
+	case !removes || key.Rule == nil || !s.config.Defences.Breaker || !s.srv.engine.IsCache(key):
+	case c.trip.streamed: // only some of its fields are known
+		s.srv.deleter.Owe(key.Hash, key.Name, c.group)
+	default:
 		s.srv.deleter.Owe(key.Hash, key.Name, c.group, slices.Collect(w.Fields())...)
 	}
 }

@@ -35,13 +35,10 @@ func (s *session) write(c *call) {
 		return
 	}
 	s.beforeWrite(c)
-	switch away, isAway := absenceOf(c.trip.node); {
-	case isAway && c.read.style != command.NoMiss: // GETEX or a read script, which a kept refill is to answer
-	case isAway && s.flow.writes == 1 && s.keepRefill(c, away):
+	if away, isAway := absenceOf(c.trip.node); isAway && s.flow.writes == 1 && s.keepRefill(c, away) {
 		return
-	default:
-		s.endCopies(c, hotkey.Removing, hotkey.Overwriting)
 	}
+	s.endCopies(c, hotkey.Removing, hotkey.Overwriting)
 	s.forward(c)
 }
 
@@ -109,17 +106,19 @@ func (c *call) writesUnnamed() bool {
 	return c.spec.Has(command.Unknown) && c.spec.Has(command.Opaque) || c.keyAt == 0 && c.spec != command.Exec || c.trip.streamed && !namesAllKeys(c.spec, &c.req)
 }
 
-// endCopies ends the freshness of the copies of the call's keys, and reports whether they had any.
+// endCopies ends the freshness of the copies of the call's keys, and reports whether it has changed a value that had any.
 func (s *session) endCopies(c *call, ifKept, ifOverwritten hotkey.Change) (found bool) {
-	if s.srv.copies.Empty() {
+	keepsValue := c.write.ChangesNoValue()
+	if s.srv.copies.Empty() || keepsValue && c.trip.node.Outage() != nil { // what is kept for the outage is to answer it
 		return false
 	}
 	change := ifOverwritten
-	if c.spec.Has(command.Remove|command.Expiry) || c.read.preset != nil { // what they held can still stand as the last value
+	if c.spec.Has(command.Remove|command.Expiry) || keepsValue { // what they held can still stand as the last value
 		change = ifKept
 	}
 	s.eachKey(c, func(key *policy.Key, _ int) {
-		if !s.changed(c, key, change) {
+		s.endLastReplies(c, key, change.Overwrites())
+		if !s.srv.copies.EndCopies(key.Name, key.NameHash, change) || keepsValue {
 			return
 		}
 		found = true

@@ -7,6 +7,7 @@
 #   values       what its serialised values begin with, in base64; keys: patterns of its cache keys. They identify it
 #   max_jitter   the most by which a TTL may be shortened
 #   overwrites   it loads a row again after a hit, so every write of a value is a load
+#   caches_in_hashes  it keeps a whole cache in one hash, each field of which is loaded by itself
 #   own_lock     by default it lets one caller on a host load a key, in a way that Redis does not see
 #   loads_on_error  it takes an error for a miss
 #   try_again    it answers TRYAGAIN by freeing its connection and asking again
@@ -24,6 +25,7 @@ redisson:
   placeholder: AQBvcmcucmVkaXNzb24uc3ByaW5nLmNhY2hlLk51bGxWYWx15Q==
   state: ['^redisson_', ':redisson_options$']
   try_again: true
+  caches_in_hashes: true
   scripts:
     a4a9ee0c75d574fecc66bd2aeb3bda3db0489fd5: {does: read, field: 2} # 3.13
     a383653c28a2f1517924412ba236179ad89548b2: {does: read, field: 2} # from 3.17, with a TTL only
@@ -52,6 +54,7 @@ mybatis:
   # An empty ArrayList.
   placeholder: rO0ABXNyABNqYXZhLnV0aWwuQXJyYXlMaXN0eIHSHZnHYZ0DAAFJAARzaXpleHAAAAAAdwQAAAAAeA==
   keys: ['^(\w+\.)+[\w$]*(Mapper|Dao|DAO)$']
+  caches_in_hashes: true
 
 django:
   title: Django

@@ -191,7 +191,7 @@ func (d *Deleter) recordPayments(claimed []uint64, errs []error) (failure error)
 		switch {
 		case err != nil && !isFinal(err):
 			failure = cmp.Or(failure, err)
-		case err != nil && due.fields != nil: // the user may still have DEL, or the key is no hash
+		case err != nil && due.fields != nil: // the user may still have DEL
 			o.widen(due)
 		case err != nil && len(due.owners) > 1:
 			due.owners = due.owners[1:]

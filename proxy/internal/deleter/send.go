@@ -116,12 +116,10 @@ func (d *Deleter) confirm(ctx context.Context, group *backend.Group, node *backe
 		reply = replies[1]
 	}
 	switch {
-	case !resp.IsError(reply):
+	case !resp.IsError(reply) || resp.HasPrefix(reply, "-WRONGTYPE"): // what is no hash has no such fields
 		return nil
 	case resp.HasPrefix(reply, "-NOPERM") || resp.HasPrefix(reply, "-NOAUTH") || resp.IsUnknownCommand(reply):
 		group.Account().ForgetRights()
-		return fmt.Errorf("%w: %s", errRefused, errorCode(reply))
-	case resp.HasPrefix(reply, "-WRONGTYPE"):
 		return fmt.Errorf("%w: %s", errRefused, errorCode(reply))
 	case resp.HasPrefix(reply, "-MOVED") || resp.HasPrefix(reply, "-ASK"):
 		return errors.New(errorCode(reply))
