@@ -36,7 +36,7 @@ func (b *budgetState) usualRate() float64 { return math.Float64frombits(b.usual.
 
 func (b *budgetState) eachSecond() {
 	usual, lately := b.usualRate(), float64(b.lately.Swap(0))
-	if lately < 0 { // Redis was away
+	if lately < 0 { // Redis was away, or had just returned
 		return
 	}
 	b.seconds = min(b.seconds+1, usualOver)
@@ -55,15 +55,21 @@ type budget Read
 
 // rate returns the loads a second that the read comes under, or 0 for no limit.
 func (r *budget) rate() float64 {
-	rule, recoveredAt := r.Key.Rule, r.engine.recoveredAt.Load()
+	rule := r.Key.Rule
 	switch {
 	case !r.settings.Defences.Budget:
 	case rule.LoadsPerSecond > 0:
 		return rule.LoadsPerSecond
-	case r.Outage || r.Reader.HasValue && recoveredAt != 0 && r.Reader.Now.Sub(recoveredAt) < rule.Stale:
+	case r.Outage || r.isRecovering():
 		return max(outageFactor*rule.budget.usualRate(), leastOutageRate)
 	}
 	return 0
+}
+
+// isRecovering reports whether the read has a stale value that may be from before an outage.
+func (r *budget) isRecovering() bool {
+	recoveredAt := r.engine.recoveredAt.Load()
+	return r.Reader.HasValue && recoveredAt != 0 && r.Reader.Now.Sub(recoveredAt) < r.Key.Rule.Stale
 }
 
 // Afford takes one load from the budget. Keys not known to exist cannot take the last quarter of it, so however many
@@ -80,7 +86,7 @@ func (r *budget) Afford(known bool) bool {
 	if rate := r.rate(); rate > 0 && !r.replacesCopy() && !state.loads.take(r.Reader.Now, rate, reserve) {
 		return false
 	}
-	if r.Outage {
+	if r.Outage || r.isRecovering() { // taken for the usual rate, these loads would raise their own budget
 		state.lately.Store(math.MinInt32)
 	} else {
 		state.lately.Add(1)

@@ -98,6 +98,8 @@ func (s *settings) actions(key *Key) (actions []string) {
 		say(on.Gate && r.Valid != nil && !isValid(r.Valid, key.Text), "It fails valid, so a miss gets the placeholder.")
 		say(r.filter != nil && !r.filter.Admits(key.Text), "It is not in the Bloom filter, so a miss gets the placeholder.")
 		say(on.Gate && r.AbsentTTL > 0, fmt.Sprintf("If nobody refills it, it gets the placeholder for %v.", r.AbsentTTL))
+		say(on.Gate && r.Placeholder != nil && r.Placeholder.Error == "" && (r.Valid != nil || r.filter != nil || r.AbsentTTL > 0),
+			"A read of a whole collection, such as HGETALL, gets no placeholder unless that is an error.")
 		say(on.Budget && r.LoadsPerSecond > 0, fmt.Sprintf("Its rule hands out at most %g misses a second.", r.LoadsPerSecond))
 		say(r.DeleteAgain > 0, fmt.Sprintf("A DEL is repeated after %v.", r.DeleteAgain))
 	}

@@ -146,6 +146,12 @@ func TestWritingThePlaceholderDoesNotOpenTheFilter(t *testing.T) {
 	r.Do("EXPIRE product:404 60")
 	r.Expire("product:404")
 	r.Get("product:404").Expect("{}")
+	r.Do("HSET product:405 name {} price {}")
+	r.Expire("product:405")
+	r.Connect().Read("HGET product:405 name").Expect("{}")
+	r.Do("HSET product:405 name {} price 5")
+	r.Expire("product:405")
+	r.Connect().Read("HGET product:405 name").Expect("nil")
 }
 
 func TestAPlaceholderStandsForAValueOrAFieldButNeverForACollection(t *testing.T) {

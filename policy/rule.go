@@ -34,18 +34,20 @@ func (r *ruleState) eachSecond() {
 	r.budget.eachSecond()
 }
 
-// countCommand counts a command for the rule that matches its key.
-func (e *Engine) countCommand(key *Key, d *dice) {
+// countCommand counts a command for the rule that matches its key, and returns its weight in the sample.
+func (e *Engine) countCommand(key *Key, d *dice) (weight uint64) {
 	rule := key.matched
 	if rule == nil {
-		return
+		return 0
 	}
 	if !rule.matched.Load() {
 		rule.matched.Store(true)
 	}
-	if weight := e.sampler.weight(d); weight > 0 {
+	weight = e.sampler.weight(d)
+	if weight > 0 {
 		rule.commands.Add(weight)
 	}
+	return weight
 }
 
 func (r *Rule) status() status.Rule {

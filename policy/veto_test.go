@@ -120,7 +120,7 @@ func TestAFamilyThatIsNamedAsStateIsVetoedFromItsFirstCommand(t *testing.T) {
 	for _, name := range []string{"PHPREDIS_SESSION:9f8e7d6c5b4a", "throttle_user_1", "order:1:lock", "captcha:1", "锁:1"} {
 		expectState(t, rig.New(t, rig.Everything()), name)
 	}
-	for _, name := range []string{"block:1", "author:1", "products:page:1:limit:20", "banner:1"} {
+	for _, name := range []string{"block:1", "author:1", "products:page:1:limit:20", "limit:20:page:1", "banner:1"} {
 		expectCache(t, rig.New(t, rig.Everything()), name)
 	}
 }

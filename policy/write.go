@@ -101,6 +101,23 @@ func (w *Write) Fields() iter.Seq[[]byte] {
 	}
 }
 
+// storesOnlyPlaceholder reports whether each value that the write stores under the key at hand says "no such row".
+func (w *Write) storesOnlyPlaceholder(rule *Rule) bool {
+	switch req := w.Request; {
+	case w.Script != nil:
+		at := ScriptArgument(req, w.Script.Value)
+		return at != 0 && isPlaceholder(rule, req.Arg(at))
+	case w.Spec.Has(command.Pairs):
+		for at := 3; at < req.Len(); at += 2 {
+			if !isPlaceholder(rule, req.Arg(at)) {
+				return false
+			}
+		}
+		return req.Len() > 3
+	}
+	return isPlaceholder(rule, w.Value())
+}
+
 // IsSideKey reports whether the key at hand is one in which a framework's script keeps its books, and not the value.
 func (w *Write) IsSideKey() bool { return w.Script != nil && w.Position != 3 }
 
@@ -167,14 +184,14 @@ func (e *Engine) Wrote(key *Key, w *Write) {
 	if w.ChangesNoValue() || w.IsSideKey() {
 		return
 	}
-	effect, rule, value := w.effect(), key.Rule, w.Value()
+	effect, rule := w.effect(), key.Rule
 	if w.Store.NX || w.Spec.Has(command.Script) && w.Script == nil {
 		e.noteLock(key, w.Now)
 	}
 	if effect == lease.Declines {
 		e.seen.placeholder.Remove(key.Hash) // what the key holds may be a row
 	}
-	isRow := effect != lease.Expires && !isPlaceholder(key.matched, value)
+	isRow := effect != lease.Expires && !w.storesOnlyPlaceholder(key.matched)
 	if isRow && key.covered() && key.matched.filter != nil {
 		key.matched.filter.Add(key.Text)
 	}

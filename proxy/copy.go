@@ -92,7 +92,7 @@ func (s *session) staleValue(c *call, key *policy.Key) []byte {
 		return s.srv.copies.StaleReply(keyQuery(key, c.group), q.firstField(), s.now, key.Rule.Stale)
 	case !q.style.Probes():
 		return s.srv.copies.Stale(q.query(key, c.group), s.now, key.Rule.Stale)
-	case s.srv.copies.Stale(keyQuery(key, c.group), s.now, key.Rule.Stale) != nil:
+	case s.srv.copies.Stale(q.followingRead(key, c.group), s.now, key.Rule.Stale) != nil:
 		return q.style.Present()
 	}
 	return nil

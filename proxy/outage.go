@@ -102,8 +102,7 @@ func (s *session) heldValue(key *policy.Key, q *question, group *backend.Group, 
 	switch {
 	case value != nil:
 	case q.style == command.MissZero: // it says that the key is there only if a GET could then have it
-		query.Request = nil
-		if replica.ForOutage(query, away, s.now) != nil {
+		if replica.ForOutage(q.followingRead(key, group), away, s.now) != nil {
 			value = q.style.Present()
 		}
 	case q.hasLastReply():

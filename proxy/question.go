@@ -22,7 +22,7 @@ type question struct {
 
 func (q *question) set(spec *command.Spec, req *resp.Request) {
 	q.spec, q.req, q.style, q.field, q.preset = spec, req, spec.MissOf(req), 0, nil
-	if spec.Has(command.Fields) && (q.style == command.MissNil || q.style == command.MissNils) {
+	if spec.MissesFields() {
 		q.field = 2
 	}
 }
@@ -52,6 +52,19 @@ func (q *question) query(key *policy.Key, group *backend.Group) *hotkey.Query {
 	query := keyQuery(key, group)
 	if q.spec != command.Get && q.spec != command.MGet {
 		query.Request = q.req.Raw
+	}
+	return query
+}
+
+// followingRead names the copy for the GET or HGET that follows a probe. A client spells all its commands in one case.
+func (q *question) followingRead(key *policy.Key, group *backend.Group) *hotkey.Query {
+	query := keyQuery(key, group)
+	if q.field != 0 {
+		name := "hget"
+		if q.req.Arg(0)[1] == 'E' {
+			name = "HGET"
+		}
+		query.Request = resp.Command(name, string(key.Name), string(q.firstField()))
 	}
 	return query
 }

@@ -95,7 +95,8 @@ func New(cfg *conf.Config, options Options) *Server {
 		MaxFields: func() int64 { return srv.acting.Load().BigKeys.Elements },
 	}
 	srv.deleter = &deleter.Deleter{
-		Pool: srv.pool, Queue: srv.engine.Deletes, Config: srv.acting.Load, Outcomes: &srv.stats.outcomes, Log: srv.log, Deleted: srv.deleted,
+		Pool: srv.pool, Queue: srv.engine.Deletes, Config: srv.acting.Load, Outcomes: &srv.stats.outcomes, Log: srv.log,
+		RuleOf: srv.engine.DeclaredBy, Deleted: srv.deleted,
 	}
 	srv.memory.SetLimit(cfg.Limits.TotalBuffers)
 	srv.slowLog.Ask = srv.askNode

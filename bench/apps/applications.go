@@ -106,6 +106,7 @@ var applications = []application{
 	{name: "spring3-jedis-max-wait", runtime: spring(3, "cacheable", jedis, "jedis.pool.max-wait=200ms"), rule: springRule, beyond: smallPool},
 	{name: "spring3-template-jdk-keys", runtime: spring(3, "jdk-keys"), rule: templateRule, beyond: noPlaceholder},
 	{name: "spring3-template-hash", runtime: spring(3, "hash"), rule: templateRule, beyond: noPlaceholder},
+	{name: "spring3-template-has-field", runtime: spring(3, "has-field"), rule: templateRule, beyond: noPlaceholder},
 	{name: "spring3-template-has-key", runtime: spring(3, "has-key"), rule: templateRule, beyond: noPlaceholder},
 	{name: "spring3-template-multi-get", runtime: spring(3, "multi-get"), rule: templateRule, twoKeys: true, beyond: noPlaceholder.and(writesInTurn)},
 	{name: "spring3-template-sliding", runtime: spring(3, "sliding"), rule: templateRule, beyond: noPlaceholder},

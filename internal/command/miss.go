@@ -24,7 +24,7 @@ var missNames = map[string]Miss{
 // MissOf returns the form of the request's miss, or NoMiss if its reply cannot show one.
 func (s *Spec) MissOf(req *resp.Request) Miss {
 	switch {
-	case s.Miss == MissZero && req.Len() > 2:
+	case s.Miss == MissZero && req.Len() > 2 && s.HasKeyList():
 		return NoMiss
 	case s.Miss == MissRange && (string(req.Arg(2)) != "0" || req.Len() > 5 || req.Len() == 5 && !req.Is(4, "withscores")):
 		return NoMiss
@@ -32,7 +32,10 @@ func (s *Spec) MissOf(req *resp.Request) Miss {
 	return s.Miss
 }
 
-// Probes reports whether the read only asks whether its key is there, before another reads it.
+// MissesFields reports whether the read's misses are those of the fields that it names, from its second argument on.
+func (s *Spec) MissesFields() bool { return s.Has(Fields) && s.Miss != NoMiss && s.Miss != MissEmpty }
+
+// Probes reports whether the read only asks whether its key or field is there, before another reads it.
 func (m Miss) Probes() bool { return m == MissZero || m == MissTTL }
 
 // Is reports whether a reply, or an element of one with the form MissNils, is a miss.

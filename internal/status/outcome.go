@@ -21,6 +21,7 @@ const (
 	LeaseOverflow
 	LeasePoolRanOut
 	LeaseTryAgain
+	LeaseTryAgainLate
 	Vetoed
 	FleetWon
 	FleetLost
@@ -89,6 +90,7 @@ var Outcomes = [OutcomeCount]OutcomeInfo{
 	LeaseOverflow:           {"lease", "overflow", false, "A reader was not parked because too many are."},
 	LeasePoolRanOut:         {"lease", "pool_ran_out", false, "Waiters were let go because their application had no connection left for the refill."},
 	LeaseTryAgain:           {"lease", "try_again", true, "A reader got TRYAGAIN while another refilled."},
+	LeaseTryAgainLate:       {"lease", "try_again_late", false, "A later reader got TRYAGAIN, and may be one that had it before."},
 	Vetoed:                  {"veto", "state", false, "A declared key was left alone, because it is state."},
 	FleetWon:                {"fleet", "won", false, "This proxy got the shared lease."},
 	FleetLost:               {"fleet", "lost", false, "Another proxy holds the shared lease."},

@@ -126,6 +126,9 @@ type stateName struct {
 	pattern    *regexp.Regexp
 }
 
+// pagedList is the start of a name such as limit:20:page:3, whose first word speaks of no throttle.
+var pagedList = regexp.MustCompile(`(?i)^limit[^a-z]+(page|offset|skip|cursor)`)
+
 var stateNames = []*stateName{
 	{"lock", "a lock", regexp.MustCompile(`(?i)(^|[^a-z])(locks?|mutex|redlock|leader|semaphore)($|[^a-z])|锁`)},
 	{"throttle", "a throttle", regexp.MustCompile(`(?i)throttl|rate.?limit|limiter|cooldown|attempts|rack.*attack|(^|[^a-z])(bann?(ed)?|quota)($|[^a-z])|^limit[^a-z]|限流`)},
@@ -136,6 +139,7 @@ var stateNames = []*stateName{
 
 // suggestedBy returns what a shape's words suggest, unless the rule's own glob has them.
 func suggestedBy(shape, rule string) *stateName {
+	shape = pagedList.ReplaceAllString(shape, "")
 	for _, name := range stateNames {
 		if name.pattern.MatchString(shape) && !name.pattern.MatchString(rule) {
 			return name

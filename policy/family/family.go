@@ -31,6 +31,9 @@ type Family struct {
 	Rereads Habit
 	Refresh RefreshRecord
 
+	// Of a declared family's reads, those whose miss Seawall could see, and the rest.
+	plainReads, blindReads atomic.Uint64
+
 	sample     string // one of its keys
 	framework  atomic.Pointer[preset.Preset]
 	fills      fillTimes
@@ -118,6 +121,15 @@ func (f *Family) Learn(e *Ending, now clock.Time) {
 			f.fills.add(e.Fill)
 			f.waiting.timed(e.Fill, e.Wait)
 		}
+	}
+}
+
+// SawRead counts reads as they arrive.
+func (f *Family) SawRead(showsMiss bool, weight uint64) {
+	if showsMiss {
+		f.plainReads.Add(weight)
+	} else {
+		f.blindReads.Add(weight)
 	}
 }
 

@@ -32,14 +32,15 @@ type holder struct {
 
 // contest is what has happened since a second reader met the lease.
 type contest struct {
-	waiters      int
-	lastParkedAt clock.Time
-	secondReader bool // it has been let through
-	handedOver   bool
-	poolFullAt   int32 // parked connections from which readers are told to try again; 0 until one has been
-	release      family.Release
-	releasedAt   clock.Time
-	probed       bool // a waiter has been let go to see whether its pool has run dry
+	waiters       int
+	lastParkedAt  clock.Time
+	secondReader  bool // it has been let through
+	handedOver    bool
+	poolFullAt    int32 // parked connections from which readers are told to try again; 0 until one has been
+	poolFullSince clock.Time
+	release       family.Release
+	releasedAt    clock.Time
+	probed        bool // a waiter has been let go to see whether its pool has run dry
 }
 
 const (

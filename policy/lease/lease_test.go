@@ -54,16 +54,17 @@ func TestTheHoldersConnectionMayReadAgainOnlyOnce(t *testing.T) {
 
 func TestEveryStyleOfReadIsLeased(t *testing.T) {
 	for read, refill := range map[string][]string{
-		"GETEX product:1 EX 60": {"SET product:1 row"},
-		"MGET product:1":        {"MSET product:1 row"},
-		"EXISTS product:1":      {"SETEX product:1 60 row"},
-		"TTL product:1":         {"SET product:1 row NX"},
-		"HGET product:1 name":   {"HSET product:1 name v"},
-		"HMGET product:1 name":  {"HMSET product:1 name v"},
-		"HGETALL product:1":     {"HSET product:1 name v", "EXPIRE product:1 60"},
-		"SMEMBERS product:1":    {"SADD product:1 a", "EXPIRE product:1 60"},
-		"LRANGE product:1 0 -1": {"RPUSH product:1 a", "PEXPIRE product:1 60000"},
-		"ZRANGE product:1 0 -1": {"ZADD product:1 1 a", "EXPIRE product:1 60"},
+		"GETEX product:1 EX 60":  {"SET product:1 row"},
+		"MGET product:1":         {"MSET product:1 row"},
+		"EXISTS product:1":       {"SETEX product:1 60 row"},
+		"TTL product:1":          {"SET product:1 row NX"},
+		"HGET product:1 name":    {"HSET product:1 name v"},
+		"HEXISTS product:1 name": {"HSET product:1 name v"},
+		"HMGET product:1 name":   {"HMSET product:1 name v"},
+		"HGETALL product:1":      {"HSET product:1 name v", "EXPIRE product:1 60"},
+		"SMEMBERS product:1":     {"SADD product:1 a", "EXPIRE product:1 60"},
+		"LRANGE product:1 0 -1":  {"RPUSH product:1 a", "PEXPIRE product:1 60000"},
+		"ZRANGE product:1 0 -1":  {"ZADD product:1 1 a", "EXPIRE product:1 60"},
 	} {
 		t.Run(read, func(t *testing.T) {
 			r := rig.New(t, rig.Products())
@@ -367,4 +368,22 @@ func TestAFloodOfMissesPushesOutNoLeaseThatMatters(t *testing.T) {
 	r.Get(known).Expect("parked")
 	r.Set("product:1")
 	waiting[1].Expect("value")
+}
+
+func TestAFamilyThatIsMostlyReadOutOfSightIsNotCalledProtected(t *testing.T) {
+	r := rig.New(t, rig.Products())
+	r.Set("product:1")
+	c := r.Connect()
+	c.Get("product:1")
+	if f := r.Family("product:*"); !f.Protected {
+		t.Errorf("after one GET: %s", f.Why)
+	}
+	for range 2 {
+		read := c.Prepare("GET product:1")
+		read.Queued = true
+		r.BeforeRead(&read.Read)
+	}
+	if f := r.Family("product:*"); f.Protected {
+		t.Errorf("it is called protected: %s", f.Why)
+	}
 }

@@ -80,17 +80,24 @@ func (m *miss) isWorthTryingAgain() bool {
 	return m.isKnown() || m.isUsuallyRefilled() && 2*(m.lease.contest.waiters+1) >= conns
 }
 
+// quickestRetry is how soon a caller that was sent away may be back. Its load must not be counted as avoided twice.
+const quickestRetry = 100 * time.Millisecond
+
 // keepConnectionFree is for an application that answers TRYAGAIN by freeing its connection. That costs no load, so no
 // probe is needed: one waiter is sent away, and so is each reader that takes its place.
 func (m *miss) keepConnectionFree() Verdict {
 	c, app := m.lease.contest, m.lease.holder.conn.app.Load()
 	parked := m.mostParked(app)
 	if c.poolFullAt == 0 && m.reader.Waited() && m.now >= m.tryAgainDue() {
-		c.poolFullAt = parked
+		c.poolFullAt, c.poolFullSince = parked, m.now
 	}
 	switch {
 	case c.poolFullAt > 0 && parked >= c.poolFullAt:
-		m.count(status.LeaseTryAgain)
+		outcome := status.LeaseTryAgain
+		if m.now.Sub(c.poolFullSince) >= quickestRetry {
+			outcome = status.LeaseTryAgainLate
+		}
+		m.count(outcome)
 		return TryAgain
 	case m.now >= m.patienceEnd():
 		return m.release(family.HolderBusy)

@@ -68,7 +68,7 @@ rails:
   # An entry of nil, without an expiry or a version.
   placeholder: BAhvOiBBY3RpdmVTdXBwb3J0OjpDYWNoZTo6RW50cnkJOgtAdmFsdWUwOg1AdmVyc2lvbjA6EEBjcmVhdGVkX2F0ZgYwOhBAZXhwaXJlc19pbjA=
   state: ['rack::attack:', '_session_id:']
-  values: [BAhvOiBBY3RpdmVTdXBwb3J0OjpDYWNoZTo6RW50cnk=, AAQIWw==, ABE=]
+  values: [BAhvOiBBY3RpdmVTdXBwb3J0OjpDYWNoZTo6RW50cnk=, AAQIWw==, AXic, ABE=]
   # With race_condition_ttl, Redis keeps an entry for 5 minutes past the expiry in it. This leaves one of them.
   max_jitter: 4m
   overwrites: true

@@ -124,7 +124,8 @@ type Alarm struct {
 
 // The kinds of alarm.
 const (
-	AlarmErrors = "errors" // clients get error replies
-	AlarmLoads  = "loads"  // many misses reach the database
-	AlarmMisses = "misses" // many reads miss, and no refill shows whether they reach the database
+	AlarmErrors      = "errors"       // clients get error replies
+	AlarmLoads       = "loads"        // many misses reach the database
+	AlarmLostDeletes = "lost_deletes" // keys may be stale; its rate is the number lost in the last 15 minutes
+	AlarmMisses      = "misses"       // many reads miss, and no refill shows whether they reach the database
 )

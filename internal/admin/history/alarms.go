@@ -63,6 +63,13 @@ func (h *History) Alarms() []api.Alarm {
 	} else if s := h.surge(unsparedOf); s != nil {
 		alarms = append(alarms, api.Alarm{Kind: api.AlarmMisses, Rate: unsparedOf(s)})
 	}
+	var lost uint64
+	for i := range h.seconds {
+		lost += h.seconds[i].lostDeletes
+	}
+	if lost > 0 {
+		alarms = append(alarms, api.Alarm{Kind: api.AlarmLostDeletes, Rate: float64(lost)})
+	}
 	return alarms
 }
 

@@ -34,6 +34,7 @@ type second struct {
 	sample                 api.Sample
 	proxy, redis, database counts
 	writes                 float64
+	lostDeletes            uint64
 }
 
 // New starts a history at now.
@@ -95,6 +96,8 @@ func between(before, after *status.Totals, elapsed time.Duration) second {
 		redis:    growth(&before.BackendTime, &after.BackendTime),
 		database: growth(&before.FillTime, &after.FillTime),
 		writes:   rate(writes(before), writes(after)),
+
+		lostDeletes: increase(before.Outcomes[status.DeleteDropped], after.Outcomes[status.DeleteDropped]),
 	}
 	s.sample = api.Sample{
 		Requests:   rate(commands(before), commands(after)),

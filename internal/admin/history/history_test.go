@@ -226,6 +226,17 @@ func TestMissesThatAreNeverRefilledRaiseAnAlarmUnlessADefenceAnswersThem(t *test
 	}
 }
 
+func TestLostDeletesRaiseAnAlarmForFifteenMinutes(t *testing.T) {
+	r := newRig()
+	r.run(2, func(s *admintest.Snapshot) { s.Totals.Outcomes[status.DeleteDropped] += 15 })
+	for _, want := range []string{"[{lost_deletes 30}]", "[]"} {
+		r.run(history.MaxSamples/2+1, func(*admintest.Snapshot) {})
+		if got := fmt.Sprint(r.Alarms()); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestReadsServedDuringAnOutageAreLocal(t *testing.T) {
 	r := newRig()
 	r.run(1, func(s *admintest.Snapshot) { s.Totals.Outcomes[status.OutageServed] += 300 })

@@ -137,7 +137,7 @@ func TestFailedDeletesAreCarriedOutUpToTheirLimit(t *testing.T) {
 		t.Error("a loss was logged within the limit")
 	}
 	expectError(t, conn.Do("DEL", "product:3"), "was not sent")
-	if wall.Count(status.DeleteDropped) != 1 || !strings.Contains(wall.Log(), "may be stale") {
+	if wall.Count(status.DeleteDropped) != 1 || !strings.Contains(wall.Log(), "may be stale") || !strings.Contains(wall.Log(), "db=0 lost_so_far=1") {
 		t.Error("the delete past the limit was lost in silence")
 	}
 

@@ -147,3 +147,21 @@ func TestAGETEXThatIsOverTheOutageBudgetDoesNotExemptItsRetry(t *testing.T) {
 		t.Errorf("%d misses were handed out, of %.0f allowed", misses, allowed)
 	}
 }
+
+func TestHEXISTSSaysYesInAnOutageOnlyIfHGETCouldHaveTheField(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	wall := e2e.Start(t, server.URL(), patient, "rules:", `- {match: "products", outage: 10m}`)
+	conn := wall.Dial()
+	awaitReply(t, conn, "HSET products copied v probed v", "2")
+	wall.Heat(conn, "HGET", "products", "copied")
+	wall.Heat(conn, "HEXISTS", "products", "probed")
+	server.Kill()
+	awaitDown(t, wall)
+	for _, step := range [][2]string{
+		{"HEXISTS products copied", "1"}, {"HGET products copied", "v"},
+		{"HEXISTS products probed", "0"}, {"HSET products probed new", "1"}, {"HEXISTS products probed", "1"}, {"HGET products probed", "new"},
+	} {
+		expect(t, conn.Do(strings.Fields(step[0])...), step[1])
+	}
+}

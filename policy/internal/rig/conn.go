@@ -69,7 +69,7 @@ type Read struct {
 func (c *Conn) Prepare(line string) *Read {
 	spec, req := Request(line)
 	g := &Read{conn: c, Read: policy.Read{Key: c.rig.Key(string(req.Arg(1))), Style: spec.MissOf(req), MayDelete: true}}
-	if spec.Has(command.Fields) && (g.Style == command.MissNil || g.Style == command.MissNils) {
+	if spec.MissesFields() {
 		g.Field = req.Arg(2)
 	}
 	g.Reader = &lease.Reader{Conn: &c.Conn, ArrivedAt: c.rig.Now(), Now: c.rig.Now(), Parker: g}

@@ -121,6 +121,8 @@ func Answer(kept *hotkey.Refill, spec *command.Spec, req *resp.Request, field in
 	switch name := spec.Name; {
 	case spec == command.HMGet:
 		return someFields(kept, req, resp3)
+	case name == "hexists" && kept.Fields[string(req.Arg(field))] != nil:
+		return resp.Int(1)
 	case field != 0:
 		return bulk(kept.Fields[string(req.Arg(field))])
 	case name == "get" || name == "mget" || name == "getex":

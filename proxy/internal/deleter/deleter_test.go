@@ -33,6 +33,7 @@ func newRig(t *testing.T) *rig {
 	r := &rig{t: t, redis: testenv.Dial(t, server.Addr), Deleter: &Deleter{
 		Pool: proxytest.Pool(t, server), Queue: redelete.NewQueue(outcomes), Config: func() *conf.Config { return cfg },
 		Outcomes: outcomes, Log: slog.New(slog.DiscardHandler), Deleted: func([]byte, int) {},
+		RuleOf: func([]byte) string { return "*" },
 	}}
 	r.Queue.SetLimit(10)
 	r.redis.Do("SET", "k", "old")

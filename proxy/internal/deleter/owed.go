@@ -35,7 +35,7 @@ type owed struct {
 	mu     sync.Mutex
 	byHash map[uint64]*debt
 	bytes  int64
-	warned rate.Sometimes
+	lost   map[staleKeys]*losses
 }
 
 type debt struct {
@@ -56,7 +56,7 @@ func (d *Deleter) Owe(hash uint64, key []byte, owner *backend.Group, fields ...[
 	defer o.mu.Unlock()
 	due := o.byHash[hash]
 	if due == nil && !d.hasRoom(key) {
-		d.drop(hash, "more deletes have failed than limits.pending_deletes, or than fit in half of limits.total_buffers")
+		d.drop(hash, key, owner, "more deletes have failed than limits.pending_deletes, or than fit in half of limits.total_buffers")
 		return
 	}
 	if o.byHash == nil {
@@ -116,12 +116,35 @@ func (o *owed) remove(due *debt) {
 	o.bytes -= int64(len(due.key)) + debtOverhead + due.fieldBytes
 }
 
-// drop is called with the lock.
-func (d *Deleter) drop(hash uint64, why string) {
+// staleKeys are those of one rule in one database.
+type staleKeys struct {
+	rule string
+	db   int
+}
+
+type losses struct {
+	count  int
+	logged rate.Sometimes
+}
+
+// maxStaleKeys bounds the counts of lost deletes. Past it they begin again.
+const maxStaleKeys = 4096
+
+// drop is called with the lock. It names the rule and not the key, which can be a secret.
+func (d *Deleter) drop(hash uint64, key []byte, owner *backend.Group, why string) {
 	d.Outcomes.Add(hash, status.DeleteDropped, 1)
-	d.owed.warned.Interval = 10 * time.Second
-	d.owed.warned.Do(func() {
-		d.Log.Error("deletes that failed during the outage are lost, so declared keys may be stale until they expire; flush them", "why", why)
+	o, stale := &d.owed, staleKeys{d.RuleOf(key), owner.Database()}
+	if o.lost == nil || len(o.lost) > maxStaleKeys {
+		o.lost = map[staleKeys]*losses{}
+	}
+	if o.lost[stale] == nil {
+		o.lost[stale] = &losses{logged: rate.Sometimes{Interval: 10 * time.Second}}
+	}
+	lost := o.lost[stale]
+	lost.count++
+	lost.logged.Do(func() {
+		d.Log.Error("deletes that failed during the outage are lost, so the rule's keys may be stale until they expire; flush them",
+			"rule", stale.rule, "db", stale.db, "lost_so_far", lost.count, "why", why)
 	})
 }
 
@@ -196,7 +219,7 @@ func (d *Deleter) recordPayments(claimed []uint64, errs []error) (failure error)
 		case err != nil && len(due.owners) > 1:
 			due.owners = due.owners[1:]
 		case err != nil:
-			d.drop(due.hash, err.Error())
+			d.drop(due.hash, []byte(due.key), due.owners[0], err.Error())
 			o.remove(due)
 		case !due.anew:
 			d.Outcomes.Add(due.hash, status.DeleteRepeated, 1)

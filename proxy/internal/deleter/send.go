@@ -26,6 +26,8 @@ type Deleter struct {
 	Config   func() *conf.Config
 	Outcomes *status.OutcomeCounter
 	Log      *slog.Logger
+	// RuleOf returns the glob that declares a key.
+	RuleOf func(key []byte) string
 	// Deleted is told of each delete that has been sent, whatever came of it.
 	Deleted func(key []byte, db int)
 

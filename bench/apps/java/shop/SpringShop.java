@@ -38,6 +38,7 @@ public class SpringShop {
             case "all-entries", "locking" -> Annotated.AllEntries.class;
             case "jdk-keys" -> Templated.JdkKeys.class;
             case "hash" -> Templated.Hash.class;
+            case "has-field" -> Templated.HasField.class;
             case "has-key" -> Templated.HasKey.class;
             case "multi-get" -> Templated.MultiGet.class;
             case "sliding" -> Templated.Sliding.class;

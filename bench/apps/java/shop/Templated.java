@@ -65,6 +65,15 @@ abstract class Templated implements Shop {
         }
     }
 
+    /** Asks whether the hash has a field before it reads that. */
+    static class HasField extends Hash {
+        @Override
+        public String get(long id) {
+            var hashes = strings.<String, String>opsForHash();
+            return hashes.hasKey(key(id), "name") ? hashes.get(key(id), "name") : load(id);
+        }
+    }
+
     static class HasKey extends Templated {
         @Override
         public String get(long id) {

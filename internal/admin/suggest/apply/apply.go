@@ -155,7 +155,11 @@ func (e entry) items() []*yaml.Node {
 // insert returns the file with the items after its own rules.
 func insert(file []byte, items []*yaml.Node) ([]byte, error) {
 	e, lines := locate(file), slices.Collect(strings.Lines(string(file)))
-	start, end := len(lines), len(lines) // the lines to replace
+	start := slices.IndexFunc(lines, func(line string) bool { return strings.TrimSpace(line) == "..." && line[0] == '.' })
+	if start < 0 { // the document has no end marker
+		start = len(lines)
+	}
+	end := start // of the lines to replace
 	if e.nextLine != 0 {
 		end = e.nextLine - 1
 	}

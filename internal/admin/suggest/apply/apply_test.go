@@ -53,22 +53,24 @@ func rules(t *testing.T, content string) (lines []string) {
 func TestApplyingTwiceAddsEachRuleOnceAndLosesNothing(t *testing.T) {
 	const own = "  # mine\n  - match: \"user:*\"\n    stale: 5s # on purpose\n"
 	for name, before := range map[string]string{
-		"empty":                 "",
-		"only comments":         "# nothing yet",
-		"no rules":              "shadow: true # for now",
-		"rules last":            "shadow: true\nrules:\n" + own,
-		"rules first":           "rules:\n" + own + "\n# The mode.\nshadow: true\n",
-		"no last line break":    "rules:\n" + strings.TrimSpace("#\n"+own),
-		"dashes at the margin":  "---\nrules:\n- match: user:*\n  stale: 5s\nshadow: true\n",
-		"deeply indented":       "  rules:\n        -   match: user:*\n  shadow: true\n",
-		"Windows line ends":     strings.ReplaceAll("rules:\n"+own+"shadow: true\n", "\n", "\r\n"),
-		"an empty list":         "rules: []\nshadow: true\n",
-		"no value":              "rules:\n\n# The mode.\nshadow: true\n",
-		"a list on one line":    "rules: [{match: \"user:*\", stale: 5s}, {match: \"a:*\"}]\nshadow: true\n",
-		"a lone rule":           "rules:\n  match: user:*\n  stale: 5s\nshadow: true\n",
-		"anchors":               "rules:\n  - &usual {match: \"user:*\", stale: 5s}\n  - <<: *usual\n    match: a:*\n",
-		"a text of many lines":  "rules:\n  - match: user:*\n    placeholder: |\n      # none\n\nshadow: true\n",
-		"an earlier suggestion": suggest.Rules([]status.Family{{Shape: "user:*", Verdict: "cache"}, {Shape: "s:*", Verdict: "state"}}, nil).YAML,
+		"empty":                  "",
+		"only comments":          "# nothing yet",
+		"no rules":               "shadow: true # for now",
+		"rules last":             "shadow: true\nrules:\n" + own,
+		"rules first":            "rules:\n" + own + "\n# The mode.\nshadow: true\n",
+		"no last line break":     "rules:\n" + strings.TrimSpace("#\n"+own),
+		"dashes at the margin":   "---\nrules:\n- match: user:*\n  stale: 5s\nshadow: true\n",
+		"deeply indented":        "  rules:\n        -   match: user:*\n  shadow: true\n",
+		"Windows line ends":      strings.ReplaceAll("rules:\n"+own+"shadow: true\n", "\n", "\r\n"),
+		"an end marker":          "---\nrules:\n" + own + "...\n",
+		"no rules, and a marker": "shadow: true\n...\n",
+		"an empty list":          "rules: []\nshadow: true\n",
+		"no value":               "rules:\n\n# The mode.\nshadow: true\n",
+		"a list on one line":     "rules: [{match: \"user:*\", stale: 5s}, {match: \"a:*\"}]\nshadow: true\n",
+		"a lone rule":            "rules:\n  match: user:*\n  stale: 5s\nshadow: true\n",
+		"anchors":                "rules:\n  - &usual {match: \"user:*\", stale: 5s}\n  - <<: *usual\n    match: a:*\n",
+		"a text of many lines":   "rules:\n  - match: user:*\n    placeholder: |\n      # none\n\nshadow: true\n",
+		"an earlier suggestion":  suggest.Rules([]status.Family{{Shape: "user:*", Verdict: "cache"}, {Shape: "s:*", Verdict: "state"}}, nil).YAML,
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := write(t, before)
@@ -106,7 +108,6 @@ func TestAFileThatCannotTakeTheRulesIsLeftAsItIs(t *testing.T) {
 	for before, cause := range map[string]string{
 		"rulez: []\n":                      "unknown key",
 		`{"shadow": true, "rules": []}`:    "paste them in",
-		"shadow: true\n...\n":              "paste them in",
 		`cache: ["product:*:page:*:lock"]`: "would hide",
 	} {
 		path := write(t, before)

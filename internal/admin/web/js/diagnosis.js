@@ -28,6 +28,7 @@ const ALARMS = {
   errors: (rate) => t("Clients are getting {rate} errors a second", { rate }),
   loads: (rate) => t("{rate} misses a second are reaching the database", { rate }),
   misses: (rate) => t("{rate} reads a second find nothing, and may be reaching the database", { rate }),
+  lost_deletes: (lost) => t("{lost} deletes were lost, so declared keys may be stale", { lost }),
 };
 
 /** @type {(data: Shown & {bursts: Expiry[]}) => Label} */

@@ -51,6 +51,7 @@ export default {
   "Redis is slow: {times}": "Redis 变慢：{times}",
   "The database is slow: {times}": "数据库变慢：{times}",
   "Clients are getting {rate} errors a second": "客户端每秒收到 {rate} 个错误",
+  "{lost} deletes were lost, so declared keys may be stale": "有 {lost} 次删除丢失，已声明的键可能是旧值",
   "{rate} misses a second are reaching the database": "每秒有 {rate} 次未命中回源到数据库",
   "{rate} reads a second find nothing, and may be reaching the database": "每秒有 {rate} 次读取落空，可能正在穿透到数据库",
   "p99 {now}, usually {usual}": "p99 为 {now}，平时为 {usual}",
