@@ -6,10 +6,10 @@ import (
 	"seawall/internal/resp"
 )
 
-// prefetchPipeline has the memory for the keys of the next commands fetched together. It changes no reply. A hot key's
-// memory is at hand already.
+// prefetchPipeline has the memory for the keys of this command and the next ones fetched together. It changes no reply.
+// A hot key's memory is at hand already.
 func (s *session) prefetchPipeline() {
-	if s.in.prefetched > 0 || len(s.in.rest) == 0 || s.srv.detector.IsHot(s.scratch.key.Hash) {
+	if s.in.prefetched > 0 || s.srv.detector.IsHot(s.scratch.key.Hash) {
 		s.in.prefetched = max(s.in.prefetched-1, 0)
 		return
 	}
