@@ -33,7 +33,7 @@ func (r *Read) leaseTerms() *lease.Terms {
 	r.terms = lease.Terms{
 		Unit: unit, Family: r.family, Style: r.Style, Wait: r.settings.wait(rule), Declared: rule != nil,
 		Known:    e.seen.value.Has(unit) || r.Field == nil && rule.vouchesFor(r.Key, r.Reader.Now),
-		TryAgain: rule != nil && rule.Preset != nil && rule.Preset.TryAgain,
+		TryAgain: rule != nil && rule.Preset != nil && rule.Preset.TryAgain, OwnLock: r.Key.hasOwnLock(r.family),
 	}
 	t := &r.terms
 	switch {
@@ -104,10 +104,15 @@ func (r *Read) foundRefill() Decision {
 	return Decision{}
 }
 
+func (key *Key) hasOwnLock(f *family.Family) bool {
+	p := key.frameworkIn(f)
+	return p != nil && p.OwnLock
+}
+
 // refilledOutcome is that of a reader that has waited for the refill. It claims no load that a framework's own lock may
 // have avoided.
 func (key *Key) refilledOutcome(f *family.Family) status.Outcome {
-	if p := key.frameworkIn(f); p != nil && p.OwnLock {
+	if key.hasOwnLock(f) {
 		return status.LeaseRefilledBehindLock
 	}
 	return status.LeaseRefilled

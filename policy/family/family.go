@@ -164,6 +164,14 @@ func (f *Family) Patience() time.Duration {
 	return f.SlowFill() * 3 / 2
 }
 
+// SawStraightRefill records a refill that was the next thing on its connection after the miss.
+func (f *Family) SawStraightRefill() { f.waiting.straight.Store(true) }
+
+// RefillsStraight reports whether its loader is known to need no reply from Redis before it refills.
+func (f *Family) RefillsStraight() bool {
+	return f.waiting.straight.Load() || f.waiting.paysWhenBusy.Load()
+}
+
 // Finish returns how its last refill of a collection ended.
 func (f *Family) Finish() Finish { return Finish(f.finish.Load()) }
 

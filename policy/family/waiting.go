@@ -12,7 +12,7 @@ import (
 type waiting struct {
 	unknownKeys, knownKeys account
 	lateFills              atomic.Int32 // in a row
-	paysWhenBusy           atomic.Bool
+	paysWhenBusy, straight atomic.Bool
 	poolRanOutAt           clock.Atomic
 	// unstuckBy is the fill time that would show that the last refill to come after its waiters was only slow.
 	unstuckBy atomic.Int64

@@ -12,14 +12,15 @@ import (
 // Conn is a client's connection as leases see it. Its owner keeps it up to date, and calls its methods and Miss for it
 // one at a time.
 type Conn struct {
-	app         atomic.Pointer[App]
-	activeAt    clock.Atomic // when its last input came
-	closed      atomic.Bool
-	parked      atomic.Bool
-	multiplexed atomic.Bool          // callers share it, so it carries a refill while it is parked
-	waitsFor    atomic.Pointer[Conn] // while a nil of its own is held up behind its parked read
-	wasted      [2]waste             // on unknown keys, and on known ones
-	probe       probe
+	app          atomic.Pointer[App]
+	activeAt     clock.Atomic // when its last input came
+	activeBefore clock.Time   // and the one before
+	closed       atomic.Bool
+	parked       atomic.Bool
+	multiplexed  atomic.Bool          // callers share it, so it carries a refill while it is parked
+	waitsFor     atomic.Pointer[Conn] // while a nil of its own is held up behind its parked read
+	wasted       [2]waste             // on unknown keys, and on known ones
+	probe        probe
 	// refilledMissAt is when the last miss began whose refill it has carried.
 	refilledMissAt clock.Atomic
 }
@@ -28,7 +29,10 @@ type Conn struct {
 func (c *Conn) Refilled(missedAt clock.Time) { c.refilledMissAt.Store(missedAt) }
 
 // Active records input.
-func (c *Conn) Active(now clock.Time) { c.activeAt.Store(now) }
+func (c *Conn) Active(now clock.Time) {
+	c.activeBefore = c.activeAt.Load()
+	c.activeAt.Store(now)
+}
 
 // SilentSince reports whether the connection is open, and has sent nothing after a time.
 func (c *Conn) SilentSince(t clock.Time) bool { return !c.closed.Load() && c.activeAt.Load() <= t }

@@ -32,6 +32,7 @@ type Terms struct {
 	Declared bool
 	Known    bool   // it is known to have had a value
 	TryAgain bool   // its application understands that error
+	OwnLock  bool   // its framework may let only one caller load
 	Fleet    Namer  // nil unless leases are shared with other proxies
 	Budget   Budget // nil without one
 	// ExpiresAt is set if the key is still there, and is to be refreshed before then.
@@ -243,6 +244,7 @@ func (m *miss) bridge() Verdict {
 	case m.lease.phase == loading && m.retriesLoader():
 		return m.handOut(status.LeaseReread)
 	case m.habit().Yes(): // it would not have loaded anyway
+	case m.OwnLock && m.ExpiresAt != 0: // nor may this one have
 	case m.ExpiresAt != 0:
 		m.count(status.RefreshBridged)
 	default:

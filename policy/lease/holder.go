@@ -152,10 +152,11 @@ func (m *miss) letSecondThrough() Verdict {
 }
 
 // onlyCarriesWaiters reports whether the holder's connection is shared, and holds nothing but a crowd that waits for
-// it. A loader that was stuck behind them would have a command of its own there, unless that is a second read.
+// it. A loader that was stuck behind them would have a command of its own there, unless that is a second read, or comes
+// only after its query: Spring's locking writer then asks for its lock.
 func (m *miss) onlyCarriesWaiters() bool {
 	h := &m.lease.holder
-	return m.reader.InCrowd && h.conn == m.reader.Conn && m.habit().No() && m.isUsuallyRefilled()
+	return m.reader.InCrowd && h.conn == m.reader.Conn && m.habit().No() && m.Family.RefillsStraight() && m.isUsuallyRefilled()
 }
 
 func (m *miss) isUsuallyRefilled() bool { return m.Family.Parks(false, m.isKnown(), m.now) }

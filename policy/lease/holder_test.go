@@ -91,6 +91,28 @@ func TestABusyHolderIsGivenAsLongAsItsFamilyHasBeenSeenToNeed(t *testing.T) {
 	}
 }
 
+func TestACrowdOnTheHoldersConnectionWaitsLongOnlyForALoaderThatRefillsStraight(t *testing.T) {
+	for asksFirst, want := range map[bool]string{false: "parked", true: "nil"} {
+		r := rig.New(t, oneSecond)
+		c := r.Connect()
+		for range 10 {
+			key := r.NewKey("product:")
+			c.Get(key).Expect("nil")
+			if r.Pass(5 * ms); asksFirst {
+				c.Ping()
+			}
+			r.Pass(ms)
+			c.Set(key)
+		}
+		key := r.NewKey("product:")
+		c.Get(key).Expect("nil")
+		waiter := c.Get(key).Expect("parked")
+		waiter.Reader.InCrowd = true
+		r.Pass(inVain)
+		waiter.Expect(want)
+	}
+}
+
 func TestAFamilyWhoseLoaderIsStuckBehindItsWaitersBacksOffAndIsTriedAgainLater(t *testing.T) {
 	r := rig.New(t, oneSecond)
 	for range 2 {

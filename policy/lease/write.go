@@ -116,6 +116,9 @@ func (t *Table) Wrote(unit uint64, w Write) (refill Refill) {
 	if refill.Answers {
 		refill.Outstanding = Outstanding{Nils: int(l.tally.unanswered), Holder: holder}
 	}
+	if holder != nil && w.Conn == holder && holder.activeBefore <= l.holder.since {
+		l.family.SawStraightRefill()
+	}
 	if w.Now.Sub(missedAt) <= slowestFill {
 		refill.MissedAt, refill.Unparked = missedAt, unparked
 	}
