@@ -7,7 +7,7 @@ package lease
 //	a waiter is answered → its connection is back at once with another miss → and once more → callers queue
 //
 // Most, and not all: an application also has connections for subscriptions, and a host can run several. But a
-// probe costs a load, so while any connection may be free it is made only as the key's second.
+// probe costs a load, so while any connection of the pool may be free it is made only as the key's second.
 
 import (
 	"sync/atomic"
@@ -25,6 +25,8 @@ const (
 	comebackWithin  = stillFor
 	enoughComebacks = 2
 	poolMemory      = time.Minute
+	// outsidePool is how many connections a library keeps beside its pool: for subscriptions, and to a Sentinel.
+	outsidePool = 2
 )
 
 // probe is the state of a connection whose waiter was let go, to see whether callers queue for it.
@@ -55,7 +57,7 @@ func (m *miss) checkPool() (dry, probes bool) {
 		return true, false
 	case app.pool.isDry(conns, parked, m.now):
 		return true, false
-	case comebacks > 0 || !c.probed && r.Waited() && m.now >= m.probeDue(app) && (parked >= conns || m.lease.tally.nils < 2):
+	case comebacks > 0 || !c.probed && r.Waited() && m.now >= m.probeDue(app) && (parked >= conns-outsidePool || m.lease.tally.nils < 2):
 		c.probed, r.Conn.probe = true, probe{m.now, comebacks}
 		return false, true
 	}
