@@ -24,7 +24,7 @@ import (
 // absenceOf returns the node's outage, if it has one.
 func absenceOf(node *backend.Node) (_ hotkey.Outage, ok bool) {
 	if outage := node.Outage(); outage != nil {
-		return hotkey.Outage{Epoch: node.Epoch(), Since: outage.SilentSince}, true
+		return hotkey.Outage{Epoch: node.EpochEndedBy(outage), Since: outage.SilentSince}, true
 	}
 	return hotkey.Outage{}, false
 }
@@ -86,7 +86,7 @@ func (s *session) servesInOutage(key *policy.Key, away hotkey.Outage) bool {
 // whileAway returns what Seawall holds for a read, if the node does not answer. That need not be an outage yet.
 func (s *session) whileAway(key *policy.Key, q *question, group *backend.Group, node *backend.Node) []byte {
 	if since := node.UnreachableSince(); since != 0 {
-		return s.heldValue(key, q, group, hotkey.Outage{Epoch: node.Epoch(), Since: since})
+		return s.heldValue(key, q, group, hotkey.Outage{Epoch: node.EpochEndedBy(node.Outage()), Since: since})
 	}
 	return nil
 }

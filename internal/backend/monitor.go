@@ -59,7 +59,7 @@ func (m *monitor) run() {
 			m.keepAlive(feed)
 			pause -= clock.Now().Sub(feed.link.born)
 		case m.isAliveDespite(err):
-			n.renewEpoch()
+			n.renewEpochAfter(n.Outage())
 			n.restore()
 			pause, hurry = 5*redialInterval, n.check
 			drain(n.check)
@@ -113,7 +113,7 @@ func (m *monitor) connect() (*Feed, error) {
 	began := clock.Now()
 	w, found, err := probe(ctx, &p.dialer, n.Addr, func() {
 		if n.Outage() != nil && !n.Capabilities().Cluster { // clients need not wait for the rest of the probe
-			n.renewEpoch()
+			n.renewEpochAfter(n.Outage())
 			n.restore()
 		}
 	})
@@ -137,7 +137,7 @@ func (m *monitor) connect() (*Feed, error) {
 	}
 	n.locked.needed.Store(found.NeedsPassword)
 	n.pressure.Store(found.pressure)
-	n.renewEpoch()
+	n.renewEpochAfter(n.Outage())
 	m.last, m.loginAt = nil, began
 	m.check(feed) // so that the first client finds an epoch that is valid
 	n.feed.Store(feed)

@@ -35,6 +35,7 @@ type Node struct {
 	incarnation atomic.Uint64
 	epochMu     sync.Mutex
 	epoch       atomic.Pointer[tracking.Epoch]
+	ended       atomic.Pointer[endedEpoch] // nil unless the present epoch began during an outage
 
 	// The monitor and the watcher tell each other through these.
 	inDoubt     atomic.Bool  // a link has waited for longer than the timeout
@@ -72,13 +73,35 @@ func (n *Node) newIncarnation() { n.incarnation.Store(n.pool.incarnations.Add(1)
 // Feed returns Seawall's own connection, or nil while that is down.
 func (n *Node) Feed() *Feed { return n.feed.Load() }
 
-// Epoch returns the present epoch. During an outage it is the one that the outage ended.
+// Epoch returns the present epoch.
 func (n *Node) Epoch() *tracking.Epoch { return n.epoch.Load() }
 
+type endedEpoch struct {
+	by    clock.Time // the outage that began then
+	epoch *tracking.Epoch
+}
+
+// EpochEndedBy returns the epoch whose copies serve in an outage. The next begins some round trips before that is over.
+func (n *Node) EpochEndedBy(outage *breaker.Outage) *tracking.Epoch {
+	present := n.Epoch()
+	if ended := n.ended.Load(); ended != nil && outage != nil && ended.by == outage.Began {
+		return ended.epoch
+	}
+	return present
+}
+
 // renewEpoch disowns every copy from the node.
-func (n *Node) renewEpoch() {
+func (n *Node) renewEpoch() { n.renewEpochAfter(nil) }
+
+// renewEpochAfter does the same, except for the rest of an outage, which may be nil.
+func (n *Node) renewEpochAfter(outage *breaker.Outage) {
 	n.epochMu.Lock()
 	defer n.epochMu.Unlock()
+	var ended *endedEpoch
+	if outage != nil {
+		ended = &endedEpoch{outage.Began, n.EpochEndedBy(outage)}
+	}
+	n.ended.Store(ended)
 	n.epoch.Swap(&tracking.Epoch{Checked: n.facts.Load().showsCalls}).End()
 	n.CheckSoon()
 }

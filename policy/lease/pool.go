@@ -117,7 +117,7 @@ func (m *miss) tryAgainDue() clock.Time {
 func (m *miss) probeDue(app *App) clock.Time {
 	l, scale := m.lease, m.table.Patience/DefaultPatience
 	due := max(l.contest.lastParkedAt, app.openedAt.Load()).Add(stillFor * max(scale, 1))
-	if fill := m.Family.SlowFill() * 3 / 2; fill <= m.table.Patience/2 && app.parked.Load() < app.conns.Load() {
+	if fill := m.Family.SlowFill() * 3 / 2; fill <= m.table.Patience/2 && app.parked.Load() < app.conns.Load()-outsidePool {
 		return max(due, l.holder.since.Add(fill))
 	}
 	return due
