@@ -33,7 +33,8 @@ const (
 	watched
 )
 
-// entry is one key in one database. The fields up to hits are read without its shard's lock.
+// entry is one key in one database. The fields up to hits are read without its shard's lock. At 128 bytes,
+// it is allocated so that they share one cache line.
 type entry struct {
 	hash  uint64
 	next  atomic.Pointer[entry]
@@ -54,13 +55,13 @@ type entry struct {
 	// fieldTTLs: its watches ask for those. fieldExpires: expiresAt is a field's, and not the key's.
 	fieldTTLs, fieldExpires bool
 
-	epoch             *tracking.Epoch
-	askedAt, answered clock.Time // of the watch
-	expiresAt         clock.Time
-	changedAt         clock.Time // the last change
-	goneAt            clock.Time // the first change since a copy was kept
-	refill            *Refill    // kept during an outage
-	last              *lastReply // nil unless it is read in a way that can have no copy
+	epoch     *tracking.Epoch
+	askedAt   clock.Time // of the watch
+	expiresAt clock.Time
+	changedAt clock.Time // the last change, or the answer to a tracked watch, before which one may have gone unreported
+	goneAt    clock.Time // the first change since a copy was kept
+	refill    *Refill    // kept during an outage
+	last      *lastReply // nil unless it is read in a way that can have no copy
 }
 
 // otherCopy has its id beside it, so that a search touches one array.

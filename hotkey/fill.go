@@ -112,7 +112,7 @@ func (r *Replica) needsWatch(e *entry, reply *Reply) bool {
 }
 
 func (r *Replica) keeps(e *entry, reply *Reply) bool {
-	return r.watchHolds(e, reply) && reply.SentAt > e.changedAt && (!e.tracked || reply.SentAt > e.answered)
+	return r.watchHolds(e, reply) && reply.SentAt > e.changedAt
 }
 
 func (t *table) keep(e *entry, q *Query, reply *Reply) bool {
@@ -209,8 +209,10 @@ func (w Watch) Answered(ttl, fieldTTL time.Duration, tracked bool) (expiresAt cl
 		expiresAt = w.askedAt.Add(ttl - time.Millisecond)
 	}
 	w.end(func(e *entry) {
-		e.state, e.answered, e.expiresAt, e.tracked = watched, w.replica.clock.Now(), expiresAt, tracked
-		e.fieldExpires = fieldExpires
+		e.state, e.expiresAt, e.tracked, e.fieldExpires = watched, expiresAt, tracked, fieldExpires
+		if tracked {
+			e.changedAt = w.replica.clock.Now()
+		}
 	})
 	return expiresAt
 }

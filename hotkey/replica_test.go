@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unsafe"
 
 	"seawall/internal/clock/clocktest"
 	"seawall/internal/keyhash"
@@ -299,5 +300,11 @@ func BenchmarkLookup(b *testing.B) {
 		if q.NameHash = keyhash.Name(q.Key); c.Lookup(q, now).Reply[0] != 'v' {
 			b.Fatal("a wrong copy")
 		}
+	}
+}
+
+func TestAnEntryFitsTwoCacheLines(t *testing.T) {
+	if size := unsafe.Sizeof(entry{}); size > 2*cacheLine {
+		t.Errorf("it takes %d bytes", size)
 	}
 }
