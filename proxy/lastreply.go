@@ -24,8 +24,10 @@ func (s *session) keepLastReply(c *call, frame []byte) {
 	if !resp.IsNil(frame) && !c.trip.asking && c.trip.hops == 0 { // a key on the move belongs to no epoch
 		seen.Frame = frame
 	}
-	if expiresAt, known := s.srv.engine.EntryExpiry(c.firstUnit()); known && c.read.preset != nil {
-		seen.ExpiresAt = expiresAt
+	if c.read.preset != nil {
+		if expiresAt, known := s.srv.engine.EntryExpiry(c.firstUnit()); known {
+			seen.ExpiresAt = expiresAt
+		}
 	}
 	s.srv.copies.Sighted(keyQuery(&c.key, c.group), &seen)
 }

@@ -24,16 +24,14 @@ type Keeper struct {
 	MaxFields func() int64
 }
 
-// Changed takes a write that may change any part of a key, and reports whether it had an entry.
-func (k *Keeper) Changed(key []byte, nameHash uint64, change hotkey.Change) bool {
-	found := k.EndCopies(key, nameHash, change)
-	if found {
-		k.EndLastReply(nameHash, change.Overwrites())
-	}
-	return found
+// Changed takes a write that may change any part of a key.
+func (k *Keeper) Changed(key []byte, nameHash uint64, change hotkey.Change) {
+	k.EndCopies(key, nameHash, change)
+	k.EndLastReply(nameHash, change.Overwrites())
 }
 
-// EndCopies is Changed for a change that may spare the key's last replies: each GETEX is one, and Redis reports it.
+// EndCopies ends the freshness of a key's copies, and reports whether it had an entry. It spares the key's last replies:
+// each GETEX is a change, and Redis reports it.
 func (k *Keeper) EndCopies(key []byte, nameHash uint64, change hotkey.Change) bool {
 	if k.Empty() {
 		return false
