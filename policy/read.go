@@ -58,7 +58,7 @@ type Read struct {
 	Style  command.Miss
 	Part   Part
 	Hot    bool
-	Queued bool           // in a transaction, where its miss is not looked at
+	Blind  bool           // its miss will not be seen
 	Preset *preset.Preset // whose script the read is, if any
 
 	// The rest is for Hit, Miss and Expiring.
@@ -94,11 +94,11 @@ func (e *Engine) decide(defences []defence, r *Read) Decision {
 	return Decision{}
 }
 
-// BeforeRead takes a read that has just arrived. Of r, only Key, Style, Hot and Queued need be set.
+// BeforeRead takes a read that has just arrived. Of r, only Key, Style, Hot and Blind need be set.
 func (e *Engine) BeforeRead(r *Read) Decision {
 	r.engine, r.settings, r.family = e, e.settings.Load(), nil
 	if weight := e.countCommand(r.Key, &r.dice); weight > 0 && r.Key.Rule != nil {
-		e.familyOf(r.Key).SawRead(r.Style != command.NoMiss && !r.Queued, weight)
+		e.familyOf(r.Key).SawRead(!r.Blind, weight)
 	}
 	return e.decide(beforeRead, r)
 }

@@ -106,7 +106,8 @@ func (s *session) readMany(c *call) {
 func (s *session) arrive(key *policy.Key, q *question) (heat *hotkey.Heat, refusal *conf.Answer) {
 	s.who.readsCache = s.who.readsCache || key.Rule != nil
 	r := &s.scratch.read
-	r.Key, r.Style, r.Queued = key, q.style, s.txn.Open
+	r.Key, r.Style = key, q.style
+	r.Blind = s.txn.Open || q.style == command.NoMiss && q.spec != evalRO && q.spec != evalSHARO // a script may yet be found to be a preset's
 	heat = s.srv.detector.Read(hotKey(key), s.who.client)
 	if heat != nil && key.Rule != nil {
 		heat.Met(s.obstacleTo(q))

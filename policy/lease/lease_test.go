@@ -380,7 +380,7 @@ func TestAFamilyThatIsMostlyReadOutOfSightIsNotCalledProtected(t *testing.T) {
 	}
 	for range 2 {
 		read := c.Prepare("GET product:1")
-		read.Queued = true
+		read.Blind = true
 		r.BeforeRead(&read.Read)
 	}
 	if f := r.Family("product:*"); f.Protected {
