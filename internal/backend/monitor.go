@@ -5,6 +5,7 @@ package backend
 // report: Redis counts the calls of each command, so a SWAPDB or a change of ACLs shows there, from a script too.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -44,6 +45,9 @@ type monitor struct {
 	last       *unreported // nil until the connection's first check
 	pressureAt clock.Time
 	loginAt    clock.Time
+	// lostAt is when the last connection, or the last attempt at one, found the server gone, and 0 if it did not. If the
+	// next finds another server, the links opened since then lead there too, and clients' writes may be on them.
+	lostAt clock.Time
 }
 
 func (m *monitor) run() {
@@ -51,12 +55,15 @@ func (m *monitor) run() {
 	for attempt := link.Patience(1); n.ctx.Err() == nil; attempt = min(attempt+1, link.Slow) {
 		pause := redialInterval
 		var hurry <-chan struct{}
-		feed, err := m.connect()
+		began := clock.Now()
+		feed, err := m.connect(began)
+		m.lostAt = 0
 		var dialError *net.OpError
 		switch {
 		case err == nil:
 			m.admitClients()
 			m.keepAlive(feed)
+			m.lostAt = feed.link.FailedAt()
 			pause -= clock.Now().Sub(feed.link.born)
 		case m.isAliveDespite(err):
 			n.renewEpochAfter(n.Outage())
@@ -66,6 +73,7 @@ func (m *monitor) run() {
 		case errors.Is(err, breaker.ErrSilent) && !errors.As(err, &dialError) && (n.Capabilities().Probed || attempt < link.Slow):
 			continue // it may only be busy: the watcher decides or, before there are clients, the number of attempts
 		default:
+			m.lostAt = began
 			n.trip(err)
 		}
 		m.admitClients()
@@ -106,11 +114,10 @@ func (m *monitor) timeQuestion() (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(m.node.ctx, m.node.pool.dialer.Settings.Timeout, breaker.ErrSilent)
 }
 
-func (m *monitor) connect() (*Feed, error) {
+func (m *monitor) connect(began clock.Time) (*Feed, error) {
 	n, p := m.node, m.node.pool
 	ctx, cancel := m.timeQuestion()
 	defer cancel()
-	began := clock.Now()
 	w, found, err := probe(ctx, &p.dialer, n.Addr, func() {
 		if n.Outage() != nil && !n.Capabilities().Cluster { // clients need not wait for the rest of the probe
 			n.renewEpochAfter(n.Outage())
@@ -133,7 +140,7 @@ func (m *monitor) connect() (*Feed, error) {
 	}
 	before := n.facts.Swap(found)
 	if before.Probed && !before.sameServer(found) {
-		n.links.failBefore(began, errMoved)
+		n.links.failBefore(cmp.Or(m.lostAt, began), errMoved)
 	}
 	n.locked.needed.Store(found.NeedsPassword)
 	n.pressure.Store(found.pressure)

@@ -188,7 +188,8 @@ const relocateInterval = 200 * time.Millisecond
 var errMoved = errors.New("the address now leads to another server")
 
 // relocate follows a DNS name or a load balancer to a new primary, when the old one has turned replica without
-// hanging up. Whoever points Seawall at a replica on purpose loses no connection by it.
+// hanging up. It ends only Seawall's own connection: the monitor then finds the new server, and ends the links to the
+// old. Whoever points Seawall at a replica on purpose loses no connection by it.
 func (n *Node) relocate() {
 	n.pool.topology.Refresh()
 	if n.Capabilities().Cluster || !n.relocating.CompareAndSwap(false, true) {
@@ -199,15 +200,15 @@ func (n *Node) relocate() {
 		defer sleep(n.ctx, relocateInterval)
 		ctx, cancel := context.WithTimeout(n.ctx, n.pool.dialer.Settings.Timeout)
 		defer cancel()
-		began := clock.Now()
+		feed := n.Feed()
 		w, found, err := probe(ctx, &n.pool.dialer, n.Addr, func() {})
 		if err != nil {
 			return
 		}
 		_ = w.Close()
-		if known := n.facts.Load(); !known.sameServer(found) && (found.isPrimary || !found.Info) {
+		if known := n.facts.Load(); feed != nil && !known.sameServer(found) && (found.isPrimary || !found.Info) {
 			n.pool.Log.Info("the backend address leads to a new primary", "node", n.Addr, "now", found.remoteAddr)
-			n.links.failBefore(began, errMoved)
+			feed.link.Fail(errMoved)
 		}
 	})
 }

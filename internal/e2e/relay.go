@@ -12,6 +12,7 @@ type Relay struct {
 	Addr string
 
 	mu     sync.Mutex
+	target string
 	pipes  map[*Pipe]struct{}
 	filter Filter
 }
@@ -52,7 +53,7 @@ func NewRelay(t testing.TB, target string) *Relay {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := &Relay{Addr: listener.Addr().String(), pipes: map[*Pipe]struct{}{}}
+	r := &Relay{Addr: listener.Addr().String(), target: target, pipes: map[*Pipe]struct{}{}}
 	var accepting, copying sync.WaitGroup
 	accepting.Go(func() {
 		for {
@@ -60,6 +61,9 @@ func NewRelay(t testing.TB, target string) *Relay {
 			if err != nil {
 				return
 			}
+			r.mu.Lock()
+			target := r.target
+			r.mu.Unlock()
 			server, err := net.Dial("tcp", target)
 			if err != nil {
 				_ = client.Close()
@@ -90,6 +94,13 @@ func (r *Relay) SetFilter(filter Filter) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.filter = filter
+}
+
+// Retarget leads new connections to another address, as a load balancer does at a failover.
+func (r *Relay) Retarget(target string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.target = target
 }
 
 // CutAll closes every connection.

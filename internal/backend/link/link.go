@@ -28,7 +28,7 @@ type Link struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 
-	dead     atomic.Bool
+	failedAt clock.Atomic
 	unframed atomic.Bool
 	paused   atomic.Bool // the reader is holding Redis back
 	owner    atomic.Pointer[Owner]
@@ -100,7 +100,7 @@ func (l *Link) failPending() {
 // nothing was sent and that it will not be called. With a count of 0, raw continues the last request.
 func (l *Link) Send(raw []byte, receiver Receiver, count int, patience Patience) error {
 	l.mu.Lock()
-	if l.dead.Load() {
+	if l.Dead() {
 		l.mu.Unlock()
 		return context.Cause(l.ctx)
 	}
@@ -144,11 +144,14 @@ func (l *Link) Close() { l.Fail(errClosed) }
 // Fail is Close with a cause for the receivers.
 func (l *Link) Fail(cause error) {
 	l.cancel(cause)
-	l.dead.Store(true)
+	l.failedAt.CompareAndSwap(0, clock.Now())
 }
 
 // Dead reports whether the link has failed.
-func (l *Link) Dead() bool { return l.dead.Load() }
+func (l *Link) Dead() bool { return l.FailedAt() != 0 }
+
+// FailedAt returns when it failed, or 0.
+func (l *Link) FailedAt() clock.Time { return l.failedAt.Load() }
 
 // Broke reports whether it has failed other than by Close.
 func (l *Link) Broke() bool { return l.Dead() && !errors.Is(l.Cause(), errClosed) }

@@ -47,7 +47,7 @@ func (l *Link) unlockAndWake() {
 
 func (l *Link) hasWork() bool {
 	out := &l.out
-	return l.dead.Load() || !out.writing && (out.queued.Len() > 0 || out.taken > 0 || out.halfClosed)
+	return l.Dead() || !out.writing && (out.queued.Len() > 0 || out.taken > 0 || out.halfClosed)
 }
 
 // beginWrite takes the turn to write, and adds the queued requests to what is being sent.
@@ -88,7 +88,7 @@ func (l *Link) writeLoop(conn *netio.Conn) {
 		// Let every client that is ready add its commands first: one write then carries them all.
 		runtime.Gosched()
 		l.mu.Lock()
-		if l.dead.Load() || l.hasWork() && !l.writeBatch() {
+		if l.Dead() || l.hasWork() && !l.writeBatch() {
 			return
 		}
 	}
