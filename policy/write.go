@@ -150,9 +150,19 @@ func (e *Engine) JustRefilled(key *Key, now clock.Time) bool {
 // RefillsInOnePart reports whether the collections of the key's family are known to be whole after their first write.
 func (e *Engine) RefillsInOnePart(key *Key) bool { return e.familyOf(key).Finish().IsOnePart() }
 
+// countWrite leaves out the writes that are reads too, which BeforeRead has counted. An unknown script may be one.
+func (e *Engine) countWrite(key *Key, w *Write) {
+	if w.Spec == command.GetEx || w.Script != nil && w.Script.Does == preset.Reads {
+		return
+	}
+	if weight := e.countCommand(key, &w.dice); weight > 0 && key.Rule != nil && w.Spec.Has(command.Script) && w.Script == nil {
+		e.familyOf(key).SawRead(false, weight)
+	}
+}
+
 // BeforeWrite takes a write that is about to be sent.
 func (e *Engine) BeforeWrite(key *Key, w *Write) (rewrite Rewrite) {
-	e.countCommand(key, &w.dice)
+	e.countWrite(key, w)
 	f := e.vetoWrite(key, w)
 	if w.Spec.Has(command.Adds) {
 		rewrite.DeleteFirst = e.Leases.Outstanding(key.Hash, w.Now).Early

@@ -37,8 +37,12 @@ var oneElement = []byte("*1\r\n")
 func (s *session) read(req *resp.Request) {
 	x := &s.scratch
 	spec, key, m := x.plan.spec, &x.key, x.situation.mode
-	if spec == command.MGet && req.Len() > 2 {
+	switch {
+	case spec == command.MGet && req.Len() > 2:
 		s.readMany(s.newCall(req))
+		return
+	case spec == evalRO || spec == evalSHARO:
+		s.readByScript(s.newCall(req))
 		return
 	}
 	q := &x.question
@@ -62,7 +66,6 @@ func (s *session) read(req *resp.Request) {
 	c := s.newCall(req)
 	c.read.set(spec, &c.req)
 	c.read.heat, c.read.copyable = heat, copyable
-	s.identifyScript(c)
 	switch {
 	case unheard && heat != nil && s.flow.sharing == 0:
 		s.awaitFence(c)
@@ -95,6 +98,19 @@ func (s *session) readMany(c *call) {
 			}
 		}
 	})
+	s.forwardUnless(c, refusal)
+}
+
+// readByScript takes on a read-only script. It has no copy, and a miss only if it is a preset's.
+func (s *session) readByScript(c *call) {
+	c.read.set(c.spec, &c.req)
+	s.identifyScript(c)
+	var refusal *conf.Answer
+	c.read.heat, refusal = s.arrive(&c.key, &c.read.question)
+	s.forwardUnless(c, refusal)
+}
+
+func (s *session) forwardUnless(c *call, refusal *conf.Answer) {
 	if refusal != nil {
 		s.finish(c, appendAnswer(nil, &c.read.question, refusal))
 	} else {
@@ -107,7 +123,7 @@ func (s *session) arrive(key *policy.Key, q *question) (heat *hotkey.Heat, refus
 	s.who.readsCache = s.who.readsCache || key.Rule != nil
 	r := &s.scratch.read
 	r.Key, r.Style = key, q.style
-	r.Blind = s.txn.Open || q.style == command.NoMiss && q.spec != evalRO && q.spec != evalSHARO // a script may yet be found to be a preset's
+	r.Blind = s.txn.Open || q.style == command.NoMiss
 	heat = s.srv.detector.Read(hotKey(key), s.who.client)
 	if heat != nil && key.Rule != nil {
 		heat.Met(s.obstacleTo(q))

@@ -79,7 +79,7 @@ func (f *Family) protection(s *status.Family, wait time.Duration, now clock.Time
 	case s.Hits+s.Misses == 0:
 		return false, "none of its reads is one whose miss Seawall can see, such as GET or HGET outside a script"
 	case f.blindReads.Load() > f.plainReads.Load():
-		return false, "most of its reads are ones whose miss Seawall cannot see, such as SISMEMBER or any inside MULTI"
+		return false, "most of its reads are ones whose miss Seawall cannot see, such as SISMEMBER, an unknown script or any inside MULTI"
 	case 2*f.Unparkable.Load() > s.Misses:
 		return false, "most of its misses cannot wait: they come under WATCH or tracking, or undeclared on a shared connection"
 	case f.Rereads.Yes():

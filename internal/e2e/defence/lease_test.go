@@ -263,3 +263,24 @@ func TestAPipelineOfLeasedKeysCostsRedisLinearWork(t *testing.T) {
 		t.Errorf("%d reads reached Redis for %d keys", reads, keys)
 	}
 }
+
+func TestReadsByScriptAreCalledProtectedOnlyIfItIsAPresets(t *testing.T) {
+	const redissonsRead, unknown = "a383653c28a2f1517924412ba236179ad89548b2", "0000000000000000000000000000000000000000"
+	for _, command := range []string{"EVALSHA", "EVALSHA_RO"} {
+		for _, digest := range []string{redissonsRead, unknown} {
+			t.Run(command+" "+digest[:4], func(t *testing.T) {
+				s := newStage(t, products())
+				s.run(s.conn, "GET product:1")
+				for range 3 {
+					s.conn.Do(command, digest, "1", "product:1", "1700000000000", "field")
+				}
+				if f := s.Families()[0]; f.Protected != (digest == redissonsRead) {
+					t.Errorf("protected is %t: %s", f.Protected, f.Why)
+				}
+				if counted := s.Rules()[0].Commands; counted != 4 {
+					t.Errorf("the rule has counted %d commands of 4", counted)
+				}
+			})
+		}
+	}
+}

@@ -137,7 +137,7 @@ export default {
   "parking is turned off": "排队已关闭",
   "none of its reads is one whose miss Seawall can see, such as GET or HGET outside a script": "Seawall 看不到它的任何读取是否命中，能看到的是脚本之外的 GET、HGET 等",
   "A read of a whole collection, such as HGETALL, gets no placeholder unless that is an error.": "读取整个集合的命令（如 HGETALL）不会得到占位值，除非占位值是一个错误。",
-  "most of its reads are ones whose miss Seawall cannot see, such as SISMEMBER or any inside MULTI": "它的大多数读取（如 SISMEMBER，或 MULTI 中的读取）是否未命中，Seawall 无从得知",
+  "most of its reads are ones whose miss Seawall cannot see, such as SISMEMBER, an unknown script or any inside MULTI": "它的大多数读取（如 SISMEMBER、未知脚本，或 MULTI 中的读取）是否未命中，Seawall 无从得知",
   "most of its misses cannot wait: they come under WATCH or tracking, or undeclared on a shared connection": "它的未命中大多不能等待：或处于 WATCH、tracking 之下，或来自共用连接且未声明",
   "the application reads again under a lock of its own, and lets one caller load": "应用会在自己的锁内再读一次，只让一个调用方回源",
   "the application's pool is smaller than its crowd of callers, so a cold key cannot be saved; set stale": "应用的连接池小于并发调用数，冷键无法得到保护；请设置 stale",
