@@ -30,9 +30,11 @@ func commandPaths(t testing.TB) map[string]func() {
 	}
 	read := func(line string, answered func(*policy.Read) policy.Decision) func() {
 		read := &conn.Prepare(line).Read
+		arrival := &policy.Arrival{Style: read.Style}
 		return func() {
 			read.Key, read.Reader, reader = next(), &reader, lease.Reader{Conn: &conn.Conn, ArrivedAt: now, SentAt: now, Now: now}
-			r.BeforeRead(read)
+			arrival.Key = read.Key
+			_ = r.BeforeRead(arrival)
 			answered(read)
 		}
 	}

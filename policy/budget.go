@@ -43,11 +43,11 @@ func (b *budgetState) eachSecond() {
 	b.usual.Store(math.Float64bits(usual + (lately-usual)/float64(b.seconds)))
 }
 
-func noteHot(r *Read) Decision {
-	if rule, now := r.Key.Rule, r.engine.tickedAt.Load(); r.Hot && rule != nil && rule.budget.hotAt.Load() != now {
+func noteHot(a *Arrival) error {
+	if rule, now := a.Key.Rule, a.engine.tickedAt.Load(); a.Hot && rule != nil && rule.budget.hotAt.Load() != now {
 		rule.budget.hotAt.Store(now)
 	}
-	return Decision{}
+	return nil
 }
 
 // budget is a read as lease.Budget.

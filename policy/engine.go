@@ -2,7 +2,7 @@
 // returns decisions, and the proxy carries them out.
 //
 // The proxy calls Resolve for each key. For a read it then calls BeforeRead, and Hit or Miss with the answer; for a
-// write, BeforeWrite and Wrote. The order of the defences stands in read.go.
+// write, BeforeWrite and Wrote. The order of the defences stands in arrival.go and read.go.
 package policy
 
 import (
@@ -150,7 +150,7 @@ func (e *Engine) Tick() {
 	e.tickedAt.Store(now)
 	e.sampler.fit()
 	e.Leases.Tick()
-	e.refusals.Visit(func(unit uint64, r *refusals) bool { return e.settleRefusals(unit, r, now) })
+	e.refusals.Visit(func(unit uint64, r *refusals) bool { return e.ageRefusals(unit, r, now) })
 	e.families.Sweep(now)
 }
 

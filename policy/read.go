@@ -10,16 +10,9 @@ import (
 	"seawall/policy/preset"
 )
 
-// defence looks at a read. Unless its verdict is Proceed, that is the outcome, and later defences do not see the read.
-type defence func(*Read) Decision
-
-// The defences, in their order.
-var (
-	// beforeRead sees every read of a key, before a copy or Redis is asked. It may only refuse.
-	beforeRead = []defence{noteProbe, noteHot}
-	// afterMiss sees each key or field that was not there, and again whenever a parked read has missed again.
-	afterMiss = []defence{gate, rememberAbsent, takeLease}
-)
+// afterMiss are the defences that see each key or field that was not there, and again whenever a parked read has missed
+// again, in their order. Unless a verdict is Proceed, that is the outcome, and later defences do not see the read.
+var afterMiss = []func(*Read) Decision{gate, rememberAbsent, takeLease}
 
 // Verdict is what a reader gets.
 type Verdict uint8
@@ -58,10 +51,8 @@ type Read struct {
 	Style  command.Miss
 	Part   Part
 	Hot    bool
-	Blind  bool           // its miss will not be seen
 	Preset *preset.Preset // whose script the read is, if any
 
-	// The rest is for Hit, Miss and Expiring.
 	Reader    *lease.Reader
 	Missed    bool // an earlier attempt of this read found nothing
 	Keeps     bool // the client may store what it reads: in a client-side cache, or back under WATCH
@@ -85,24 +76,6 @@ func (r *Read) unit() uint64 {
 
 func (r *Read) count(outcome status.Outcome) { r.engine.count(r.Key, outcome) }
 
-func (e *Engine) decide(defences []defence, r *Read) Decision {
-	for _, defend := range defences {
-		if decision := defend(r); decision.Verdict != Proceed {
-			return r.unlessShadow(decision)
-		}
-	}
-	return Decision{}
-}
-
-// BeforeRead takes a read that has just arrived. Of r, only Key, Style, Hot and Blind need be set.
-func (e *Engine) BeforeRead(r *Read) Decision {
-	r.engine, r.settings, r.family = e, e.settings.Load(), nil
-	if weight := e.countCommand(r.Key, &r.dice); weight > 0 && r.Key.Rule != nil {
-		e.familyOf(r.Key).SawRead(!r.Blind, weight)
-	}
-	return e.decide(beforeRead, r)
-}
-
 // Miss decides what becomes of a read that found no value.
 func (e *Engine) Miss(r *Read) Decision {
 	r.engine, r.settings, r.family = e, e.settings.Load(), e.familyOf(r.Key)
@@ -111,7 +84,13 @@ func (e *Engine) Miss(r *Read) Decision {
 		r.family.Misses.Add(1)
 	}
 	r.shadowMiss()
-	return e.decide(afterMiss, r)
+	for _, defend := range afterMiss {
+		decision := defend(r)
+		if decision.Verdict != Proceed && (decision.Verdict != Refuse || r.understands(decision.Answer)) {
+			return r.unlessShadow(decision)
+		}
+	}
+	return Decision{}
 }
 
 // Hit takes a read for which Redis had a value. The verdict is Proceed, unless the value is only a part of a refill

@@ -35,11 +35,11 @@ func (r *Rule) NearsExpiry(expiresAt, now clock.Time) bool {
 // noteProbe remembers the keys for which the application asks before it reads them. Told that such a key is there, it
 // would take a miss of the read for a row without content. A TTL that follows a refill is the loader's own: MyBatis
 // asks whether the hash still needs an EXPIRE.
-func noteProbe(r *Read) Decision {
-	if e := r.engine; r.Style.Probes() && r.Key.Rule != nil && (r.Style != command.MissTTL || !e.JustRefilled(r.Key, e.Clock.Now())) {
-		e.seen.probed.Add(r.Key.Hash, e.tickedAt.Load())
+func noteProbe(a *Arrival) error {
+	if e := a.engine; a.Style.Probes() && a.Key.Rule != nil && (a.Style != command.MissTTL || !e.JustRefilled(a.Key, e.Clock.Now())) {
+		e.seen.probed.Add(a.Key.Hash, e.tickedAt.Load())
 	}
-	return Decision{}
+	return nil
 }
 
 func (r *Read) followsProbe() bool {

@@ -64,8 +64,8 @@ func (e *Engine) countSpared(stripe uint64, r *refusals, n uint32) {
 	}
 }
 
-// settleRefusals reports whether any are left.
-func (e *Engine) settleRefusals(unit uint64, r *refusals, now clock.Time) bool {
+// ageRefusals counts those that no refill has followed in time, and reports whether any are left.
+func (e *Engine) ageRefusals(unit uint64, r *refusals, now clock.Time) bool {
 	if r.young+r.old > 0 && now.Sub(r.since) >= max(refillAfterRefusal, 2*r.family.SlowFill()) {
 		e.countSpared(unit, r, r.old)
 		r.since, r.young, r.old = now, 0, r.young

@@ -13,12 +13,20 @@ import (
 	"seawall/policy/redelete"
 )
 
+// unlessShadow is the way out for the refusal of a read that has just arrived.
+func (a *Arrival) unlessShadow(refusal error) error {
+	if a.engine.settings.Load().Shadow {
+		return nil
+	}
+	return refusal
+}
+
 // unlessShadow is the way out for a read's decision.
 func (r *Read) unlessShadow(decision Decision) Decision {
 	if !r.settings.Shadow {
 		return decision
 	}
-	if r.family != nil && r.Part != Attached { // the application gets the miss after all
+	if r.Part != Attached { // the application gets the miss after all
 		r.Reader.Conn.CountLoad(&r.engine.Loads, r.Key.Hash)
 	}
 	return Decision{}

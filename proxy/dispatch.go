@@ -21,6 +21,7 @@ type scratch struct {
 	question  question
 	text      []byte
 	decoded   []byte // a key that is held against the actions
+	arrival   policy.Arrival
 	read      policy.Read
 	reader    lease.Reader
 	positions []int
@@ -73,9 +74,6 @@ func (s *session) dispatch(req *resp.Request, streamed bool) bool {
 	}
 	s.assess(spec, req, streamed)
 	x.plan.make(s.topology, &x.situation, spec, req)
-	if spec == keysCommand {
-		s.planScan(req)
-	}
 	if x.plan.wait != noWait {
 		s.waitFor(x.plan.wait)
 		return false
@@ -126,6 +124,7 @@ func (s *session) assess(spec *command.Spec, req *resp.Request, streamed bool) {
 		diverted: inFlight && (routes != s.routes || len(s.flow.links) > 0 && len(s.private.Links) > 0 ||
 			s.flow.sharing > 0 && !bytes.Equal(req.Raw, s.replies.Tail().Call.req.Raw)),
 		triedLogin: s.who.logins >= handshakeLogins, sentinel: s.config.Backend.Sentinel != nil,
+		scannable: spec == keysCommand && !streamed && s.mayScan(req),
 	}
 }
 

@@ -16,20 +16,13 @@ import (
 
 var keysCommand = command.Named("keys")
 
-// planScan changes the plan for a KEYS. The scan goes by links of its own, so it stands alone among the client's commands.
-func (s *session) planScan(req *resp.Request) {
-	p, conn := &s.scratch.plan, &s.scratch.situation
-	if !s.config.Defences.ScanKeys || p.step != stepForward || p.spec != keysCommand || p.wait != noWait || conn.mode >= queuing ||
-		req.Irregular || len(req.Raw) > longestPattern {
-		return
+// mayScan reports whether all that a KEYS could list is declared.
+func (s *session) mayScan(req *resp.Request) bool {
+	if !s.config.Defences.ScanKeys || req.Len() != 2 || req.Irregular || len(req.Raw) > longestPattern {
+		return false
 	}
-	if pattern, err := glob.Compile(string(req.Arg(1))); err != nil || !s.config.Declares(pattern) {
-		return
-	}
-	p.step, p.alone = stepScan, true
-	if conn.inFlight {
-		p.wait = forAnswers
-	}
+	pattern, err := glob.Compile(string(req.Arg(1)))
+	return err == nil && s.config.Declares(pattern)
 }
 
 const longestPattern = 4 << 10

@@ -47,6 +47,8 @@ func TestOnlyStatelessCommandsShareALink(t *testing.T) {
 	checkPlans(t, single{}, map[string]planCase{
 		"a read":                     {"GET k", busy, plan{step: stepRead}},
 		"a write":                    {"SET k v", busy, plan{step: stepWrite}},
+		"KEYS of declared keys":      {"KEYS a*", situation{scannable: true}, plan{step: stepScan, drained: true, alone: true}},
+		"the same, behind others":    {"KEYS a*", situation{scannable: true, inFlight: true}, plan{wait: forAnswers}},
 		"no key":                     {"PING", busy, plan{}},
 		"a blocking write":           {"BLPOP k 0", situation{}, plan{step: stepWrite, route: viaPrivate, drained: true, alone: true, blocks: true}},
 		"a blocking read":            {"XREAD BLOCK 0 STREAMS k $", situation{}, plan{route: viaPrivate, drained: true, alone: true, blocks: true}},

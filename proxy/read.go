@@ -9,7 +9,6 @@ package proxy
 
 import (
 	"seawall/bigkey"
-	"seawall/conf"
 	"seawall/hotkey"
 	"seawall/internal/clock"
 	"seawall/internal/command"
@@ -49,7 +48,7 @@ func (s *session) read(req *resp.Request) {
 	q.set(spec, req)
 	heat, refusal := s.arrive(key, q)
 	if refusal != nil {
-		s.reply(appendAnswer(nil, q, refusal))
+		s.reply(ownError(refusal.Error()))
 		return
 	}
 	shortcuts := spec.Has(command.Copy) && (req.Len() == 2 || !spec.HasKeyList()) && m < exact && s.flow.writes == 0 && !req.Irregular
@@ -79,7 +78,7 @@ func (s *session) read(req *resp.Request) {
 func (s *session) readMany(c *call) {
 	c.read.set(c.spec, &c.req)
 	c.beginPieces()
-	var refusal *conf.Answer
+	var refusal error
 	s.eachKey(c, func(key *policy.Key, position int) {
 		s.prefetchKeys(&c.req, position)
 		heat, refused := s.arrive(key, &c.read.question)
@@ -105,35 +104,33 @@ func (s *session) readMany(c *call) {
 func (s *session) readByScript(c *call) {
 	c.read.set(c.spec, &c.req)
 	s.identifyScript(c)
-	var refusal *conf.Answer
+	var refusal error
 	c.read.heat, refusal = s.arrive(&c.key, &c.read.question)
 	s.forwardUnless(c, refusal)
 }
 
-func (s *session) forwardUnless(c *call, refusal *conf.Answer) {
+func (s *session) forwardUnless(c *call, refusal error) {
 	if refusal != nil {
-		s.finish(c, appendAnswer(nil, &c.read.question, refusal))
+		s.finish(c, ownError(refusal.Error()))
 	} else {
 		s.forward(c)
 	}
 }
 
 // arrive shows a read to the detector and the policy, before anything is asked.
-func (s *session) arrive(key *policy.Key, q *question) (heat *hotkey.Heat, refusal *conf.Answer) {
+func (s *session) arrive(key *policy.Key, q *question) (heat *hotkey.Heat, refusal error) {
 	s.who.readsCache = s.who.readsCache || key.Rule != nil
-	r := &s.scratch.read
-	r.Key, r.Style = key, q.style
-	r.Blind = s.txn.Open || q.style == command.NoMiss
 	heat = s.srv.detector.Read(hotKey(key), s.who.client)
 	if heat != nil && key.Rule != nil {
 		heat.Met(s.obstacleTo(q))
 	}
-	r.Hot = heat != nil
-	decision := s.srv.engine.BeforeRead(r)
+	a := &s.scratch.arrival
+	a.Key, a.Style, a.Hot, a.Blind = key, q.style, heat != nil, s.txn.Open || q.style == command.NoMiss
+	refusal = s.srv.engine.BeforeRead(a)
 	if s.txn.Open { // a read that Redis never queued would leave EXEC's reply one element short
 		return heat, nil
 	}
-	return heat, decision.Answer
+	return heat, refusal
 }
 
 // fromCopy returns what a copy answers: the value or, for the one reader who is to refresh it early, a miss. unheard is
@@ -163,6 +160,7 @@ func (s *session) fromCopy(key *policy.Key, q *question, heat *hotkey.Heat, arri
 	}
 	r, reader := &s.scratch.read, &s.scratch.reader
 	r.Key, r.Field, r.Style, r.Part, r.Preset, r.Reader, reader.Now = key, q.firstField(), q.style, policy.Only, nil, reader, s.now
+	r.Hot = heat != nil
 	engine.HitCopy(r)
 	if q.style == command.NoMiss {
 		return found.Reply, false

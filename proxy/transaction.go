@@ -215,12 +215,12 @@ func (s *session) queue(c *call) {
 		if !s.knowsRights(c, (*session).queue) {
 			return
 		}
-		s.beforeWrite(c)
+		_ = s.beforeWrite(c)
 		s.endCopies(c, hotkey.Removing, hotkey.Overwriting)
 	} else if c.spec.Has(command.Read) {
 		q := &s.scratch.question
 		q.set(c.spec, &c.req)
-		s.eachKey(c, func(key *policy.Key, _ int) { s.arrive(key, q) })
+		s.eachKey(c, func(key *policy.Key, _ int) { _, _ = s.arrive(key, q) })
 	}
 	c.queued = true
 	s.endOpenEnded(c, nil)

@@ -34,7 +34,10 @@ func (s *session) write(c *call) {
 	if !s.knowsRights(c, (*session).write) {
 		return
 	}
-	s.beforeWrite(c)
+	if refusal := s.beforeWrite(c); refusal != nil {
+		s.finish(c, ownError(refusal.Error()))
+		return
+	}
 	if away, isAway := absenceOf(c.trip.node); isAway && s.flow.writes == 1 && s.keepRefill(c, away) {
 		return
 	}
@@ -65,8 +68,9 @@ func (s *session) rights(c *call) *auth.Rights {
 	return &noRights
 }
 
-// beforeWrite shows the call to the detector and the policy, and rewrites it as they ask.
-func (s *session) beforeWrite(c *call) {
+// beforeWrite shows the call to the detector and the policy, and rewrites it as they ask. Only a write that is a read
+// too can be refused, and none in a transaction.
+func (s *session) beforeWrite(c *call) (refusal error) {
 	w := &c.write.Write
 	*w = policy.Write{
 		Spec: c.spec, Request: &c.req, Conn: &s.parking.conn, Owner: c.group, Now: s.now, InTransaction: c.inMulti, Watched: s.txn.Watching,
@@ -83,7 +87,10 @@ func (s *session) beforeWrite(c *call) {
 	}
 	s.identifyScript(c)
 	if c.read.style != command.NoMiss {
-		c.read.heat, _ = s.arrive(&c.key, &c.read.question)
+		c.read.heat, refusal = s.arrive(&c.key, &c.read.question)
+	}
+	if refusal != nil {
+		return refusal
 	}
 	if s.parking.later != nil && c.writesUnnamed() {
 		s.parking.sealedAll = c.slot.Serial
@@ -99,6 +106,7 @@ func (s *session) beforeWrite(c *call) {
 	if c.spec == command.Del && s.config.Defences.Unlink && !c.verbatim {
 		s.unlink(c)
 	}
+	return nil
 }
 
 // writesUnnamed reports whether a write has keys that are not in its request, as far as it is known.

@@ -5,7 +5,6 @@ package backend
 // report: Redis counts the calls of each command, so a SWAPDB or a change of ACLs shows there, from a script too.
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -45,9 +44,7 @@ type monitor struct {
 	last       *unreported // nil until the connection's first check
 	pressureAt clock.Time
 	loginAt    clock.Time
-	// lostAt is when the last connection, or the last attempt at one, found the server gone, and 0 if it did not. If the
-	// next finds another server, the links opened since then lead there too, and clients' writes may be on them.
-	lostAt clock.Time
+	lostAt     clock.Time // when the last connection ended; 0 if the node has been seen to live since
 }
 
 func (m *monitor) run() {
@@ -55,9 +52,7 @@ func (m *monitor) run() {
 	for attempt := link.Patience(1); n.ctx.Err() == nil; attempt = min(attempt+1, link.Slow) {
 		pause := redialInterval
 		var hurry <-chan struct{}
-		began := clock.Now()
-		feed, err := m.connect(began)
-		m.lostAt = 0
+		feed, err := m.connect()
 		var dialError *net.OpError
 		switch {
 		case err == nil:
@@ -66,6 +61,7 @@ func (m *monitor) run() {
 			m.lostAt = feed.link.FailedAt()
 			pause -= clock.Now().Sub(feed.link.born)
 		case m.isAliveDespite(err):
+			m.lostAt = 0
 			n.renewEpochAfter(n.Outage())
 			n.restore()
 			pause, hurry = 5*redialInterval, n.check
@@ -73,7 +69,6 @@ func (m *monitor) run() {
 		case errors.Is(err, breaker.ErrSilent) && !errors.As(err, &dialError) && (n.Capabilities().Probed || attempt < link.Slow):
 			continue // it may only be busy: the watcher decides or, before there are clients, the number of attempts
 		default:
-			m.lostAt = began
 			n.trip(err)
 		}
 		m.admitClients()
@@ -114,10 +109,11 @@ func (m *monitor) timeQuestion() (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(m.node.ctx, m.node.pool.dialer.Settings.Timeout, breaker.ErrSilent)
 }
 
-func (m *monitor) connect(began clock.Time) (*Feed, error) {
+func (m *monitor) connect() (*Feed, error) {
 	n, p := m.node, m.node.pool
 	ctx, cancel := m.timeQuestion()
 	defer cancel()
+	began := clock.Now()
 	w, found, err := probe(ctx, &p.dialer, n.Addr, func() {
 		if n.Outage() != nil && !n.Capabilities().Cluster { // clients need not wait for the rest of the probe
 			n.renewEpochAfter(n.Outage())
@@ -140,7 +136,7 @@ func (m *monitor) connect(began clock.Time) (*Feed, error) {
 	}
 	before := n.facts.Swap(found)
 	if before.Probed && !before.sameServer(found) {
-		n.links.failBefore(cmp.Or(m.lostAt, began), errMoved)
+		n.links.failBefore(leadsHereSince(before, found, m.lostAt, began, clock.Now()), errMoved)
 	}
 	n.locked.needed.Store(found.NeedsPassword)
 	n.pressure.Store(found.pressure)
@@ -159,6 +155,17 @@ func (m *monitor) connect(began clock.Time) (*Feed, error) {
 		close(n.known)
 	}
 	return feed, nil
+}
+
+// leadsHereSince returns from when on links lead to a server that a probe has found in place of another. A standby takes
+// the address over at an unknown moment, and a link left on the old server would lose writes, so only those opened since
+// the probe began are trusted. A restart leaves no old server, and clients' writes may be on any link opened after it.
+func leadsHereSince(before, found *facts, lostAt, began, now clock.Time) clock.Time {
+	const resolution = time.Second // of Redis's uptime
+	if lostAt != 0 && found.remoteAddr == before.remoteAddr && found.uptime >= 0 && found.uptime <= now.Sub(lostAt)+resolution {
+		return lostAt
+	}
+	return began
 }
 
 // discoverCluster reads the slots from a node that turned out to be a member, before any client is routed.
@@ -292,7 +299,7 @@ func (m *monitor) questions(found *unreported, now clock.Time) []question {
 }
 
 func keepsCopies(cfg *conf.Config) bool {
-	return cfg.Defences.Replica && !cfg.Shadow && slices.ContainsFunc(cfg.Rules, func(r conf.Rule) bool { return r.Cache })
+	return cfg.Defences.Replica && slices.ContainsFunc(cfg.Rules, func(r conf.Rule) bool { return r.Cache })
 }
 
 // changed acts on what has happened since the last check, and reports whether that ended the epoch.

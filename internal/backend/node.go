@@ -143,7 +143,13 @@ func (n *Node) Refusal() error {
 func (n *Node) usesBreaker() bool { return n.pool.config.Load().Defences.Breaker }
 
 func (n *Node) trip(cause error) {
-	if !n.breaker.Trip(cause) || n.ctx.Err() != nil {
+	if n.breaker.Trip(cause) {
+		n.wentDown(cause)
+	}
+}
+
+func (n *Node) wentDown(cause error) {
+	if n.ctx.Err() != nil {
 		return
 	}
 	n.pool.Log.Warn("Redis is down", "node", n.Addr, "cause", cause)

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"seawall/conf"
 	"seawall/internal/backend/auth"
@@ -26,6 +27,7 @@ type facts struct {
 	commands     *command.Learned
 	runID        string
 	remoteAddr   string
+	uptime       time.Duration // negative if it is not shown
 	isPrimary    bool
 	showsCalls   bool // INFO commandstats works, and speaks of one server
 	clusterDown  bool // it answered a read with CLUSTERDOWN
@@ -199,6 +201,10 @@ func (f *facts) readInfo(info map[string]string) {
 	}
 	f.Cluster = f.Cluster || info["cluster_enabled"] == "1"
 	f.runID, f.isPrimary, f.pressure = info["run_id"], info["role"] == "master", readPressure(info, f)
+	f.uptime = -1
+	if seconds, ok := resp.ParseInt([]byte(info["uptime_in_seconds"])); ok {
+		f.uptime = time.Duration(seconds) * time.Second
+	}
 	// A vendor's proxy has no tracking, and either no process of its own to show or no ids for its clients.
 	f.VendorProxy = f.Info && !f.Tracking && (f.runID == "" || !f.Client && atLeast(&f.Capabilities, 5, 0))
 }

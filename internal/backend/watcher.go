@@ -65,8 +65,8 @@ func (w *watcher) step(now clock.Time) {
 		w.recheck()
 	}
 	n.silent.Store(silence >= silentAfter && w.answeredAt.Load() < max(askedAt, now.Add(-silentAfter)))
-	if min(waited, silence) >= time.Duration(patience)*timeout && n.usesBreaker() {
-		n.trip(breaker.ErrSilent)
+	if min(waited, silence) >= time.Duration(patience)*timeout && n.usesBreaker() && n.breaker.TripIfUnanswered(askedAt) {
+		n.wentDown(breaker.ErrSilent)
 	}
 	if n.UnreachableSince() != 0 && now.Sub(w.toldAt) >= repeatEvery {
 		w.toldAt = now

@@ -379,9 +379,7 @@ func TestAFamilyThatIsMostlyReadOutOfSightIsNotCalledProtected(t *testing.T) {
 		t.Errorf("after one GET: %s", f.Why)
 	}
 	for range 2 {
-		read := c.Prepare("GET product:1")
-		read.Blind = true
-		r.BeforeRead(&read.Read)
+		_ = r.BeforeRead(&policy.Arrival{Key: r.Key("product:1"), Blind: true})
 	}
 	if f := r.Family("product:*"); f.Protected {
 		t.Errorf("it is called protected: %s", f.Why)

@@ -71,6 +71,17 @@ func (b *Breaker) AskedAt() clock.Time { return b.askedAt.Load() }
 func (b *Breaker) Trip(cause error) (began bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	return b.trip(cause)
+}
+
+// TripIfUnanswered is Trip for a silence that was measured a moment ago, and may have ended since.
+func (b *Breaker) TripIfUnanswered(askedAt clock.Time) (began bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return askedAt == b.askedAt.Load() && b.trip(ErrSilent)
+}
+
+func (b *Breaker) trip(cause error) (began bool) {
 	if before := b.outage.Load(); before != nil {
 		b.outage.Store(&Outage{cause, before.SilentSince, before.Began})
 		return false

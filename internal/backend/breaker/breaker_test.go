@@ -87,3 +87,18 @@ func TestALinkIsLostOnlyIfNothingExplainsItsSilence(t *testing.T) {
 		}
 	}
 }
+
+// The watcher measures a silence → the node answers → the watcher acts on what it measured.
+func TestASilenceThatHasEndedBeginsNoOutage(t *testing.T) {
+	b := New(clocktest.New())
+	b.Ask()
+	askedAt := b.AskedAt()
+	b.Answered()
+	if b.TripIfUnanswered(askedAt) || b.Outage() != nil {
+		t.Error("a node that has answered is down")
+	}
+	b.Ask()
+	if !b.TripIfUnanswered(b.AskedAt()) || b.Outage() == nil {
+		t.Error("a silent node is up")
+	}
+}

@@ -79,12 +79,15 @@ func (c *Conn) Prepare(line string) *Read {
 // Send sends it.
 func (g *Read) Send() *Read {
 	g.conn.Ping()
-	if decision := g.conn.rig.BeforeRead(&g.Read); decision.Verdict != policy.Proceed {
-		g.conclude(decision, "")
-	} else {
-		g.attempt()
-	}
+	g.arrive()
+	g.attempt()
 	return g
+}
+
+func (g *Read) arrive() {
+	if refusal := g.conn.rig.BeforeRead(&policy.Arrival{Key: g.Key, Style: g.Style, Hot: g.Hot}); refusal != nil {
+		g.conn.rig.t.Fatalf("%s is refused: %v", g.Key.Name, refusal)
+	}
 }
 
 func (g *Read) attempt() {
@@ -130,7 +133,7 @@ func (g *Read) conclude(decision policy.Decision, found string) {
 func (g *Read) FromCopy(expiresAt clock.Time) *Read {
 	r, decision := g.conn.rig, policy.Decision{}
 	g.conn.Ping()
-	r.BeforeRead(&g.Read)
+	g.arrive()
 	r.HitCopy(&g.Read)
 	if g.Key.Rule.NearsExpiry(expiresAt, r.Now()) {
 		decision = r.Expiring(&g.Read, expiresAt, 10*time.Second)
