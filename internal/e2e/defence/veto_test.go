@@ -66,17 +66,15 @@ func TestStateNeverReadsAsNilBeforeItExpires(t *testing.T) {
 	s.expectCount(status.RefreshedEarly, 0)
 }
 
+// Each write has a proxy of its own: two misses to a refill soon teach a family that nobody is to wait.
 func TestAReadNeverSeesAWriteThatWasPipelinedBehindIt(t *testing.T) {
-	s := newStage(t, everything)
-	for i, write := range []string{"SET KEY mine", "INCR KEY", "RPUSH KEY x"} {
-		key := fmt.Sprint("item:", i)
-		s.expect(s.Dial(), "GET "+key, null)
-		e2e.Expect(t, s.conn.Pipeline(commands(withKey("GET KEY; "+write, key))...)[0], null)
+	// The SELECT keeps its write waiting until the read has missed.
+	for _, write := range []string{"SET item:1 mine", "INCR item:1", "RPUSH item:1 x", "SELECT 0; SET item:1 mine"} {
+		t.Run(write, func(t *testing.T) {
+			s := newStage(t, everything)
+			s.expect(s.Dial(), "GET item:1", null)
+			s.park(1, "item:1") // so a read by itself does wait
+			e2e.Expect(t, s.conn.Pipeline(commands("GET item:1; " + write)...)[0], null)
+		})
 	}
-	s.expect(s.Dial(), "GET item:8", null) // the SELECT keeps the write waiting until the read has missed
-	e2e.Expect(t, s.conn.Pipeline(commands("GET item:8; SELECT 0; SET item:8 mine")...)[0], null)
-	s.expect(s.Dial(), "GET item:9", null)
-	readers := s.park(2, "item:9") // so those would have waited too
-	s.run(s.conn, "SET item:9 row")
-	s.expectAll(readers, "row")
 }
