@@ -42,6 +42,9 @@ func listCommands(t *testing.T, conn *testenv.Conn) (all []listed) {
 			continue
 		}
 		name := strings.ToLower(fields[0].Text)
+		if name == "stralgo" { // Redis 6's forerunner of LCS, whose keys follow a word: it goes by a private connection
+			continue
+		}
 		req := resp.NewRequest(strings.Split(name, "|")...)
 		spec := command.Lookup(req)
 		if spec == command.Unlisted && slices.Contains(leftToCommand, name) {

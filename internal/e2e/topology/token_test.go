@@ -58,7 +58,7 @@ func TestAClientWithATokenCostsOneConnectionAndSharesCopies(t *testing.T) {
 	for _, token := range tokens {
 		conns = append(conns, wall.Dial())
 		script(conns[len(conns)-1], "AUTH app "+token, "SELECT 1", "HELLO 3", "CLIENT SETNAME shop", "SETEX product:1 1000 v",
-			"MULTI", "INCR n", "EXEC", "BLPOP none 0.001", "DEL none")
+			"MULTI", "INCR n", "EXEC", "BLPOP none 0.01", "DEL none")
 	}
 	const own = 6 // the test's, the monitor's, and a few that carry logins and questions
 	if open, _ := strconv.Atoi(servers[0].Info("clients", "connected_clients")); open > len(conns)+own {
@@ -142,7 +142,7 @@ func TestANewAuthWorksInAnyState(t *testing.T) {
 		}
 		run(commands...)
 		expire(t, servers, fresh)
-		run("ACL WHOAMI", "MULTI", "ECHO on", "EXEC", "BLPOP none 0.001")
+		run("ACL WHOAMI", "MULTI", "ECHO on", "EXEC", "BLPOP none 0.01")
 	}
 }
 
