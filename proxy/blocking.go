@@ -6,7 +6,8 @@ import (
 	"seawall/internal/command"
 )
 
-// blocking is a session's commands that may wait for ever: those that block, and those that Seawall does not know.
+// blocking is a session's commands that may wait for ever: those that block, those that Seawall does not know, and a
+// login on a connection that gets pushes.
 type blocking struct {
 	calls         int
 	stopped       bool // Redis has been told that the client has left

@@ -82,6 +82,9 @@ func (s *session) changeIdentity(c *call) {
 	case change.Login != nil:
 		via = s.srv.pool.Logins()
 		s.who.logins++
+		if s.private.Listener() != nil || s.private.Tracking.On { // behind a push, Redis 7.2 and later leave a wrong password unanswered
+			s.beginOpenEnded(c)
+		}
 		// The link for logins may be signed out, and Redis hangs up on large requests then.
 		if c.req.Len() > resp.UnauthenticatedArguments || len(c.req.Raw) > resp.UnauthenticatedBulk {
 			c.trip.route = viaPrivate

@@ -1,6 +1,7 @@
 package wire_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net"
@@ -226,4 +227,28 @@ func TestProtectedModeAdmitsNoRemoteClientBeforeRedisHasAnswered(t *testing.T) {
 	conn := testenv.Dial(t, startForRemoteClients(t, "redis://"+testenv.FreeAddr(t)))
 	e2e.ExpectError(t, do(conn, "PING"), "unavailable")
 	expectClosed(t, conn)
+}
+
+// Redis 7.2 and later drop the error of a wrong password while a push is waiting to be written. The relay does so always.
+func TestAClientThatLeavesBehindAnUnansweredLoginIsForgotten(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	relay := e2e.NewRelay(t, server.Addr)
+	wall := startProxy(t, relay.URL())
+	conn := wall.Dial()
+	do(conn, "HELLO 3")
+	converse(t, conn, "CLIENT TRACKING ON", "OK")
+	relay.SetFilter(func(_ *e2e.Pipe, _ bool, chunk []byte) []byte {
+		if bytes.HasPrefix(chunk, []byte("-WRONGPASS")) {
+			return nil
+		}
+		return chunk
+	})
+	conn.Send("AUTH", "nobody", "wrong")
+	conn.Send("PING")
+	conn.Close()
+	testenv.Eventually(t, "the client and its link to end", func() bool {
+		totals := wall.Totals()
+		return totals.Clients == 0 && totals.PrivateLinks == 0
+	})
 }
