@@ -47,7 +47,10 @@ func (r *receiver) Receive(data []byte) netio.Next {
 	s.now = clock.Now()
 	s.in.at = s.now
 	s.stats.bytesIn.Add(uint64(len(data)))
-	s.parking.noteInput(s.now, s.in.backlog.Len())
+	s.parking.noteInput(s.now)
+	if s.in.backlog.Len() == 0 && !s.in.stream.active {
+		s.parking.pipelineFrom = s.replies.Serial() + 1
+	}
 	switch in := &s.in; {
 	case s.phase >= closing:
 	case in.backlog.Len() == 0:

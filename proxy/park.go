@@ -8,9 +8,12 @@ package proxy
 //
 //	an undeclared key  by any later command
 //	a declared key     by a write that was pipelined with it, that is no refill, or that may be only a part of one
+//
+// A pipeline can arrive in pieces. It is taken to go on until input ends with a whole command, and all is dispatched.
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"time"
 
@@ -28,20 +31,23 @@ type parking struct {
 	deferred []*call    // misses behind it
 	putOff   int        // reads
 	lastNil  clock.Time // when the last read that got a miss arrived
-	// later has the writes behind the reads that are put off, by the hash of their key. It is nil while there are none.
-	later     map[uint64]laterWrites
-	sealedAll uint64 // reads before this serial are sealed, as a later write names no key
-	// backlogged is set while input is dispatched that was already waiting when a read was put off.
-	backlogged bool
+	// later has the reads that writes behind them have sealed, by the hash of their key. It is nil while none is put off.
+	later        map[uint64]sealedReads
+	sealedAll    uint64 // reads before this serial are sealed, as a later write names no key
+	pipelineFrom uint64 // the serial at which the pipeline that is being dispatched began
 }
 
-type laterWrites struct {
-	sealsBefore uint64     // a serial
-	refilledAt  clock.Time // when the last refill arrived; it seals the reads that arrived with it
+// sealedReads are one key's, by their serials.
+type sealedReads struct {
+	before      uint64 // a write that is no refill
+	from, until uint64 // from the start of a pipeline to a refill in it
 }
 
-func (p *parking) noteInput(now clock.Time, backlog int) {
-	p.backlogged = p.backlogged && backlog > 0
+func (r sealedReads) has(serial uint64) bool {
+	return serial < r.before || r.from <= serial && serial < r.until
+}
+
+func (p *parking) noteInput(now clock.Time) {
 	p.conn.Active(now)
 	if p.parked != nil {
 		p.conn.Multiplexed()
@@ -65,16 +71,18 @@ func (s *session) noteWrite(c *call, key *policy.Key) {
 	if p.later == nil || c.spec.Has(command.Expiry) || c.read.preset != nil {
 		return
 	}
-	writes := p.later[key.Hash]
+	sealed := p.later[key.Hash]
 	switch isRefill := engine.AwaitsRefill(key, &c.write.Write) || c.spec.Has(command.Adds) && engine.JustRefilled(key, s.now); {
-	case !isRefill || p.backlogged || s.holdsUpRefill(c, key):
-		writes.sealsBefore = c.slot.Serial
-	case p.parked == nil || p.parked.key.Hash != key.Hash: // or callers that share the connection are seen to read it
-		writes.refilledAt = c.read.reader.ArrivedAt
+	case !isRefill || s.holdsUpRefill(c, key):
+		sealed.before = c.slot.Serial
+	case p.parked != nil && p.parked.key.Hash == key.Hash && p.parked.slot.Serial < p.pipelineFrom:
+		// Callers that share the connection are seen to read the key, so the reads that came with the refill are theirs.
+	case p.pipelineFrom < c.slot.Serial:
+		sealed.from, sealed.until = cmp.Or(sealed.from, p.pipelineFrom), c.slot.Serial
 	}
-	p.later[key.Hash] = writes
+	p.later[key.Hash] = sealed
 	if len(p.later) > maxQueued {
-		p.later, p.sealedAll = map[uint64]laterWrites{}, c.slot.Serial
+		p.later, p.sealedAll = map[uint64]sealedReads{}, c.slot.Serial
 	}
 }
 
@@ -89,7 +97,7 @@ func (s *session) holdsUpRefill(c *call, key *policy.Key) bool {
 // watchLaterWrites begins the record. The writes that are in the queue already were pipelined with the reads before them.
 func (s *session) watchLaterWrites() {
 	p := &s.parking
-	p.later = map[uint64]laterWrites{}
+	p.later = map[uint64]sealedReads{}
 	var few [8]int
 	for slot := s.replies.Head(); slot != nil; slot = slot.Next() {
 		later := slot.Call
@@ -100,7 +108,7 @@ func (s *session) watchLaterWrites() {
 			p.sealedAll = slot.Serial
 		}
 		for _, position := range later.spec.AppendKeys(few[:0], &later.req) {
-			p.later[keyHash(later.group.Identity.DB, later.req.Arg(position))] = laterWrites{sealsBefore: slot.Serial}
+			p.later[keyHash(later.group.Identity.DB, later.req.Arg(position))] = sealedReads{before: slot.Serial}
 		}
 	}
 }
@@ -118,8 +126,7 @@ func (s *session) isSealed(c *call) bool {
 	}
 	var few [8]int
 	return slices.ContainsFunc(c.spec.AppendKeys(few[:0], &c.req), func(position int) bool {
-		writes := p.later[keyHash(c.group.Identity.DB, c.req.Arg(position))]
-		return c.slot.Serial < writes.sealsBefore || c.read.reader.ArrivedAt == writes.refilledAt
+		return p.later[keyHash(c.group.Identity.DB, c.req.Arg(position))].has(c.slot.Serial)
 	})
 }
 
@@ -200,7 +207,6 @@ func (s *session) putOff(c *call, frame []byte) {
 	if !c.read.putOff {
 		c.read.putOff = true
 		s.parking.putOff++
-		s.parking.backlogged = s.parking.backlogged || !s.in.exhausted()
 		s.keepFirstReply(c, frame)
 	}
 	if p := &s.parking; p.parked == nil {

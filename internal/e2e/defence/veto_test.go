@@ -5,11 +5,13 @@ package defence
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"seawall/internal/e2e"
 	"seawall/internal/status"
+	"seawall/internal/testenv"
 )
 
 const everything = `rules: [{match: "*", wait: 1m}]`
@@ -75,6 +77,20 @@ func TestAReadNeverSeesAWriteThatWasPipelinedBehindIt(t *testing.T) {
 			s.expect(s.Dial(), "GET item:1", null)
 			s.park(1, "item:1") // so a read by itself does wait
 			e2e.Expect(t, s.conn.Pipeline(commands("GET item:1; " + write)...)[0], null)
+		})
+	}
+}
+
+func TestAPipelineThatArrivesInPiecesIsStillOne(t *testing.T) {
+	for name, size := range map[string]int{"a short command": 100, "a streamed one": 5 << 20} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t, everything)
+			s.expect(s.Dial(), "GET item:1", null)
+			between := testenv.Encode("SET", "other", strings.Repeat("x", size))
+			s.conn.Write(testenv.Encode("GET", "item:1") + between[:len(between)-10])
+			s.AwaitParked(1)
+			s.conn.Write(between[len(between)-10:] + testenv.Encode("SET", "item:1", "mine"))
+			e2e.Expect(t, s.conn.Read(), null)
 		})
 	}
 }
