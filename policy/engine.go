@@ -78,6 +78,7 @@ type seen struct {
 	state       table.Recent // showed a sign of being state
 	read        table.Recent // found by a read
 	probed      table.Recent // asked for by EXISTS or TTL
+	vouched     table.Recent // said to be there, while Redis was away
 	refilled    table.Recent
 	placeholder table.Recent // holds the application's own
 }
@@ -87,7 +88,7 @@ func New(cfg *conf.Config, options Options) *Engine {
 	e := &Engine{Options: options, Deletes: redelete.NewQueue(options.Outcomes), families: family.NewTable(), seen: seen{
 		value: make(table.Set, 1<<19), lock: make(table.Set, 1<<14), unchanged: make(table.Set, 1<<18), lostCopy: make(table.Set, 1<<16),
 		state: make(table.Recent, 1<<16), read: make(table.Recent, 1<<14), probed: make(table.Recent, 1<<16),
-		refilled: make(table.Recent, 1<<12), placeholder: make(table.Recent, 1<<16),
+		vouched: make(table.Recent, 1<<14), refilled: make(table.Recent, 1<<12), placeholder: make(table.Recent, 1<<16),
 	}}
 	e.Leases = lease.NewTable(lease.Options{
 		Clock: e.Clock, Outcomes: e.Outcomes, Loads: &e.Loads, FillTime: &e.FillTime, Arbiter: e.Arbiter, Patience: e.Patience,

@@ -46,6 +46,14 @@ func (r *Read) followsProbe() bool {
 	return !r.Style.Probes() && r.engine.seen.probed.Has(r.Key.Hash, r.engine.tickedAt.Load(), probeMemory)
 }
 
+// Vouched records that a probe has been told, in Redis's absence, that the key is there.
+func (e *Engine) Vouched(key *Key, now clock.Time) { e.seen.vouched.Add(key.Hash, now) }
+
+// IsVouchedFor reports whether that was less than so long ago.
+func (e *Engine) IsVouchedFor(key *Key, now clock.Time, within time.Duration) bool {
+	return e.seen.vouched.Has(key.Hash, now, within)
+}
+
 func (r *Read) refreshesEarly() bool {
 	rule, f := r.Key.Rule, r.family
 	return rule != nil && rule.EarlyRefresh && r.settings.Defences.EarlyRefresh && f.LoadsAfter(r.Style) && !r.followsProbe() &&

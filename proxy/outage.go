@@ -7,6 +7,7 @@ package proxy
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"seawall/hotkey"
 	"seawall/internal/backend"
@@ -110,10 +111,32 @@ func (s *session) heldValue(key *policy.Key, q *question, group *backend.Group, 
 	case q.spec.Has(command.Copy):
 		value = replica.ForOutage(query, away, s.now)
 	}
-	if value != nil && !q.style.Probes() { // the read that follows a probe is counted
+	switch {
+	case value == nil:
+	case q.style.Probes(): // the read that follows it is counted
+		s.srv.engine.Vouched(key, s.now)
+	default:
 		s.srv.engine.ServedInOutage(key)
 	}
 	return value
+}
+
+// vouchHolds is within tracking.Bound, though it is measured in tenths of a second.
+const vouchHolds = 800 * time.Millisecond
+
+// vouchedValue returns the value that a probe has promised. Its application would take a miss for a row without content:
+//
+//	Seawall answers EXISTS with 1 → Redis comes back empty → the GET misses
+func (s *session) vouchedValue(c *call, key *policy.Key) []byte {
+	q := &c.read.question
+	if q.style.Probes() || c.spec == command.MGet || c.mode >= exact || !s.srv.engine.IsVouchedFor(key, s.now, vouchHolds) {
+		return nil
+	}
+	past := s.routes.ForKey(key.Name).LastOutage()
+	if past == nil {
+		return nil
+	}
+	return s.heldValue(key, q, c.group, hotkey.Outage{Epoch: past.Epoch, Since: past.SilentSince})
 }
 
 // readWithoutRedis reports whether the read has finished, or is parked.

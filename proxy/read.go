@@ -252,6 +252,9 @@ func (s *session) decide(c *call, it *item, waits bool) {
 		if it.part != policy.Attached {
 			it.stale = s.staleValue(c, r.Key)
 		}
+		if it.stale == nil && it.part == policy.Only {
+			it.stale = s.vouchedValue(c, r.Key)
+		}
 		r.Reader.HasValue, r.Hot = it.stale != nil, s.srv.detector.IsHot(r.Key.Hash)
 		decision = s.srv.engine.Miss(r)
 	}

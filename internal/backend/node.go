@@ -36,6 +36,7 @@ type Node struct {
 	epochMu     sync.Mutex
 	epoch       atomic.Pointer[tracking.Epoch]
 	ended       atomic.Pointer[endedEpoch] // nil unless the present epoch began during an outage
+	past        atomic.Pointer[PastOutage]
 
 	// The monitor and the watcher tell each other through these.
 	inDoubt     atomic.Bool  // a link has waited for longer than the timeout
@@ -117,6 +118,15 @@ func (n *Node) CheckSoon() {
 // Outage returns nil while the node is up.
 func (n *Node) Outage() *breaker.Outage { return n.breaker.Outage() }
 
+// PastOutage is one that is over.
+type PastOutage struct {
+	Epoch       *tracking.Epoch // whose copies served in it
+	SilentSince clock.Time
+}
+
+// LastOutage returns the last that is over, or nil.
+func (n *Node) LastOutage() *PastOutage { return n.past.Load() }
+
 // UnreachableSince returns when the node stopped answering, or 0 if it answers. Copies need not wait for an outage to
 // begin: one is right even if the node is only busy.
 func (n *Node) UnreachableSince() clock.Time {
@@ -162,9 +172,11 @@ func (n *Node) wentDown(cause error) {
 
 func (n *Node) restore() {
 	n.breaker.Answered()
-	if n.Outage() == nil {
+	outage := n.Outage()
+	if outage == nil {
 		return
 	}
+	n.past.Store(&PastOutage{n.EpochEndedBy(outage), outage.SilentSince})
 	n.newIncarnation()
 	n.pool.Events.Recovered()
 	if ended := n.breaker.Restore(); ended != nil {

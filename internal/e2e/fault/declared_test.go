@@ -320,3 +320,27 @@ func TestAClientThatConnectsJustAsRedisDiesIsAnswered(t *testing.T) {
 		t.Errorf("got %s", reply)
 	}
 }
+
+func TestAKeyThatWasSaidToExistCanBeReadThoughRedisComesBackEmpty(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	wall := e2e.Start(t, server.URL(), patient, holding, products(""))
+	conn := wall.Dial()
+	// The answer holds for under a second, in which a loaded machine may not manage a restart.
+	testenv.Eventually(t, "the GET after an EXISTS to get the value", func() bool {
+		for _, key := range []string{"product:1", "product:2", "product:3"} {
+			expect(t, conn.Do("SET", key, "row"), "OK")
+			wall.Heat(conn, "GET", key)
+		}
+		server.Kill()
+		awaitDown(t, wall)
+		conn.Do("EXISTS", "product:1")
+		conn.Do("EXISTS", "product:2")
+		server.Restart()
+		awaitUp(t, wall)
+		promised := conn.Do("GET", "product:1")
+		send(conn, "DEL product:2; GET product:2; GET product:3")
+		expectReplies(t, conn, "0", "(nil)", "(nil)")
+		return promised.Text == "row"
+	})
+}
