@@ -2,7 +2,6 @@ package policy
 
 import (
 	"seawall/internal/command"
-	"seawall/internal/status"
 )
 
 // beforeRead are the defences that see a read before a copy or Redis is asked, in their order. An error refuses the
@@ -19,8 +18,6 @@ type Arrival struct {
 	engine *Engine
 	dice   dice
 }
-
-func (a *Arrival) count(outcome status.Outcome) { a.engine.count(a.Key, outcome) }
 
 // BeforeRead returns why the read is refused, or nil.
 func (e *Engine) BeforeRead(a *Arrival) error {
