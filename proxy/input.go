@@ -23,6 +23,7 @@ type input struct {
 	launch  *flight.Flight // to be started when the input at hand has been dispatched
 	ended   bool           // nothing more will come
 
+	lastRead   int // its size
 	prefetched int // commands in rest whose keys need no prefetch
 }
 
@@ -37,6 +38,14 @@ func (in *input) hasInSight(commands int) bool {
 // exhausted reports whether no whole command is left.
 func (in *input) exhausted() bool { return in.backlog.Len() == 0 || in.wait == forInput }
 
+// shortRead is the size of a read while memory is tight. It divides the usual size, and is that of a TLS record.
+const shortRead = smallShare / 4
+
+// hasPaused reports whether the input so far has ended after a whole command, and not because a buffer was full.
+func (in *input) hasPaused() bool {
+	return in.backlog.Len() == 0 && !in.stream.active && (in.lastRead == 0 || in.lastRead%shortRead != 0)
+}
+
 // receiver is a session as netio.Reader.
 type receiver session
 
@@ -48,9 +57,10 @@ func (r *receiver) Receive(data []byte) netio.Next {
 	s.in.at = s.now
 	s.stats.bytesIn.Add(uint64(len(data)))
 	s.parking.noteInput(s.now)
-	if s.in.backlog.Len() == 0 && !s.in.stream.active {
+	if s.in.hasPaused() && s.flow.barrier == nil {
 		s.parking.pipelineFrom = s.replies.Serial() + 1
 	}
+	s.in.lastRead = len(data)
 	switch in := &s.in; {
 	case s.phase >= closing:
 	case in.backlog.Len() == 0:
@@ -83,7 +93,7 @@ func (r *receiver) AwaitRoom() int {
 	defer s.mu.Unlock()
 	s.awaitRoom(s.pausesInput)
 	if s.srv.memory.Tight() {
-		return smallShare / 4
+		return shortRead
 	}
 	return netio.ReadSize
 }

@@ -18,7 +18,7 @@ var keysCommand = command.Named("keys")
 
 // mayScan reports whether all that a KEYS could list is declared.
 func (s *session) mayScan(req *resp.Request) bool {
-	if !s.config.Defences.ScanKeys || req.Len() != 2 || req.Irregular || len(req.Raw) > longestPattern {
+	if !s.config.Defences.ScanKeys || s.mode() >= queuing || req.Len() != 2 || req.Irregular || len(req.Raw) > longestPattern {
 		return false
 	}
 	pattern, err := glob.Compile(string(req.Arg(1)))

@@ -40,7 +40,7 @@ type situation struct {
 	streamed   bool // only its first arguments are at hand
 	triedLogin bool // more often than a handshake would, so it must wait like any other command
 	sentinel   bool // Seawall stands for a Sentinel too
-	scannable  bool // it is a KEYS that could list only declared keys
+	scannable  bool // it is a KEYS that could list only declared keys, and is not queued
 }
 
 // wait is what the first command of the backlog waits for.
@@ -141,7 +141,7 @@ func (p *plan) make(t topology, conn *situation, spec *command.Spec, req *resp.R
 		p.data(conn, req)
 	}
 	t.refine(p, conn, spec, req)
-	if conn.scannable && p.step == stepForward && conn.mode < queuing { // the scan goes by links of its own
+	if conn.scannable && p.step == stepForward { // the scan goes by links of its own
 		p.step, p.drained, p.alone = stepScan, true, true
 	}
 	changesLinks := !conn.onPrivate && (p.route == viaOptional || p.route == viaPrivate)

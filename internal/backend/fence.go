@@ -22,6 +22,9 @@ type fence struct {
 
 // WroteUnnamed records that the node has answered a command which may have written keys that it does not name.
 func (n *Node) WroteUnnamed() {
+	if n.past.Load() != nil { // nothing tracks the copies of that time
+		n.past.Store(nil)
+	}
 	n.Epoch().WroteUnnamed(clock.Now())
 	if f := n.feed.Load(); f != nil {
 		f.fence.mu.Lock()

@@ -163,7 +163,7 @@ func (m *monitor) connect() (*Feed, error) {
 func leadsHereSince(before, found *facts, lostAt, began, now clock.Time) clock.Time {
 	const resolution = time.Second // of Redis's uptime
 	if lostAt != 0 && found.remoteAddr == before.remoteAddr && found.uptime >= 0 && found.uptime <= now.Sub(lostAt)+resolution {
-		return lostAt
+		return max(lostAt, now.Add(-found.uptime-resolution))
 	}
 	return began
 }

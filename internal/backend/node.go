@@ -124,7 +124,7 @@ type PastOutage struct {
 	SilentSince clock.Time
 }
 
-// LastOutage returns the last that is over, or nil.
+// LastOutage returns the last that is over, or nil once a script may have written what its copies hold.
 func (n *Node) LastOutage() *PastOutage { return n.past.Load() }
 
 // UnreachableSince returns when the node stopped answering, or 0 if it answers. Copies need not wait for an outage to

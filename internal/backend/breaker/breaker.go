@@ -62,7 +62,11 @@ func (b *Breaker) WhileUp() context.Context {
 func (b *Breaker) Ask() { b.askedAt.CompareAndSwap(0, b.clock.Now()) }
 
 // Answered stops that clock.
-func (b *Breaker) Answered() { b.askedAt.Store(0) }
+func (b *Breaker) Answered() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.askedAt.Store(0)
+}
 
 // AskedAt returns when the unanswered question was asked, or 0.
 func (b *Breaker) AskedAt() clock.Time { return b.askedAt.Load() }

@@ -94,3 +94,14 @@ func TestAPipelineThatArrivesInPiecesIsStillOne(t *testing.T) {
 		})
 	}
 }
+
+func TestAPipelineGoesOnAfterAReadThatFilledItsBuffer(t *testing.T) {
+	s := newStage(t, everything)
+	s.expect(s.Dial(), "GET item:1", null)
+	first := testenv.Encode("GET", "item:1") + testenv.Encode("ECHO", strings.Repeat("x", 10_000))
+	first = testenv.Encode("GET", "item:1") + testenv.Encode("ECHO", strings.Repeat("x", 10_000+16<<10-len(first)))
+	s.conn.Write(first)
+	s.AwaitParked(1)
+	s.conn.Send("SET", "item:1", "mine")
+	e2e.Expect(t, s.conn.Read(), null)
+}

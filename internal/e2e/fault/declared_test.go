@@ -334,13 +334,14 @@ func TestAKeyThatWasSaidToExistCanBeReadThoughRedisComesBackEmpty(t *testing.T) 
 		}
 		server.Kill()
 		awaitDown(t, wall)
-		conn.Do("EXISTS", "product:1")
-		conn.Do("EXISTS", "product:2")
+		said := conn.Do("EXISTS", "product:1").Int + conn.Do("EXISTS", "product:2").Int
 		server.Restart()
 		awaitUp(t, wall)
 		promised := conn.Do("GET", "product:1")
 		send(conn, "DEL product:2; GET product:2; GET product:3")
 		expectReplies(t, conn, "0", "(nil)", "(nil)")
-		return promised.Text == "row"
+		conn.Do("EVAL", "return redis.call('DEL', 'product:1')", "0")
+		expect(t, conn.Do("GET", "product:1"), "(nil)")
+		return said == 2 && promised.Text == "row"
 	})
 }
