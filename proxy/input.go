@@ -23,7 +23,7 @@ type input struct {
 	launch  *flight.Flight // to be started when the input at hand has been dispatched
 	ended   bool           // nothing more will come
 
-	lastRead   int // its size
+	lastRead   int // bytes that the last read brought
 	prefetched int // commands in rest whose keys need no prefetch
 }
 
