@@ -94,7 +94,7 @@ func (s *session) asRead(c *call, it *item, waits bool) *policy.Read {
 	default:
 		r.Field = q.firstField()
 	}
-	r.Style, r.Part, r.Preset, r.Reader = q.style, it.part, q.preset, reader
+	r.Style, r.Part, r.Preset, r.Reader, r.Hot = q.style, it.part, q.preset, reader, c.read.heat != nil
 	r.Missed, r.Keeps, r.Outage, r.MayDelete = it.wasMissing, c.mode >= exact, c.read.outage, false
 	reader.Now, reader.HasValue, reader.BehindNil, reader.Parker = s.now, false, reader.ArrivedAt == s.parking.lastNil, nil
 	if waits {

@@ -160,7 +160,6 @@ func (s *session) fromCopy(key *policy.Key, q *question, heat *hotkey.Heat, arri
 	}
 	r, reader := &s.scratch.read, &s.scratch.reader
 	r.Key, r.Field, r.Style, r.Part, r.Preset, r.Reader, reader.Now = key, q.firstField(), q.style, policy.Only, nil, reader, s.now
-	r.Hot = heat != nil
 	engine.HitCopy(r)
 	if q.style == command.NoMiss {
 		return found.Reply, false
@@ -168,7 +167,7 @@ func (s *session) fromCopy(key *policy.Key, q *question, heat *hotkey.Heat, arri
 	if off, skip := s.replies.Silenced(); key.Rule.NearsExpiry(found.ExpiresAt, s.now) && !off && !skip {
 		rights := group.Rights(s.routes.ForKey(key.Name), key.Name, s.now)
 		*reader = lease.Reader{Conn: &s.parking.conn, ArrivedAt: arrivedAt, Now: s.now}
-		r.Missed, r.Keeps, r.Outage, r.MayDelete = false, false, false, rights != nil && rights.Del
+		r.Hot, r.Missed, r.Keeps, r.Outage, r.MayDelete = heat != nil, false, false, false, rights != nil && rights.Del
 		if engine.Expiring(r, found.ExpiresAt, found.Lifetime).Verdict == policy.Refresh {
 			s.stats.misses.Add(1)
 			return q.absent(group.Identity.RESP3), false

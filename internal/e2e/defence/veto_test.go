@@ -75,7 +75,10 @@ func TestAReadNeverSeesAWriteThatWasPipelinedBehindIt(t *testing.T) {
 		t.Run(write, func(t *testing.T) {
 			s := newStage(t, everything)
 			s.expect(s.Dial(), "GET item:1", null)
-			s.park(1, "item:1") // so a read by itself does wait
+			s.expect(s.Dial(), "GET item:9", null)
+			readers := s.park(2, "item:9") // so a read by itself does wait
+			s.run(s.conn, "SET item:9 row")
+			s.expectAll(readers, "row")
 			e2e.Expect(t, s.conn.Pipeline(commands("GET item:1; " + write)...)[0], null)
 		})
 	}
