@@ -1,6 +1,7 @@
 package hotkey
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -60,8 +61,7 @@ type entry struct {
 	expiresAt clock.Time
 	changedAt clock.Time // the last change, or the answer to a tracked watch, before which one may have gone unreported
 	goneAt    clock.Time // the first change since a copy was kept
-	refill    *Refill    // kept during an outage
-	last      *lastReply // nil unless it is read in a way that can have no copy
+	endedAt   clock.Time // the last write of its value through this proxy, or the last reply that contradicted a copy
 }
 
 // otherCopy has its id beside it, so that a search touches one array.
@@ -164,26 +164,40 @@ func (t *table) dropCopies(e *entry) {
 	e.more.Store(nil)
 }
 
+// holds reports whether nothing is known to have changed the key since the copy was read. A read that is a write is
+// itself a change, so its copy ends only when the value does.
+func (e *entry) holds(c *Copy) bool {
+	return c.readAt.Load() > e.endedAt && (e.goneAt == 0 || c.source > untracked)
+}
+
+// outdate ends the freshness of the entry's copies.
+func (e *entry) outdate(now clock.Time) {
+	e.changedAt, e.goneAt = now, cmp.Or(e.goneAt, now)
+	for c := range e.copies {
+		c.freshUntil.Store(0)
+	}
+}
+
 // change reports whether the key should be watched again at once.
 func (t *table) change(e *entry, change Change, now clock.Time) (rewatch bool) {
 	if change == Pushed && e.state == asked && !e.fieldTTLs { // it came before the watch's answer, so the watch has seen it
 		return false
 	}
 	e.collectHits()
-	e.changedAt = now
-	if e.goneAt == 0 {
-		e.goneAt = now
-	}
-	// A value that has been overwritten is not the key's last.
-	t.dropRefill(e)
-	if change.Overwrites() {
+	e.outdate(now)
+	switch change {
+	case Overwriting, Overwritten: // a value that has been overwritten is not the key's last
+		e.endedAt = now
 		t.dropCopies(e)
+	case Removing, Removed:
+		e.endedAt = now
+		for c := range e.copies {
+			c.removed = true
+		}
 	}
-	for c := range e.copies {
-		c.freshUntil.Store(0)
-	}
+
 	switch {
-	case change == Removing || change == Overwriting:
+	case change != Pushed && change < Renewed:
 		e.state = writing
 		return false
 	case change == Pushed && e.state == writing:
@@ -191,7 +205,7 @@ func (t *table) change(e *entry, change Change, now clock.Time) (rewatch bool) {
 	}
 	wasWatched := e.state != unwatched || change != Pushed
 	e.state = unwatched
-	return wasWatched && change != Removed && e.tracked && e.wanted && e.credit > 0 && e.epoch.Valid(now)
+	return wasWatched && (change == Pushed || change == Overwritten) && e.tracked && e.wanted && e.credit > 0 && e.epoch.Valid(now)
 }
 
 // pausedUntil is when a key that is in debt may be watched again.

@@ -40,17 +40,6 @@ func (t *table) lockOrAdd(q *Query, now clock.Time) (*entry, *sync.Mutex) {
 	return e, &s.mu
 }
 
-// frequency returns how often a key is read, whether or not it has an entry.
-func (t *table) frequency(q *Query) uint8 {
-	e, mu := t.lock(q)
-	if e == nil {
-		return t.sketch.count(keyhash.InDB(q.NameHash, q.DB))
-	}
-	defer mu.Unlock()
-	e.collectHits()
-	return e.frequency
-}
-
 // remove needs the shard's lock. A reader that is on the entry can still follow it to the next.
 func (t *table) remove(s *shard, e *entry) {
 	link := t.bucket(e.hash)
@@ -58,8 +47,6 @@ func (t *table) remove(s *shard, e *entry) {
 		link = &link.Load().next
 	}
 	t.dropCopies(e) // first: once it is unlinked, no write finds it
-	t.dropRefill(e)
-	t.dropLastReply(e)
 	link.Store(e.next.Load())
 	last := s.entries[len(s.entries)-1]
 	s.entries[e.index], last.index = last, e.index
@@ -137,18 +124,14 @@ func (r *Replica) Sweep(served func(key string, db int)) {
 func (r *Replica) useless(e *entry, now clock.Time) bool {
 	usefulUntil := max(e.askedAt, e.changedAt)
 	switch {
-	case e.refill != nil && (e.refill.ExpiresAt == 0 || now < e.refill.ExpiresAt):
-		usefulUntil = max(usefulUntil, e.refill.keptAt)
-	case e.state != watched || !r.trusts(e.askedAt, e.tracked):
-	case !e.tracked:
-		usefulUntil = usefulUntil.Add(UntrackedOutageAge)
+	case e.state != watched || !e.tracked || !r.trusts(e.askedAt, e.tracked):
 	case e.expiresAt != 0 && e.expiresAt < e.epoch.ProvenAt():
 		usefulUntil = e.expiresAt
 	default:
 		usefulUntil = e.epoch.ProvenAt()
 	}
-	if e.last != nil {
-		usefulUntil = max(usefulUntil, e.last.askedAt)
+	for c := range e.copies {
+		usefulUntil = max(usefulUntil, c.readAt.Load())
 	}
 	return now.Sub(usefulUntil) > time.Duration(e.keep)*time.Second+forgetAfter
 }

@@ -45,6 +45,29 @@ const (
 	NeedsWatch // the caller is to call Watch, if the key may have a copy
 )
 
+// Compare takes any reply of Redis to the query, which says that the whole key is missing if gone is set. If that
+// contradicts a copy, the key has changed without Seawall hearing of it, and all its copies end. A key that is missing
+// in a later epoch shows no change: Redis may have come back empty.
+func (r *Replica) Compare(q *Query, frame []byte, gone bool, epoch *tracking.Epoch, now clock.Time) {
+	e, mu := r.table.Load().lock(q)
+	if e == nil {
+		return
+	}
+	defer mu.Unlock()
+	c := e.copyFor(q)
+	if gone {
+		c = e.first.Load()
+	}
+	if c == nil || gone && c.Epoch != epoch || !gone && (!e.holds(c) || bytes.Equal(c.Reply, frame)) {
+		return
+	}
+	e.outdate(now)
+	e.endedAt = now
+	if e.state == watched {
+		e.state = unwatched
+	}
+}
+
 // Offer takes the reply to a read that Lookup had no copy for.
 func (r *Replica) Offer(q *Query, reply *Reply) Offered {
 	t := r.table.Load()
@@ -66,7 +89,7 @@ func (r *Replica) Offer(q *Query, reply *Reply) Offered {
 	switch size := copySize(len(q.Request), len(reply.Frame)); {
 	case needsWatch:
 		return NeedsWatch
-	case !keeps || old != nil && old.since >= askedAt && reply.Now < old.freshUntil.Load().Add(-renewAhead):
+	case !keeps || old != nil && old.source == tracked && old.since >= askedAt && reply.Now < old.freshUntil.Load().Add(-renewAhead):
 		return Declined
 	// A hash that is read by ever different fields must not have a copy of each.
 	case old == nil && q.Request != nil && e.first.Load() != nil && t.sketch.add(q.id()^q.NameHash) < readAgain:
@@ -130,12 +153,17 @@ func (t *table) keep(e *entry, q *Query, reply *Reply) bool {
 		until = min(until, e.expiresAt)
 	}
 	same := old != nil && bytes.Equal(old.Reply, reply.Frame)
-	if same && e.goneAt == 0 && old.since >= e.askedAt && old.Epoch == e.epoch {
+	if same && e.goneAt == 0 && old.since >= e.askedAt && old.Epoch == e.epoch && old.source <= untracked {
+		old.readAt.Raise(reply.SentAt)
 		old.renewAt.Store(renewAt)
 		old.freshUntil.Store(until)
 		return true
 	}
-	c := &Copy{ExpiresAt: e.expiresAt, Epoch: e.epoch, scope: q.Scope, request: string(q.Request), since: e.askedAt, tracked: e.tracked}
+	c := &Copy{ExpiresAt: e.expiresAt, Epoch: e.epoch, scope: q.Scope, request: string(q.Request), since: e.askedAt}
+	if !e.tracked {
+		c.source = untracked
+	}
+	c.readAt.Store(reply.SentAt)
 	c.renewAt.Store(renewAt)
 	c.freshUntil.Store(until)
 	if same {
@@ -180,13 +208,15 @@ func (r *Replica) Watch(q *Query, reply *Reply, keep time.Duration) (_ Watch, ok
 	t := r.table.Load()
 	e, mu := t.lockOrAdd(q, reply.Now)
 	defer mu.Unlock()
-	e.keep = int32(min(keep.Seconds()+1, math.MaxInt32))
+	e.keepFor(keep)
 	if !r.needsWatch(e, reply) {
 		return Watch{}, false
 	}
 	e.fieldTTLs = e.fieldTTLs || reply.FieldTTLs
 	return r.beginWatch(t, e, reply.Epoch, r.clock.Now()), true
 }
+
+func (e *entry) keepFor(d time.Duration) { e.keep = int32(min(d.Seconds()+1, math.MaxInt32)) }
 
 func (r *Replica) beginWatch(t *table, e *entry, epoch *tracking.Epoch, now clock.Time) Watch {
 	if e.state != watched { // renewing a watch says nothing of how often the key is written
@@ -197,7 +227,8 @@ func (r *Replica) beginWatch(t *table, e *entry, epoch *tracking.Epoch, now cloc
 	return Watch{r, t, e, now, epoch, e.fieldTTLs}
 }
 
-// Answered takes the key's TTL and the shortest of its fields', each negative for none. With tracked set, its next change will be reported.
+// Answered takes the key's TTL and the shortest of its fields', each negative for none. With tracked set, its next
+// change will be reported.
 // It returns when the key expires, or 0.
 func (w Watch) Answered(ttl, fieldTTL time.Duration, tracked bool) (expiresAt clock.Time) {
 	fieldExpires := fieldTTL >= 0 && (ttl < 0 || fieldTTL < ttl)

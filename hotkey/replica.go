@@ -1,7 +1,8 @@
 package hotkey
 
-// The replica is one store for fresh, stale and outage copies. It sends no read of its own: it keeps the replies that
-// clients get. A key earns a copy in three reads:
+// The replica keeps one kind of record, the Copy. A copy is first fresh, and later only the key's last value; see
+// lastvalue.go. The replica sends no read of its own: it keeps the replies that clients get. A key earns a copy in
+// three reads:
 //
 //	the first is counted → the second has the key watched → the third's reply is kept
 //
@@ -31,6 +32,8 @@ type Query struct {
 	DB       int
 	Scope    uint64 // the user and the database, with the protocol as its lowest bit
 	Request  []byte // nil for GET
+
+	keyHash uint64 // the key's NameHash, if that has been replaced by a field's
 }
 
 func (q *Query) id() uint64 {
@@ -40,7 +43,7 @@ func (q *Query) id() uint64 {
 	return q.Scope ^ keyhash.Name(q.Request)
 }
 
-// Copy is one reply. Only its freshness changes.
+// Copy is one reply. Its exported fields never change while it can be fresh.
 type Copy struct {
 	Reply     []byte
 	ExpiresAt clock.Time    // 0 for a key without a TTL
@@ -52,8 +55,20 @@ type Copy struct {
 	scope      uint64
 	request    string
 	since      clock.Time // when the earlier of its watch and its read was sent
-	tracked    bool
+	source     source
+	removed    bool         // a client of this proxy has deleted the key, or changed its TTL
+	readAt     clock.Atomic // when the last read that got this reply was sent
 }
+
+// source says how a copy was obtained, and so how long it is known to be right.
+type source uint8
+
+const (
+	tracked     source = iota // until Redis reports a change
+	untracked                 // only at the time of its read, so it is fresh for a moment at most
+	unwatchable               // the same, and never fresh: its read is a write to Redis, as GETEX is
+	refilled                  // the application loaded it while Redis was away
+)
 
 func (c *Copy) answers(q *Query) bool { return c.scope == q.Scope && c.request == string(q.Request) }
 
@@ -85,8 +100,6 @@ type table struct {
 	sketch  *sketch
 	count   atomic.Int64
 	bytes   atomic.Int64
-	// lastReplies counts the entries that have one. Mostly none has, and a write need not look.
-	lastReplies atomic.Int64
 }
 
 type shard struct {
@@ -159,7 +172,7 @@ func (r *Replica) Lookup(q *Query, now clock.Time) *Copy {
 		return nil
 	}
 	c := e.copyFor(q)
-	if c == nil || now >= c.freshUntil.Load() || !c.Epoch.Valid(now) || !r.trusts(c.since, c.tracked) {
+	if c == nil || !r.isFresh(c, now) {
 		return nil
 	}
 	if renewAt := c.renewAt.Load(); now >= renewAt && c.renewAt.CompareAndSwap(renewAt, now.Add(renewStep)) {
@@ -167,6 +180,17 @@ func (r *Replica) Lookup(q *Query, now clock.Time) *Copy {
 	}
 	e.countHit()
 	return c
+}
+
+// Awaits reports whether the copy must not answer a read that arrived at a time, because the client may know of a
+// write whose invalidation is still on its way.
+func (c *Copy) Awaits(arrivedAt clock.Time) bool {
+	return c.source == tracked && !c.Epoch.Heard(arrivedAt)
+}
+
+func (r *Replica) isFresh(c *Copy, now clock.Time) bool {
+	return now < c.freshUntil.Load() && c.Epoch.Valid(now) && r.trusts(c.since, c.source == tracked) &&
+		(c.source == tracked || c.readAt.Load() > c.Epoch.UnsettledAt())
 }
 
 // trusts reports whether nothing has cast doubt on all that was learned since a time.
@@ -181,16 +205,18 @@ type Change uint8
 const (
 	// Pushed: Redis reported it. It does not say whether the key was deleted or overwritten.
 	Pushed Change = iota
-	// Removing and Overwriting: a client's write is about to be sent.
+	// A client's write is about to be sent. Renewing leaves the value as it is, as GETEX does.
+	Renewing
 	Removing
 	Overwriting
-	// Removed and Overwritten: it has been answered, or has failed.
+	// That write has been answered, or has failed.
+	Renewed
 	Removed
 	Overwritten
 )
 
-// Overwrites reports whether the value before the change cannot stand as the key's last.
-func (c Change) Overwrites() bool { return c == Overwriting || c == Overwritten }
+// Answered returns the change that follows one which is about to be sent.
+func (c Change) Answered() Change { return c + Renewed - Renewing }
 
 // Invalidate ends the freshness of a key's copies in every database, and reports whether it has an entry. If they
 // were being read, it appends a watch that is worth sending at once.

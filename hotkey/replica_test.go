@@ -52,6 +52,7 @@ func (c *nearCache) send(q *Query, value string) (deliver func()) {
 	return func() {
 		c.pass(time.Microsecond)
 		reply := &Reply{Frame: []byte(value), Epoch: c.epoch, SentAt: sentAt, Now: c.clock.Now(), Hot: c.hot}
+		c.Compare(q, reply.Frame, false, c.epoch, reply.Now)
 		if c.Offer(q, reply) != NeedsWatch {
 			return
 		}
@@ -266,8 +267,8 @@ func TestAFullReplicaKeepsThePopularKeysRefill(t *testing.T) {
 	}
 	outage := Outage{Epoch: c.epoch, Since: c.clock.Now()}
 	c.change(popular, Removing, Removed)
-	c.KeepRefill(popular, Refill{Value: make([]byte, 1000)}, outage, time.Minute, c.clock.Now())
-	if c.KeptRefill(popular, outage, c.clock.Now()) == nil {
+	c.KeepRefill(popular, &Value{Frame: make([]byte, 1000), Epoch: c.epoch, ReadAt: c.clock.Now(), Keep: time.Minute})
+	if c.ForOutage(popular, outage, c.clock.Now()) == nil {
 		t.Error("keys that are read less often have kept it out")
 	}
 }
@@ -306,5 +307,21 @@ func BenchmarkLookup(b *testing.B) {
 func TestAnEntryFitsTwoCacheLines(t *testing.T) {
 	if size := unsafe.Sizeof(entry{}); size > 2*cacheLine {
 		t.Errorf("it takes %d bytes", size)
+	}
+}
+
+func TestANodeThatHasAnsweredAScriptSinceItFellSilentWasOnlyBusy(t *testing.T) {
+	c, q := newNearCache(1<<20), queryOf("k")
+	c.copy(t, q, "v")
+	c.epoch.RanScript(c.clock.Now())
+	c.pass(time.Millisecond)
+	outage := Outage{c.epoch, c.clock.Now()}
+	if c.ForOutage(q, outage, c.clock.Now()) == nil {
+		t.Error("a script from before the outage has ended the copy")
+	}
+	c.pass(time.Second)
+	c.epoch.RanScript(c.clock.Now())
+	if c.ForOutage(q, outage, c.clock.Now()) != nil {
+		t.Error("the copy outlived a script that may have deleted its key")
 	}
 }

@@ -2,63 +2,48 @@ package policy
 
 // A key is absent when two of its misses have gone unfilled, each while the database was seen to work: some other miss
 // of the rule that began just after it was refilled. One is not enough, because it can come in the last moment of an
-// outage. The second comes after the database has answered again.
+// outage. The second comes after the database has answered again. A key that has had a value is never absent.
 
 import (
-	"sync/atomic"
 	"time"
 
 	"seawall/internal/clock"
-	"seawall/internal/command"
 	"seawall/internal/status"
 	"seawall/policy/family"
-	"seawall/policy/lease"
 )
 
 const (
 	// strikeLifetime: misses further apart say nothing of each other, as the key may have come and gone between.
 	strikeLifetime = 20 * time.Second
-	// A loader is given strikeSpan at least. If its connection has gone on to other things, and the key is not known to
-	// have had a value, it is given only busyFills of the family's slow refills and at least busySpan; and while floodKeys
-	// keys a second go unfilled, floodFills and floodSpan.
-	strikeSpan            = 900 * time.Millisecond
-	busyFills, busySpan   = 8, 200 * time.Millisecond
-	floodFills, floodSpan = 4, 50 * time.Millisecond
-	floodKeys             = 16
-	logStep               = 50 * time.Millisecond
+	// strikeSpan is the least time that a loader is given.
+	strikeSpan = 900 * time.Millisecond
+	logStep    = 50 * time.Millisecond
 )
 
 // absence is the record of one key or field.
 type absence struct {
+	since           clock.Time // the first miss
 	missedAt, until clock.Time
-	loader          *lease.Conn
 	slowFill        time.Duration // the family's at the first miss: quick refills of other keys soon wear that down
 	second          bool          // the miss at missedAt is
-	overdue         bool          // it has been counted towards a flood
 }
 
-// absenceState is that of one rule.
-type absenceState struct {
-	overdue atomic.Int32 // keys, lately
-	// refilled has, for each step of the last 51 s, when its last miss began that was later refilled.
-	refilled [1024]clock.Atomic
-}
-
-func (s *absenceState) eachSecond() { s.overdue.Store(s.overdue.Load() / 2) }
+// refillLog has, for each step of the last 51 s, when a rule's last miss began that was later refilled.
+type refillLog [1024]clock.Atomic
 
 func step(t clock.Time) int64 { return int64(t) / int64(logStep) }
 
 // sawRefill takes a refill of a key of the rule, which may be nil.
 func (r *Rule) sawRefill(f *family.Family, missedAt clock.Time) {
 	if r != nil {
-		r.absence.refilled[step(missedAt)%int64(len(r.absence.refilled))].Raise(missedAt)
+		r.refills[step(missedAt)%int64(len(r.refills))].Raise(missedAt)
 		r.fitLead(f)
 	}
 }
 
-func (s *absenceState) databaseWorked(after clock.Time) bool {
+func (log *refillLog) databaseWorked(after clock.Time) bool {
 	for i := step(after); i <= step(after.Add(strikeSpan)); i++ {
-		if missedAt := s.refilled[i%int64(len(s.refilled))].Load(); missedAt > after && step(missedAt) == i {
+		if missedAt := log[i%int64(len(log))].Load(); missedAt > after && step(missedAt) == i {
 			return true
 		}
 	}
@@ -78,37 +63,22 @@ func rememberAbsent(r *Read) Decision {
 }
 
 func (r *Read) isAbsent() bool {
-	unit, rule, now := r.unit(), r.Key.Rule, r.Reader.Now
-	a := r.engine.absences.Find(unit)
+	e, unit, rule, now := r.engine, r.unit(), r.Key.Rule, r.Reader.Now
+	a := e.absences.Find(unit)
 	if a == nil {
 		return false
 	}
-	defer r.engine.absences.Unlock(unit)
+	defer e.absences.Unlock(unit)
 	switch waited := now.Sub(a.missedAt); {
-	case a.missedAt == 0:
-	case waited > strikeLifetime || waited >= 2*strikeSpan && !rule.absence.databaseWorked(a.missedAt):
+	case a.since <= e.removedAt(r.Key) || e.seen.value.Has(unit):
 		*a = absence{}
-	case a.second && waited >= r.refillSpan(a) && rule.absence.databaseWorked(a.missedAt):
-		*a = absence{until: now.Add(rule.AbsentTTL)}
+	case a.missedAt == 0:
+	case waited > strikeLifetime || waited >= 2*strikeSpan && !rule.refills.databaseWorked(a.missedAt):
+		*a = absence{}
+	case a.second && waited >= max(rule.Wait, strikeSpan, 2*r.family.SlowFill(), 2*a.slowFill) && rule.refills.databaseWorked(a.missedAt):
+		*a = absence{since: a.since, until: now.Add(rule.AbsentTTL)}
 	}
 	return now < a.until
-}
-
-// refillSpan returns how long the key's loader is given.
-func (r *Read) refillSpan(a *absence) time.Duration {
-	rule, slowFill := r.Key.Rule, max(r.family.SlowFill(), a.slowFill)
-	short := max(floodFills*slowFill, floodSpan)
-	if r.Reader.Now.Sub(a.missedAt) < short || slowFill == 0 || a.loader.SilentSince(a.missedAt) || r.engine.seen.value.Has(r.unit()) {
-		return max(r.settings.wait(rule), strikeSpan, 2*slowFill)
-	}
-	if !a.overdue {
-		a.overdue = true
-		rule.absence.overdue.Add(1)
-	}
-	if rule.absence.overdue.Load() >= floodKeys {
-		return short
-	}
-	return max(busyFills*slowFill, busySpan)
 }
 
 func absenceWorth(a *absence, now clock.Time) clock.Time {
@@ -118,31 +88,17 @@ func absenceWorth(a *absence, now clock.Time) clock.Time {
 	return a.missedAt
 }
 
-// firstMissIsOver is false while its loader may be at work: two loads that the same outage cuts off are one sign.
-func (r *Read) firstMissIsOver(a *absence) bool {
-	return r.Key.Rule.absence.databaseWorked(a.missedAt) && (!a.loader.SilentSince(a.missedAt) || r.Reader.Now.Sub(a.missedAt) >= strikeSpan)
-}
-
 // awaitRefill records that the read is given its miss.
 func (r *Read) awaitRefill() {
-	unit := r.unit()
-	a := r.engine.absences.Ensure(unit, r.Reader.Now, absenceWorth, nil)
+	unit, now := r.unit(), r.Reader.Now
+	a := r.engine.absences.Ensure(unit, now, absenceWorth, nil)
 	defer r.engine.absences.Unlock(unit)
-	if a.missedAt == 0 || !a.second && r.firstMissIsOver(a) {
-		a.slowFill = max(a.slowFill, r.family.SlowFill())
-		a.second, a.missedAt, a.loader = a.missedAt != 0, r.Reader.Now, r.Reader.Conn
+	switch {
+	case a.missedAt == 0:
+		*a = absence{since: now, missedAt: now, slowFill: r.family.SlowFill()}
+	case !a.second && r.Key.Rule.refills.databaseWorked(a.missedAt):
+		a.second, a.missedAt, a.slowFill = true, now, max(a.slowFill, r.family.SlowFill())
 	}
-}
-
-// placeholderFor returns what a write is to store in place of its own value, or nil. Laravel stores a null for a missing
-// row, and reads it as a miss. As the key is then there, nothing else could keep its readers from the database.
-func (e *Engine) placeholderFor(key *Key, w *Write) []byte {
-	rule := key.Rule
-	if rule.AbsentTTL == 0 || rule.Placeholder.Error != "" || !rule.Preset.Ignores(w.Value()) || !w.Store.Open || w.Spec != command.Set && w.Spec != command.SetEx ||
-		!e.settings.Load().Defences.Gate {
-		return nil
-	}
-	return rule.Placeholder.Value
 }
 
 func (e *Engine) clearAbsence(unit uint64) {
@@ -150,4 +106,13 @@ func (e *Engine) clearAbsence(unit uint64) {
 		*a = absence{}
 		e.absences.Unlock(unit)
 	}
+}
+
+// Purged records a flush, or a search by pattern. An application that purges by pattern sends no DEL for a key that
+// is absent, so any key may have been meant.
+func (e *Engine) Purged() { e.purgedAt.Raise(e.Clock.Now()) }
+
+// removedAt returns the last time at which the key may have been deleted.
+func (e *Engine) removedAt(key *Key) clock.Time {
+	return max(e.purgedAt.Load(), e.seen.removed.At(key.Hash).Load())
 }

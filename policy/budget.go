@@ -1,8 +1,7 @@
 package policy
 
-// A rule's budget caps the misses that it hands out: at loads_per_second and, while Redis is away, at a few times its
-// usual rate even without that setting. After an outage the same rate paces the keys that have a stale value, in case
-// Redis has come back empty.
+// A rule's budget caps the misses that it hands out at loads_per_second. Without that setting, only keys that have a
+// stale value are paced, at a few times the usual rate and only after an outage, in case Redis has come back empty.
 
 import (
 	"math"
@@ -12,6 +11,7 @@ import (
 	"seawall/conf"
 	"seawall/internal/clock"
 	"seawall/internal/status"
+	"seawall/policy/lease"
 )
 
 // overBudget is the answer of a rule without a fallback.
@@ -60,7 +60,7 @@ func (r *budget) rate() float64 {
 	case !r.settings.Defences.Budget:
 	case rule.LoadsPerSecond > 0:
 		return rule.LoadsPerSecond
-	case r.Outage || r.isRecovering():
+	case r.isRecovering():
 		return max(outageFactor*rule.budget.usualRate(), leastOutageRate)
 	}
 	return 0
@@ -83,7 +83,7 @@ func (r *budget) Afford(known bool) bool {
 	default:
 		reserve = 0.1
 	}
-	if rate := r.rate(); rate > 0 && !r.replacesCopy() && !state.loads.take(r.Reader.Now, rate, reserve) {
+	if rate := r.rate(); rate > 0 && !state.loads.take(r.Reader.Now, rate, reserve) {
 		return false
 	}
 	if r.Outage || r.isRecovering() { // taken for the usual rate, these loads would raise their own budget
@@ -91,20 +91,6 @@ func (r *budget) Afford(known bool) bool {
 	} else {
 		state.lately.Add(1)
 	}
-	return true
-}
-
-// LostCopy takes a key whose copy a write has ended while Redis is away. Its next load is outside the outage budget,
-// though not outside loads_per_second. Such loads are no more than the rows that change, and a popular key that had to
-// queue behind all the rest would send each of its readers to the database.
-func (e *Engine) LostCopy(key *Key) { e.seen.lostCopy.Add(key.Hash) }
-
-func (r *budget) replacesCopy() bool {
-	lost := r.engine.seen.lostCopy
-	if !r.Outage || r.Key.Rule.LoadsPerSecond > 0 || !lost.Has(r.Key.Hash) {
-		return false
-	}
-	lost.Remove(r.Key.Hash)
 	return true
 }
 
@@ -167,4 +153,15 @@ func (a *allowance) take(now clock.Time, perSecond, reserve float64) bool {
 func (a *allowance) giveBack(perSecond float64) {
 	before := a.paidUntil.Load()
 	a.paidUntil.CompareAndSwap(before, before.Add(-turn(perSecond)))
+}
+
+// MissesInOutage reports whether the key's rule asks for misses while Redis is away. Only it can say that the
+// application is able to load the key, and how often the database can take that.
+func (e *Engine) MissesInOutage(key *Key) bool {
+	return key.Rule.LoadsPerSecond > 0 && e.settings.Load().Defences.Budget
+}
+
+// AnswersInventedMiss reports whether the write is a plain SET that answers such a miss.
+func (e *Engine) AnswersInventedMiss(key *Key, w *Write) bool {
+	return w.isPlainSet() && w.Store.Open && !w.Store.Get && e.seen.invented.Has(key.Hash, w.Now, lease.RefillWithin) && e.AwaitsRefill(key, w)
 }

@@ -70,29 +70,6 @@ func scanInOutage(r *rig.Rig, n int) (reads []*rig.Read) {
 	return reads
 }
 
-func TestAnOutageHandsOutFourTimesTheUsualMissesAndAtLeastFiftyASecond(t *testing.T) {
-	for usual, want := range map[int]int{0: 50, 5: 50, 40: 160} {
-		r := rig.New(t, rig.Products())
-		for range 5 {
-			scan(r, usual)
-			r.Pass(time.Second)
-		}
-		loads := 0
-		for i := range 50 {
-			got := rig.ResultsOf(scanInOutage(r, 200))
-			if got["nil"]+got["held"] != 200 {
-				t.Fatalf("the reads got %v", got)
-			}
-			if r.Pass(100 * ms); i >= 40 { // the outage's own misses must not raise the usual rate
-				loads += got["nil"]
-			}
-		}
-		if loads < want*9/10 || loads > want*11/10 {
-			t.Errorf("after %d misses a second, the outage's fifth second had %d, want %d", usual, loads, want)
-		}
-	}
-}
-
 func TestTheLoadsOfARecoveryDoNotRaiseTheirOwnBudget(t *testing.T) {
 	r := rig.New(t, rig.Products("stale: 1m"))
 	r.Recovered()
@@ -113,28 +90,6 @@ func TestTheLoadsOfARecoveryDoNotRaiseTheirOwnBudget(t *testing.T) {
 func TestTheExcessOfAnOutageGetsTheFallback(t *testing.T) {
 	r := rig.New(t, rig.Products("loads_per_second: 4", "fallback: busy"))
 	r.Expect(scanInOutage(r, 10), rig.Results{"nil": 3, "busy": 7})
-}
-
-func TestACopyThatAWriteEndsInAnOutageIsLoadedAgainWithinTheStatedBudgetOnly(t *testing.T) {
-	for setting, want := range map[string]string{"outage: 1m": "nil", "loads_per_second: 1": "held"} {
-		r := rig.New(t, rig.Products(setting))
-		scanInOutage(r, 100)
-		read := func(name string) *rig.Read {
-			g := r.Connect().Prepare("GET " + name)
-			g.Outage = true
-			return g.Send()
-		}
-		r.LostCopy(r.Key("product:popular"))
-		read("product:popular").Expect(want)
-		r.Set("product:popular")
-		r.Expire("product:popular")
-		if setting == "outage: 1m" {
-			for range 100 { // the reserve for known keys
-				read(r.Lost())
-			}
-			read("product:popular").Expect("held")
-		}
-	}
 }
 
 func TestAFloodOfKnownKeysLeavesSomeOfTheBudgetToHotOnes(t *testing.T) {

@@ -65,17 +65,20 @@ type Engine struct {
 	entries  table.Table[entry]
 	suspects redelete.Suspects
 
-	tickedAt, recoveredAt clock.Atomic
-	sawJavaKeys           atomic.Bool
+	tickedAt, recoveredAt, purgedAt clock.Atomic
+	sawJavaKeys                     atomic.Bool
 }
 
-// seen is what is remembered of single keys without a record. Each set forgets by being overwritten.
+// seen is what is remembered of single keys without a record. Most sets forget by being overwritten.
 type seen struct {
 	value       table.Set    // keys and fields that have had one
 	lock        table.Set    // last written with NX
 	unchanged   table.Set    // read, and not written since; only in shadow mode
-	lostCopy    table.Set    // to a write while Redis is away, and not loaded since
-	state       table.Recent // showed a sign of being state
+	invented    table.Recent // got a miss from Seawall while Redis was away
+	stored      table.Recent // written in a way that lets an EXPIRE be jittered
+	removed     table.Times  // deleted through this proxy
+	state       table.Marks  // showed a sign of being state
+	vetoed      table.Recent // found to be state, for whatever reason
 	read        table.Recent // found by a read
 	probed      table.Recent // asked for by EXISTS or TTL
 	vouched     table.Recent // said to be there, while Redis was away
@@ -86,8 +89,9 @@ type seen struct {
 // New returns an engine under the configuration's rules.
 func New(cfg *conf.Config, options Options) *Engine {
 	e := &Engine{Options: options, Deletes: redelete.NewQueue(options.Outcomes), families: family.NewTable(), seen: seen{
-		value: make(table.Set, 1<<19), lock: make(table.Set, 1<<14), unchanged: make(table.Set, 1<<18), lostCopy: make(table.Set, 1<<16),
-		state: make(table.Recent, 1<<16), read: make(table.Recent, 1<<14), probed: make(table.Recent, 1<<16),
+		value: make(table.Set, 1<<19), lock: make(table.Set, 1<<14), unchanged: make(table.Set, 1<<18), removed: make(table.Times, 1<<16),
+		invented: make(table.Recent, 1<<14), stored: make(table.Recent, 1<<14), state: make(table.Marks, 1<<16),
+		vetoed: make(table.Recent, 1<<16), read: make(table.Recent, 1<<14), probed: make(table.Recent, 1<<16),
 		vouched: make(table.Recent, 1<<14), refilled: make(table.Recent, 1<<12), placeholder: make(table.Recent, 1<<16),
 	}}
 	e.Leases = lease.NewTable(lease.Options{
@@ -101,7 +105,7 @@ func New(cfg *conf.Config, options Options) *Engine {
 // Resolve fills in key. scratch must be as long as name for a Java key to be decoded without allocating.
 func (e *Engine) Resolve(key *Key, db int, name, scratch []byte) {
 	e.settings.Load().identify(key, db, name, scratch)
-	if key.Rule != nil && key.Rule.coversState.Load() && e.showedState(key) {
+	if key.Rule != nil && key.Rule.coversState.Load() && e.seen.vetoed.Has(key.Hash, e.tickedAt.Load(), stateMemory) {
 		e.familyOf(key)
 	}
 }
@@ -145,7 +149,7 @@ func (e *Engine) Tick() {
 	now := e.Clock.Now()
 	if before := e.tickedAt.Load(); now/clock.Time(time.Second) != before/clock.Time(time.Second) {
 		for _, rule := range e.settings.Load().rules {
-			rule.eachSecond()
+			rule.budget.eachSecond()
 		}
 	}
 	e.tickedAt.Store(now)

@@ -34,7 +34,10 @@ func (e *Engine) Explain(db int, name []byte) status.Explanation {
 	settings.identify(&key, db, name, nil)
 	f, seen := e.families.Find(key.glob(), key.Text)
 	x := status.Explanation{
-		Key: string(name), DB: db, Shape: string(keyname.AppendShape(nil, key.Text)), Declared: key.covered(), Veto: e.vetoReason(&key, f),
+		Key: string(name), DB: db, Shape: string(keyname.AppendShape(nil, key.Text)), Declared: key.covered(), State: e.stateReason(&key, f),
+	}
+	if key.covered() {
+		x.Veto = x.State
 	}
 	if key.matched != nil {
 		x.Rule = new(key.matched.status())
@@ -54,7 +57,7 @@ func (e *Engine) Explain(db int, name []byte) status.Explanation {
 	}
 	x.Actions, x.Lease = append(x.Actions, settings.actions(&key)...), e.Leases.Describe(key.Hash, now)
 	if a := e.absences.Find(key.Hash); a != nil {
-		if now < a.until {
+		if now < a.until && a.since > e.removedAt(&key) {
 			x.Lease = fmt.Sprintf("remembered as absent for another %v", a.until.Sub(now).Round(time.Millisecond))
 		}
 		e.absences.Unlock(key.Hash)
@@ -64,18 +67,16 @@ func (e *Engine) Explain(db int, name []byte) status.Explanation {
 
 func (s *settings) parking(key *Key, f *status.Family) string {
 	switch {
+	case key.Rule == nil:
+		return "Its readers never wait for a refill."
 	case s.wait(key.Rule) == 0:
 		return "Misses are not parked: parking is turned off."
-	case f != nil && !f.Protected:
-		return "Misses are not parked now: " + f.Why + "."
-	case key.Rule != nil && f == nil:
+	case f == nil:
 		return "No read of its family has been seen yet. Misses are parked where the way that it is read allows."
-	case key.Rule != nil:
-		return fmt.Sprintf("One reader of a miss goes to the database; the others wait up to %v for its refill.", key.Rule.Wait)
-	case f != nil:
-		return fmt.Sprintf("Readers of a miss wait up to %v for the first one's refill: %s.", undeclaredWait, f.Why)
+	case !f.Protected:
+		return "Misses are not parked now: " + f.Why + "."
 	}
-	return "Misses are parked once its family is seen to be refilled promptly."
+	return fmt.Sprintf("One reader of a miss goes to the database; the others wait up to %v for its refill.", key.Rule.Wait)
 }
 
 func (s *settings) actions(key *Key) (actions []string) {
@@ -92,7 +93,7 @@ func (s *settings) actions(key *Key) (actions []string) {
 		say(on.Jitter && r.Jitter.Fraction+float64(r.Jitter.Span) != 0, "Its TTL is spread by up to "+r.Jitter.String()+".")
 		say(r.DefaultTTL > 0, fmt.Sprintf("A refill without a TTL gets %v.", r.DefaultTTL))
 		say(on.Replica, "If it is read again and again, it may have a local copy.")
-		say(on.Replica && on.EarlyRefresh && r.EarlyRefresh, "While it has a copy and is busy, one reader refills it shortly before it expires.")
+		say(on.Replica && on.EarlyRefresh && r.EarlyRefresh, "While it has a copy and is busy, one reader refills it as it expires, and the others get the copy.")
 		say(on.Replica && r.Outage > 0, fmt.Sprintf("If Redis goes down, it is served from Seawall's memory for up to %v.", r.Outage))
 		say(on.Replica && r.Stale > 0, fmt.Sprintf("After expiry or DEL, its last value bridges a refill for up to %v.", r.Stale))
 		say(on.Gate && r.Valid != nil && !isValid(r.Valid, key.Text), "It fails valid, so a miss gets the placeholder.")

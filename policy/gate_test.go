@@ -164,8 +164,8 @@ func TestAPlaceholderStandsForAValueOrAFieldButNeverForACollection(t *testing.T)
 }
 
 func TestAPresetGivesThePlaceholderUnlessTheRuleHasItsOwn(t *testing.T) {
-	rig.New(t, rig.Products("preset: laravel", "valid: {max: 1}")).Get("product:2").Expect("b:0;")
-	rig.New(t, rig.Products("preset: laravel", placeholder, "valid: {max: 1}")).Get("product:2").Expect("{}")
+	rig.New(t, rig.Products("preset: symfony", "valid: {max: 1}")).Get("product:2").Expect("N;")
+	rig.New(t, rig.Products("preset: symfony", placeholder, "valid: {max: 1}")).Get("product:2").Expect("{}")
 }
 
 func TestAPlaceholderCountsAsALoadAvoidedOnlyIfTheApplicationBelievesIt(t *testing.T) {

@@ -13,17 +13,15 @@ import (
 	"seawall/policy/lease"
 )
 
-const undeclaredWait = 500 * time.Millisecond
+// doubtLasts is how long after a delete its update may still be uncommitted.
+const doubtLasts = 10 * time.Second
 
 var tryAgain = &conf.Answer{Error: "TRYAGAIN seawall: another caller is loading this key"}
 
 // wait returns the longest that a reader of the rule's keys may be parked. The rule is nil for undeclared keys.
 func (s *settings) wait(rule *Rule) time.Duration {
-	switch {
-	case !s.Defences.Leases:
+	if rule == nil || !s.Defences.Leases {
 		return 0
-	case rule == nil:
-		return undeclaredWait
 	}
 	return rule.Wait
 }
@@ -36,6 +34,7 @@ func (r *Read) leaseTerms() *lease.Terms {
 		TryAgain: rule != nil && rule.Preset != nil && rule.Preset.TryAgain, OwnLock: r.Key.hasOwnLock(r.family),
 	}
 	t := &r.terms
+	t.Doubted = !r.Appends && !r.Expired && (e.seen.value.Has(unit) || r.Reader.Now.Sub(e.removedAt(r.Key)) < doubtLasts)
 	switch {
 	case rule == nil && e.isState(r.Key, r.family):
 		t.Wait, t.Counting = 0, lease.CountsNever
@@ -79,6 +78,9 @@ func takeLease(r *Read) Decision {
 	case lease.WouldPark:
 		r.couldNotPark()
 	}
+	if r.Outage {
+		e.seen.invented.Add(r.Key.Hash, r.Reader.Now)
+	}
 	if r.learnsAbsence() {
 		r.awaitRefill()
 	}
@@ -94,6 +96,11 @@ func (r *Read) foundRefill() Decision {
 		return Decision{Verdict: Park}
 	case lease.Reread:
 		return Decision{Verdict: Reread}
+	case lease.Load:
+		return Decision{Verdict: Refresh}
+	}
+	if !r.Missed {
+		return Decision{}
 	}
 	if missedAt != 0 {
 		r.Key.Rule.sawRefill(r.family, missedAt)

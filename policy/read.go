@@ -24,7 +24,7 @@ const (
 	Reread                 // nothing yet: the key was written after Redis answered
 	Hold                   // nothing yet: Redis is away, and the database has all that it may take
 	Stale                  // the key's last value
-	Refresh                // a miss in place of the value, so that it refills the key early
+	Refresh                // a miss in place of the value, so that it loads the key again
 	Refuse                 // the decision's Answer
 )
 
@@ -53,11 +53,12 @@ type Read struct {
 	Hot    bool
 	Preset *preset.Preset // whose script the read is, if any
 
-	Reader    *lease.Reader
-	Missed    bool // an earlier attempt of this read found nothing
-	Keeps     bool // the client may store what it reads: in a client-side cache, or back under WATCH
-	Outage    bool // it is Seawall that has no value, as Redis is away
-	MayDelete bool // the client's user may
+	Reader  *lease.Reader
+	Missed  bool // an earlier attempt of this read found nothing
+	Keeps   bool // the client may store what it reads: in a client-side cache, or back under WATCH
+	Outage  bool // it is Seawall that has no value, as Redis is away
+	Appends bool // the key is a list, which a second refill would make longer
+	Expired bool // the key is known to have lasted until its TTL ran out
 
 	engine   *Engine
 	settings *settings
@@ -94,22 +95,19 @@ func (e *Engine) Miss(r *Read) Decision {
 }
 
 // Hit takes a read for which Redis had a value. The verdict is Proceed, unless the value is only a part of a refill
-// that the read has waited for, or is to be refreshed early.
+// that the read has waited for, or that refill is to be checked by one more load.
 func (e *Engine) Hit(r *Read) Decision {
 	r.engine, r.settings = e, e.settings.Load()
-	if r.Missed {
+	if r.Missed || r.Key.Rule != nil && r.Key.Rule.Stale > 0 && r.Part == Only && !r.Keeps && !r.followsProbe() {
 		if decision := r.foundRefill(); decision.Verdict != Proceed {
 			return decision
 		}
 	}
 	if r.learnsAbsence() {
-		e.clearAbsence(r.unit())
+		e.seen.value.Add(r.unit())
 	}
 	r.shadowHit()
 	e.HitCopy(r)
-	if r.Preset != nil {
-		return e.expiringEntry(r)
-	}
 	return Decision{}
 }
 

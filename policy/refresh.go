@@ -1,7 +1,10 @@
 package policy
 
-// Shortly before a declared key expires, one reader gets a miss and refills it. The others still get the value. That
+// Shortly before a declared string expires, one reader gets a miss and refills it. The others still get the value. That
 // reader holds the key's lease, so package lease decides who it is, and whether the key is read often enough.
+//
+// That is safe only where one plain SET replaces the value. A collection's refill would add to what is there, so a
+// collection expires when Redis says so, and its last value bridges the reload.
 
 import (
 	"time"
@@ -57,7 +60,12 @@ func (e *Engine) IsVouchedFor(key *Key, now clock.Time, within time.Duration) bo
 func (r *Read) refreshesEarly() bool {
 	rule, f := r.Key.Rule, r.family
 	return rule != nil && rule.EarlyRefresh && r.settings.Defences.EarlyRefresh && f.LoadsAfter(r.Style) && !r.followsProbe() &&
-		f.Refresh.Pays(r.Reader.Now) && !rule.keepsOut(r.Key)
+		f.Refresh.Pays(r.Reader.Now) && !rule.keepsOut(r.Key) && r.Field == nil && !r.Style.IsOfCollection()
+}
+
+// BridgesExpiry reports whether the key's last value may answer readers while one of them reloads it.
+func (e *Engine) BridgesExpiry(key *Key) bool {
+	return key.Rule.EarlyRefresh && e.settings.Load().Defences.EarlyRefresh && e.familyOf(key).Refills.Load() > 0 && key.Rule != nil
 }
 
 // Expiring takes a read that has a value at hand, of a key that nears its expiry. lifetime is about the TTL that it was
@@ -67,16 +75,8 @@ func (e *Engine) Expiring(r *Read, expiresAt clock.Time, lifetime time.Duration)
 	if left := expiresAt.Sub(r.Reader.Now); left <= 0 || left > min(lead(r.family), lifetime/2) || r.Keeps || !r.refreshesEarly() {
 		return Decision{}
 	}
-	isCollection := r.Field != nil || r.Style == command.MissEmpty || r.Style == command.MissRange || r.family.Finish() != family.UnknownFinish
-	// A refill adds to a collection, so the old value must go in the same step. See Rewrite.
-	if r.Preset == nil && isCollection && (!r.MayDelete || !r.family.RefillsInSight()) {
-		return Decision{}
-	}
 	terms := r.leaseTerms()
 	terms.ExpiresAt = expiresAt
-	if r.Preset == nil { // the TTL is the whole key's
-		terms.Unit = r.Key.Hash
-	}
 	r.Reader.HasValue, r.Reader.Parker = true, nil
 	if verdict := e.Leases.Miss(terms, r.Reader); verdict == lease.Load {
 		return r.unlessShadow(Decision{Verdict: Refresh})
@@ -100,25 +100,12 @@ func (e *Engine) storeEntry(unit uint64, w *Write) {
 	}
 }
 
-func (e *Engine) findEntry(unit uint64) (_ entry, ok bool) {
-	found := e.entries.Find(unit)
-	if found == nil {
-		return entry{}, false
-	}
-	defer e.entries.Unlock(unit)
-	return *found, true
-}
-
 // EntryExpiry returns when a field that a framework's script has stored through this proxy expires, or 0 for never.
 func (e *Engine) EntryExpiry(unit uint64) (expiresAt clock.Time, known bool) {
-	stored, ok := e.findEntry(unit)
-	return stored.expiresAt, ok && stored.storedAt != 0
-}
-
-func (e *Engine) expiringEntry(r *Read) Decision {
-	stored, _ := e.findEntry(r.unit())
-	if r.Missed || r.settings.Shadow || !r.Key.Rule.NearsExpiry(stored.expiresAt, r.Reader.Now) {
-		return Decision{}
+	stored := e.entries.Find(unit)
+	if stored == nil {
+		return 0, false
 	}
-	return e.Expiring(r, stored.expiresAt, stored.expiresAt.Sub(stored.storedAt))
+	defer e.entries.Unlock(unit)
+	return stored.expiresAt, stored.storedAt != 0
 }

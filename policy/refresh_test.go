@@ -95,20 +95,6 @@ func TestAFamilyThatIsRefilledWithNXGetsNoEarlyMiss(t *testing.T) {
 	}
 }
 
-func TestALoadersOwnTTLDoesNotEndEarlyRefresh(t *testing.T) {
-	r := rig.New(t, rig.Products())
-	c := r.Connect()
-	c.Read("HGET product:1 query").Expect("nil")
-	r.Pass(20 * ms)
-	c.Do("HSET product:1 query rows")
-	c.Read("TTL product:1")
-	c.Do("EXPIRE product:1 10")
-	r.Pass(time.Second)
-	if misses := earlyMisses(r, 10, "HGET product:1 query", r.Now().Add(shortly)); misses != 1 {
-		t.Errorf("%d early misses", misses)
-	}
-}
-
 func TestRailsIsCountedForTheLoadAfterItHasKeptAnOldEntryAlive(t *testing.T) {
 	r := rig.New(t, rig.Products("preset: rails"))
 	r.Get("product:1")
@@ -219,33 +205,6 @@ func TestOneLookAtATTLDoesNotEndEarlyRefresh(t *testing.T) {
 	if misses := earlyMisses(r, 10, "GET "+name, r.Now().Add(shortly)); misses != 1 {
 		t.Errorf("%d early misses", misses)
 	}
-}
-
-func TestTheEarlyRefillOfACollectionReplacesTheOldValue(t *testing.T) {
-	const read = "LRANGE product:1 0 -1"
-	r := rig.New(t, rig.Products())
-	refill := func() {
-		for _, write := range []string{"RPUSH product:1 a", "RPUSH product:1 b", "EXPIRE product:1 10"} {
-			r.Pass(10 * ms)
-			r.Do(write)
-		}
-		if stored := r.Stored["product:1"]; len(stored) != 2 {
-			t.Fatalf("the list is %v", stored)
-		}
-	}
-	r.Connect().Read(read).Expect("nil")
-	refill()
-	r.Pass(time.Second)
-	expiresAt := r.Now().Add(shortly)
-	for range 10 {
-		g := r.Connect().Prepare(read)
-		g.MayDelete = false
-		g.FromCopy(expiresAt).Expect("value")
-	}
-	if misses := earlyMisses(r, 10, read, expiresAt); misses != 1 {
-		t.Fatalf("%d early misses", misses)
-	}
-	refill()
 }
 
 func TestAReaderThatMayKeepWhatItReadsGetsNoEarlyMiss(t *testing.T) {

@@ -9,7 +9,6 @@ import (
 
 	"seawall/conf"
 	"seawall/internal/clock"
-	"seawall/internal/command"
 	"seawall/internal/status"
 	"seawall/policy/family"
 	"seawall/policy/lease"
@@ -28,7 +27,7 @@ type refusals struct {
 
 // understands reports whether an answer has a form that the read can take. No value can stand for a collection.
 func (r *Read) understands(answer *conf.Answer) bool {
-	return answer != nil && (answer.Error != "" || r.Style != command.MissEmpty && r.Style != command.MissRange)
+	return answer != nil && (answer.Error != "" || !r.Style.IsOfCollection())
 }
 
 // refuse gives a read that missed an answer of its rule's.

@@ -25,13 +25,8 @@ type ruleState struct {
 	lead        atomic.Int64 // the longest before their expiry that its keys are refreshed
 
 	gate    gateState
-	absence absenceState
+	refills refillLog
 	budget  budgetState
-}
-
-func (r *ruleState) eachSecond() {
-	r.absence.eachSecond()
-	r.budget.eachSecond()
 }
 
 // countCommand counts a command for the rule that matches its key, and returns its weight in the sample.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"seawall/conf"
 	"seawall/internal/admin/suggest"
@@ -87,7 +88,8 @@ func slug(n int) string {
 func TestAFrameworksFamilyIsSuggestedWithItsPreset(t *testing.T) {
 	for _, c := range []struct{ prefix, value, want string }{
 		{"product::", "row", "spring"},
-		{":1:product:", "7", "django"},
+		{":1:product:", "row", "django"},
+		{"laravel_database_laravel_cache_product:", "row", "laravel"},
 		{"shop:1:product:", "\x80\x05\x95row", "django"},
 		{"products/", "\x00\x11row", "rails"},
 		{"laravel_cache:product:", "row", "laravel"},
@@ -118,7 +120,7 @@ func TestOnlyAPlaceholderThatTheApplicationBelievesIsSuggested(t *testing.T) {
 		{"product:", "{}", true, "{}"},
 		{"product:", "null", false, ""},
 		{"product:", "N;", true, ""},
-		{"laravel_cache:product:", "N;", false, "b:0;"},
+		{"laravel_cache:product:", "N;", false, ""},
 	} {
 		r := rig.New(t, "")
 		useFamily(r, c.prefix, "row")
@@ -219,6 +221,7 @@ func TestBusyKeysThatSeldomMissAreSuggestedOrElseMentioned(t *testing.T) {
 	const page = "shop:1:views.decorators.cache.cache_page..GET.9f86d081884c7d659a2feaa0c55ad015.d41d8cd98f00b204e9800998ecf8427e.en-us.UTC"
 	r := rig.New(t, "")
 	r.Get("homepage")
+	r.Pass(5 * ms)
 	for _, key := range []string{"homepage", page, "settings"} {
 		r.Do("SET " + key + " body EX 600")
 		r.Crowd(100, key)
@@ -227,4 +230,28 @@ func TestBusyKeysThatSeldomMissAreSuggestedOrElseMentioned(t *testing.T) {
 	if s.expect(map[string]bool{"homepage": true, page: true, "settings": false}, 2); !strings.Contains(s.yaml, "settings is read often") {
 		t.Errorf("no word of settings in:\n%s", s.yaml)
 	}
+}
+
+func TestWhatNoDatabaseIsBehindIsKeptOutOfASuggestedRule(t *testing.T) {
+	r := rig.New(t, "")
+	useFamily(r, "user:", "row")
+	for range 10 {
+		user := r.NewKey("user:")
+		r.Do("SET " + user + ":sid secret EX 600")
+		r.Crowd(20, user+":sid")
+
+		r.Get(user + ":cart")
+		r.Pass(100 * time.Microsecond)
+		r.Do("SET " + user + ":cart [] EX 600")
+		r.Crowd(5, user+":cart")
+
+		useString(r, user+":failures", "1")
+		r.Del(user + ":failures")
+		useString(r, user+":avatar", "row")
+	}
+	r.Do("SET user:defaults dark")
+	r.Crowd(3, "user:defaults")
+	suggestionsOf(t, r).expect(map[string]bool{
+		"user:1": true, "user:1:avatar": true, "user:1:sid": false, "user:1:cart": false, "user:1:failures": false, "user:defaults": false,
+	}, 5)
 }

@@ -97,11 +97,15 @@ func (s *Store) readTTL(req *resp.Request, position int, seconds bool) bool {
 // ttlFor returns the TTL that a write to a declared key should carry in place of its own, or 0 to leave it alone.
 func (e *Engine) ttlFor(key *Key, f *family.Family, w *Write) time.Duration {
 	rule, on, s, value := key.Rule, e.settings.Load().Defences, &w.Store, w.Value()
-	isLock := s.NX && !e.AwaitsRefill(key, w)
-	if isLock {
+	isExact := s.NX && !e.AwaitsRefill(key, w)
+	if isExact {
 		e.seen.lock.Add(key.Hash) // by key and not by connection: the EXPIRE may come on another one of the pool
 	} else if s.ValueArg != 0 {
 		e.seen.lock.Remove(key.Hash)
+	}
+	// A set that nobody has missed may be a tag, which has to outlive the entries that it lists.
+	if s.ValueArg != 0 || w.Spec.Has(command.Adds) && (w.Spec != command.SAdd && w.Spec != command.ZAdd || e.JustRefilled(key, w.Now)) {
+		e.seen.stored.Add(key.Hash, w.Now)
 	}
 	isCapped := rule.AbsentTTL > 0 && on.Gate && e.timesPlaceholder(key, w)
 	if !s.Open {
@@ -113,9 +117,10 @@ func (e *Engine) ttlFor(key *Key, f *family.Family, w *Write) time.Duration {
 		e.count(key, status.DefaultTTLSet)
 	}
 	if s.TTLArg != 0 && s.ValueArg == 0 {
-		isLock = e.seen.lock.Has(key.Hash) || ttl < shortestJitteredExpire && !e.JustRefilled(key, w.Now)
+		isExact = e.seen.lock.Has(key.Hash) || ttl < shortestJitteredExpire && !e.JustRefilled(key, w.Now) ||
+			!f.NamesKey(key.Text) && !e.seen.stored.Has(key.Hash, w.Now, time.Second)
 	}
-	if ttl > 0 && !isLock && on.Jitter && rule.Jitter != (conf.Jitter{}) {
+	if ttl > 0 && !isExact && on.Jitter && rule.Jitter != (conf.Jitter{}) {
 		spread := jitter(ttl, rule.Jitter)
 		if p := cmp.Or(framework(key, value), f.Framework()); p != nil && p.MaxJitter > 0 && ttl-spread > p.MaxJitter {
 			spread = jitter(ttl, conf.Jitter{Span: -p.MaxJitter})

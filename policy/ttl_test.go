@@ -3,6 +3,7 @@ package policy_test
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -133,4 +134,34 @@ func TestTheExpireThatCompletesARefillIsSpreadHoweverShort(t *testing.T) {
 	r.Do("HSET product:1 f v")
 	r.Do("EXPIRE product:1 10")
 	r.ExpectCount(status.Jittered, 1)
+}
+
+func TestTagsAndVersionsKeepTheirTTLUnlessTheRuleNamesThem(t *testing.T) {
+	for _, c := range []struct {
+		commands string
+		isCache  bool
+	}{
+		{"SET KEY 7 EX 600", false},
+		{"SET KEY 7;EXPIRE KEY 600", false},
+		{"SADD KEY page;EXPIRE KEY 600", false},
+		{"ZADD KEY 1 page;EXPIRE KEY 600", false},
+		{"EXPIRE KEY 600", false},
+		{"SMEMBERS KEY;SADD KEY row;EXPIRE KEY 600", true},
+		{"HSET KEY name row;EXPIRE KEY 600", true},
+		{"SET KEY row;EXPIRE KEY 600", true},
+	} {
+		for _, glob := range []string{"*", "tag:*"} {
+			r := rig.New(t, "cache: ['"+glob+"']")
+			for line := range strings.SplitSeq(strings.ReplaceAll(c.commands, "KEY", "tag:1"), ";") {
+				if strings.HasPrefix(line, "SMEMBERS") {
+					r.Connect().Read(line)
+				} else {
+					r.Do(line)
+				}
+			}
+			if jittered := r.Count(status.Jittered) > 0; jittered != (c.isCache || glob != "*") {
+				t.Errorf("%s under %s: jittered is %t", c.commands, glob, jittered)
+			}
+		}
+	}
 }

@@ -1,14 +1,18 @@
 package policy
 
-// People type --cache '*'. So declaring only permits, and evidence can veto: a key that is counted, taken with NX,
-// renewed with XX or written under WATCH is state, and so is each key of a family that behaves as logins, locks,
-// throttles or counters. A vetoed key has no Rule, so every defence leaves it alone. A rule that names the very family
-// is taken at its word, except for the keys that its preset knows to be state.
+// People type --cache '*'. So declaring only permits, and evidence can veto: a key that is counted, holds a number, is
+// taken with NX, renewed with XX or written under WATCH is state. So is each key of a family that is named or behaves as
+// logins, locks, throttles or counters. A vetoed key has no Rule, so every defence leaves it alone. A rule that names
+// the very family is taken at its word, except for the keys that its preset knows to be state.
+//
+// No sign is forgotten to make room: if one cannot be remembered, the key's whole family is state.
 //
 // A key's family is too costly to find for each command. It is looked at wherever a defence is about to act, and a key
-// that is found to be state is remembered, so that Resolve knows to look.
+// that is found to be state is noted, so that Resolve knows to look. Losing that note does no harm.
 
 import (
+	"bytes"
+	"slices"
 	"time"
 
 	"seawall/internal/command"
@@ -27,15 +31,32 @@ func (e *Engine) showedState(key *Key) bool {
 	return e.seen.state.Has(key.Hash, e.tickedAt.Load(), stateMemory)
 }
 
+// rememberState takes a key that has shown a sign of state.
 func (e *Engine) rememberState(key *Key) {
-	e.seen.state.Add(key.Hash, e.tickedAt.Load())
-	if key.covered() && !key.matched.coversState.Load() {
-		key.matched.coversState.Store(true)
+	if !key.covered() {
+		return
+	}
+	f := e.families.Of(key.Hash, key.glob(), key.Text)
+	if !f.NamesKey(key.Text) && (f.Named || !f.IsState()) && !e.seen.state.Add(key.Hash, e.tickedAt.Load(), stateMemory) {
+		f.Overflowed.Store(true)
 	}
 }
 
+// SawValue takes a string that Redis holds under a declared key, before a defence acts on it.
+func (e *Engine) SawValue(key *Key, value []byte) {
+	if isNumber(value) {
+		e.rememberState(key)
+	}
+}
+
+// isNumber reports whether a value is what a counter or a version would hold.
+func isNumber(value []byte) bool {
+	digits := bytes.TrimPrefix(value, []byte("-"))
+	return len(digits) > 0 && len(digits) <= len("18446744073709551615") && !slices.ContainsFunc(digits, func(c byte) bool { return !isDigit(c) })
+}
+
 func (e *Engine) isState(key *Key, f *family.Family) bool {
-	return !f.Named && f.IsState() || e.showedState(key) && !f.NamesKey(key.Text) ||
+	return !f.Named && f.IsState() || f.NameSuggests(key.Text) != "" || (e.showedState(key) || f.Overflowed.Load()) && !f.NamesKey(key.Text) ||
 		key.covered() && key.matched.Preset.IsState(key.Text)
 }
 
@@ -46,8 +67,9 @@ func (e *Engine) familyOf(key *Key) *family.Family {
 		return f
 	}
 	key.Rule = nil
-	if !e.showedState(key) {
-		e.rememberState(key)
+	e.seen.vetoed.Add(key.Hash, e.tickedAt.Load())
+	if !key.matched.coversState.Load() {
+		key.matched.coversState.Store(true)
 	}
 	if f.FirstVeto() {
 		e.Log.Info("a rule covers keys that are state, and they are left alone; seawall explain KEY says why",
@@ -64,7 +86,7 @@ func (e *Engine) IsCache(key *Key) bool {
 
 // vetoWrite looks for a sign of state in a write that is about to be sent. It returns the family of a declared key.
 func (e *Engine) vetoWrite(key *Key, w *Write) (f *family.Family) {
-	if w.Spec.Has(command.Counter) || w.Store.XX || w.Watched || w.Store.NX && !e.AwaitsRefill(key, w) {
+	if w.counts() || w.Store.XX || w.Watched || w.Store.NX && !e.AwaitsRefill(key, w) {
 		e.rememberState(key)
 	}
 	if key.Rule != nil {
@@ -76,15 +98,19 @@ func (e *Engine) vetoWrite(key *Key, w *Write) (f *family.Family) {
 	return f
 }
 
+func (w *Write) counts() bool { return w.Spec.Has(command.Counter) || isNumber(w.Value()) }
+
 // sign returns what a write that answers no miss suggests of its family.
 func (w *Write) sign(afterHit bool) family.Sign {
 	switch {
-	case w.Spec.Has(command.Counter):
+	case w.counts():
 		return family.Counted
 	case w.Store.NX:
 		return family.Locked
 	case w.Store.XX || w.Watched || afterHit && !w.Spec.Has(command.Remove):
 		return family.WroteBack
+	case w.Spec.Has(command.Remove):
+		return family.Deleted
 	}
 	return family.NoSign
 }
@@ -100,15 +126,17 @@ func (e *Engine) Vetoes(db int, name []byte) bool {
 	return e.isState(&key, f)
 }
 
-// vetoReason says why a covered key is state, or nothing.
-func (e *Engine) vetoReason(key *Key, f *family.Family) string {
+// stateReason says why a key is state, or nothing.
+func (e *Engine) stateReason(key *Key, f *family.Family) string {
 	switch _, evidence := f.StateEvidence(); {
-	case !key.covered() || !e.isState(key, f):
+	case !e.isState(key, f):
 		return ""
-	case key.matched.Preset.IsState(key.Text):
+	case key.Framework().IsState(key.Text):
 		return key.matched.Preset.Title + " keeps state under that name"
+	case f.NameSuggests(key.Text) != "":
+		return "its name suggests " + f.NameSuggests(key.Text)
 	case len(evidence) > 0:
 		return evidence[0]
 	}
-	return "it was counted, taken with NX, renewed with XX or written under WATCH"
+	return "it holds a number, or was counted, taken with NX, renewed with XX or written under WATCH"
 }

@@ -149,3 +149,25 @@ func TestAKeyIsCacheAgainLongAfterItsLastSignOfState(t *testing.T) {
 	r.Pass(24 * time.Hour)
 	expectCache(t, r, "item:1")
 }
+
+func TestNoSignOfStateIsForgottenInAFloodOfOthers(t *testing.T) {
+	r := rig.New(t, rig.Everything())
+	var stock []string
+	for range 200 {
+		stock = append(stock, r.NewKey("stock:"))
+		r.Do("SET " + stock[len(stock)-1] + " many XX")
+		r.Crowd(10, r.Load("stock:", ms)) // most of the family is cache
+	}
+	for i := range 200_000 {
+		key := r.NewKey("visit:")
+		r.Do("SET " + key + [...]string{" a", " a", " a XX"}[i%3])
+	}
+	for _, key := range stock {
+		if r.IsCache(r.Key(key)) {
+			t.Fatalf("%s counts as cache again", key)
+		}
+	}
+	if r.IsCache(r.Key("visit:1")) || !r.IsCache(r.Key("stock:1")) {
+		t.Error("only the family whose signs found no room is to be left alone as a whole")
+	}
+}

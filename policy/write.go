@@ -27,7 +27,7 @@ type Write struct {
 	Owner    redelete.Owner // who a second delete is sent as
 	Now      clock.Time
 
-	InTransaction, Watched bool
+	Watched bool
 	// Changed is for Wrote. It is false when the reply says that nothing was written, or there was none.
 	Changed bool
 
@@ -39,8 +39,6 @@ type Write struct {
 type Rewrite struct {
 	TTL         time.Duration // in place of its own; 0 to leave it alone
 	UnlessTimed bool          // a TTL that the key already has is to stay
-	Value       []byte        // in place of its own; nil to leave it alone
-	DeleteFirst bool          // it refills a collection early, and would add to the old value
 }
 
 func (key *Key) forecast() expiry.Key { return expiry.Key{DB: key.DB, Hash: key.Hash} }
@@ -165,7 +163,6 @@ func (e *Engine) BeforeWrite(key *Key, w *Write) (rewrite Rewrite) {
 	e.countWrite(key, w)
 	f := e.vetoWrite(key, w)
 	if w.Spec.Has(command.Adds) {
-		rewrite.DeleteFirst = e.Leases.Outstanding(key.Hash, w.Now).Early
 		if e.AwaitsRefill(key, w) {
 			e.seen.refilled.Add(key.Hash, w.Now) // its EXPIRE may be pipelined behind it
 		}
@@ -175,11 +172,19 @@ func (e *Engine) BeforeWrite(key *Key, w *Write) (rewrite Rewrite) {
 		if rule.DeleteAgain > 0 && w.isDelete() {
 			e.RowChanged(key, w.Owner, w.Now)
 		}
-		rewrite.Value = e.placeholderFor(key, w)
 		rewrite.TTL, rewrite.UnlessTimed = e.ttlFor(key, f, w), w.Spec.Has(command.Adds) && !e.Leases.Held(key.Hash, w.Now)
 		w.givenTTL = rewrite.TTL
 	}
 	return w.unlessShadow(e, key, rewrite)
+}
+
+func (w *Write) isPlainSet() bool {
+	return (w.Spec == command.Set || w.Spec == command.SetEx || w.Spec == command.PSetEx) && !w.Store.NX && !w.Store.XX
+}
+
+// MayRefill reports whether the write is of a kind that stores a loaded row. APPEND, say, builds on what is there.
+func (w *Write) MayRefill() bool {
+	return w.Store.ValueArg != 0 || w.Spec.Has(command.Adds) || w.Script != nil && w.Script.Does == preset.Fills
 }
 
 func (w *Write) isDelete() bool { return w.Spec == command.Del || w.Spec == command.Unlink }
@@ -197,6 +202,9 @@ func (e *Engine) Wrote(key *Key, w *Write) {
 	effect, rule := w.effect(), key.Rule
 	if w.Store.NX || w.Spec.Has(command.Script) && w.Script == nil {
 		e.noteLock(key, w.Now)
+	}
+	if w.Spec.Has(command.Remove) && rule != nil {
+		e.seen.removed.At(key.Hash).Raise(w.Now)
 	}
 	if effect == lease.Declines {
 		e.seen.placeholder.Remove(key.Hash) // what the key holds may be a row
@@ -233,14 +241,14 @@ func (e *Engine) Wrote(key *Key, w *Write) {
 const partsWithin = time.Second
 
 func (e *Engine) wroteUnit(key *Key, unit uint64, w *Write, effect lease.Effect, isRow bool) lease.Refill {
-	refill := e.Leases.Wrote(unit, lease.Write{Effect: effect, Conn: w.Conn, InTransaction: w.InTransaction, Now: w.Now})
+	refill := e.Leases.Wrote(unit, lease.Write{Effect: effect, Conn: w.Conn, OnlyAdds: w.Store.NX || w.Spec.Name == "hsetnx", Now: w.Now})
 	if key.Rule != nil && key.Rule.AbsentTTL > 0 {
 		e.clearAbsence(unit)
 	}
 	if effect == lease.Removes || effect == lease.Expires {
 		return refill
 	}
-	if w.Changed && isRow && (refill.Answers || e.sampler.oneIn(8, &w.dice)) {
+	if w.Changed && isRow && (refill.Answers || key.Rule != nil && key.Rule.AbsentTTL > 0 || e.sampler.oneIn(8, &w.dice)) {
 		e.seen.value.Add(unit)
 	}
 	if refill.MissedAt != 0 && w.Conn != nil {
@@ -274,11 +282,11 @@ func (w *Write) EntryLifetime() time.Duration {
 func (e *Engine) learnFromWrite(key *Key, w *Write, refill lease.Refill) {
 	if refill.Answers {
 		f, sign := e.familyOf(key), family.NoSign
-		if w.Spec.Has(command.Counter) {
+		if w.counts() {
 			sign = family.Counted
 		}
 		f.SawWrite(sign, 1)
-		f.Refresh.OnlyAdds.Store(w.Store.NX)
+		f.Refresh.OnlyAdds.Store(w.Value() == nil || w.Store.NX)
 		f.SawRefill(key.Hash, w.Value(), w.Store.TTL)
 		f.Recognise(preset.ForValue(w.Value()))
 		if refill.MissedAt != 0 {

@@ -67,7 +67,7 @@ const keptBytes = 128 << 10
 func (s *session) blankCall(spec *command.Spec, m mode) *call {
 	c := calls.Get().(*call)
 	c.s, c.refs, c.spec, c.mode, c.group = s, 1, spec, m, s.who.group
-	c.read.reader.Conn, c.read.reader.ArrivedAt = &s.parking.conn, s.in.at
+	c.read.reader.Conn, c.read.reader.ArrivedAt = s.parking.conn, s.in.at
 	return c
 }
 

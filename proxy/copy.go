@@ -22,6 +22,18 @@ func (s *session) mayCopy(key *policy.Key, spec *command.Spec) bool {
 	return rights != nil && rights.MGet
 }
 
+// isAdmitted reports whether the client's login is known to hold at the key's node.
+func (s *session) isAdmitted(key *policy.Key) bool {
+	if s.who.group.Identity.Command == "" {
+		return true
+	}
+	node := s.routes.ForKey(key.Name)
+	if l := s.private.To(node, s.routes); l != nil || s.who.group.Unshared() {
+		return l != nil && l.SignedIn()
+	}
+	return s.who.group.Admitted(node, s.id)
+}
+
 // longestFence: past this, asking Redis is likely to be quicker.
 const longestFence = 20 * time.Millisecond
 
@@ -39,61 +51,92 @@ func (s *session) awaitFence(c *call) {
 	})
 }
 
-// offerCopies gives the replica the values in a node's reply.
+// offerCopies shows the replica the values in a node's reply.
 func (s *session) offerCopies(c *call, frame []byte) {
-	if frame[0] == '-' || c.trip.asking || c.trip.hops > 0 {
-		return
-	}
-	q := &c.read.question
 	if c.spec != command.MGet {
-		if !q.missesIn(frame) {
-			s.offerCopy(c, &c.key, frame, c.read.heat != nil)
-		}
+		s.offerCopy(c, &c.key, frame)
 		return
 	}
 	value, rest := resp.Cut(resp.Body(frame))
 	for position := 1; value != nil && position < c.req.Len(); position++ {
-		if key := s.keyAt(c, position); !resp.IsNil(value) {
-			s.offerCopy(c, key, value, s.srv.detector.IsHot(key.Hash))
-		}
+		s.offerCopy(c, s.keyAt(c, position), value)
 		value, rest = resp.Cut(rest)
 	}
 }
 
-func (s *session) offerCopy(c *call, key *policy.Key, value []byte, hot bool) {
-	if key.Rule == nil {
+func (s *session) offerCopy(c *call, key *policy.Key, value []byte) {
+	q := &c.read.question
+	if key.Rule == nil || !s.config.Defences.Replica || !c.spec.Has(command.Read) && !q.isWrite() {
 		return
 	}
-	node, keeper, query := c.trip.node, s.srv.copies, c.read.query(key, c.group)
+	node, keeper, query, missing := c.trip.node, s.srv.copies, q.query(key, c.group), q.missesIn(value)
+	if missing || !q.isWrite() { // a value of such a read replaces its copy
+		keeper.Compare(&query, value, missing && q.field == 0 && q.style != command.MissRange, node.Epoch(), s.now)
+	}
+	switch {
+	case missing || c.trip.asking || c.trip.hops > 0: // a key on the move belongs to no epoch
+		return
+	case q.isWrite():
+		s.keepReply(c, &query, value)
+		return
+	case !c.read.copyable:
+		return
+	}
+	hot := s.srv.detector.IsHot(key.Hash)
 	reply := hotkey.Reply{
 		Frame: value, Epoch: node.Epoch(), SentAt: c.read.reader.SentAt, Now: s.now, Hot: hot,
 		FieldTTLs: c.spec.Has(command.Fields) && node.Capabilities().FieldTTLs,
 	}
-	switch keeper.Offer(query, &reply) {
+	switch keeper.Offer(&query, &reply) {
 	case hotkey.Kept:
 		s.count(status.ReplicaFetched)
 	case hotkey.NeedsWatch:
+		if value[0] == '$' && q.field == 0 {
+			s.srv.engine.SawValue(key, resp.Text(value))
+		}
 		if !s.srv.engine.IsCache(key) || s.srv.pool.Routes().ForKey(key.Name) != node {
 			return
 		}
-		if watch, ok := keeper.Watch(query, &reply, max(key.Rule.Outage, key.Rule.Stale)); ok {
+		if watch, ok := keeper.Watch(&query, &reply, max(key.Rule.Outage, key.Rule.Stale)); ok {
 			keeper.Send(watch, node, c.group)
 		}
 	}
 }
 
-// staleValue returns the key's last value, as the read would get it. A probe says that the key is there only if a GET
-// could then have it.
-func (s *session) staleValue(c *call, key *policy.Key) []byte {
-	q := &c.read.question
-	switch {
-	case key.Rule == nil || key.Rule.Stale == 0 || c.mode >= exact || !s.mayCopy(key, c.spec):
-	case q.hasLastReply():
-		return s.srv.copies.StaleReply(keyQuery(key, c.group), q.firstField(), s.now, key.Rule.Stale)
-	case !q.style.Probes():
-		return s.srv.copies.Stale(q.query(key, c.group), s.now, key.Rule.Stale)
-	case s.srv.copies.Stale(q.followingRead(key, c.group), s.now, key.Rule.Stale) != nil:
-		return q.style.Present()
+// keepReply keeps the reply to a read that is a write, for stale and for outages.
+func (s *session) keepReply(c *call, query *hotkey.Query, frame []byte) {
+	rule, askedAt := c.key.Rule, c.read.reader.ArrivedAt
+	value := hotkey.Value{Frame: frame, Epoch: c.trip.node.Epoch(), ReadAt: askedAt, ExpiresAt: askedAt.Add(c.write.Store.TTL), Keep: max(rule.Outage, rule.Stale)}
+	if c.read.preset != nil {
+		if expiresAt, known := s.srv.engine.EntryExpiry(c.firstUnit()); known {
+			value.ExpiresAt = expiresAt
+		}
 	}
-	return nil
+	if value.Keep > 0 {
+		s.srv.copies.KeepReply(query, &value)
+	}
+}
+
+// staleValue returns the key's last value, as the read would get it, and whether that lasted until its TTL ran out. A
+// probe says that the key is there only if a GET could then have it.
+func (s *session) staleValue(c *call, key *policy.Key) (value []byte, expired bool) {
+	q := &c.read.question
+	if c.mode >= exact || !s.mayCopy(key, c.spec) {
+		return nil, false
+	}
+	rule, query := key.Rule, q.query(key, c.group)
+	if q.style.Probes() {
+		query = q.followingRead(key, c.group)
+	} else if q.field != 0 || q.style.IsOfCollection() {
+		if value := s.srv.copies.Expired(&query, s.now, rule.Wait); value != nil && s.srv.engine.BridgesExpiry(key) {
+			return value, true
+		}
+	}
+	if rule.Stale == 0 {
+		return nil, false
+	}
+	if value = s.srv.copies.Stale(&query, s.now, rule.Stale); value != nil && q.style.Probes() {
+		return q.style.Present(), false
+	}
+	return value, false
 }

@@ -35,7 +35,7 @@ func (srv *Server) Delete(ctx context.Context, db int, keys []string) error {
 		deletions[i] = redelete.Deletion{Key: name, Owner: group}
 		srv.engine.Resolve(key, db, []byte(name), nil)
 		srv.engine.RowChanged(key, group, clock.Now())
-		srv.copies.Changed(key.Name, key.NameHash, hotkey.Removing)
+		srv.copies.EndCopies(key.Name, key.NameHash, hotkey.Removing)
 	}
 	if err := cmp.Or(srv.deleter.Send(ctx, deletions)...); err != nil {
 		return err
@@ -50,7 +50,7 @@ func (srv *Server) Delete(ctx context.Context, db int, keys []string) error {
 // deleted takes a delete of Seawall's own that may have run.
 func (srv *Server) deleted(key []byte, db int) {
 	name := keyhash.Name(key)
-	srv.copies.Changed(key, name, hotkey.Removed)
+	srv.copies.EndCopies(key, name, hotkey.Removed)
 	srv.bigKeys.Forget(keyhash.InDB(name, db))
 	srv.engine.Expiries.Clear(expiry.Key{DB: db, Hash: keyhash.InDB(name, db)})
 }

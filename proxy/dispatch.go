@@ -94,6 +94,9 @@ func (s *session) dispatch(req *resp.Request, streamed bool) bool {
 		s.forbid(refusal)
 		return true
 	}
+	if isSearch(spec) && x.situation.mode < stranger {
+		s.srv.engine.Purged()
+	}
 	switch p := &x.plan; p.step {
 	case stepRead:
 		s.read(req)

@@ -122,8 +122,26 @@ func (s *session) changeIdentity(c *call) {
 	})
 	if change.Login != nil {
 		s.thenFindCluster(c, change.Apply(c.group.Identity))
+		s.thenSignOut(c)
 	}
 	s.validateVia(c, via)
+}
+
+// thenSignOut has a wrong password end the client's login, as it does before Redis 6. Only those releases use this text.
+func (s *session) thenSignOut(c *call) {
+	signIn := c.then
+	c.then = func(reply []byte) []byte {
+		if string(reply) != "-ERR invalid password\r\n" {
+			return signIn(reply)
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.who.access = locked
+		if err := s.become(auth.Identity{DB: s.who.group.Identity.DB}, false); err != nil {
+			s.enter(closing)
+		}
+		return reply
+	}
 }
 
 func (s *session) become(next auth.Identity, signedIn bool) error {
@@ -157,7 +175,7 @@ func (s *session) setName(name string) {
 	}
 	s.who.client = (&hotkey.Client{ID: s.id, Host: host, Name: name})
 	if s.phase != closed {
-		s.srv.apps.Join(&s.parking.conn, host+" "+name, s.now)
+		s.srv.apps.Join(s.parking.conn, host+" "+name, s.now)
 	}
 }
 

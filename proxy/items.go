@@ -95,9 +95,9 @@ func (s *session) asRead(c *call, it *item, waits bool) *policy.Read {
 		r.Field = q.firstField()
 	}
 	r.Style, r.Part, r.Preset, r.Reader, r.Hot = q.style, it.part, q.preset, reader, c.read.heat != nil
-	r.Missed, r.Keeps, r.Outage, r.MayDelete = it.wasMissing, c.mode >= exact, c.read.outage, false
+	r.Missed, r.Keeps, r.Outage, r.Appends, r.Expired = it.wasMissing, c.mode >= exact, c.read.outage, c.spec.Type == "list", false
 	reader.Now, reader.HasValue, reader.BehindNil, reader.Parker = s.now, false, reader.ArrivedAt == s.parking.lastNil, nil
-	if waits {
+	if waits && r.Key.Rule != nil {
 		reader.Parker, reader.InCrowd = c, reader.Waited() && c.leadsCrowd()
 	}
 	return r
@@ -146,7 +146,7 @@ func (it *item) appendTo(dst []byte, q *question, resp3 bool) []byte {
 	case policy.Stale:
 		return append(dst, it.stale...)
 	case policy.Refresh:
-		return append(dst, resp.Nil(resp3)...)
+		return append(dst, q.spec.Absent(resp3)...)
 	case policy.Refuse:
 		return appendAnswer(dst, q, it.answer)
 	}

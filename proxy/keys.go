@@ -14,7 +14,10 @@ import (
 	"seawall/proxy/internal/scan"
 )
 
-var keysCommand = command.Named("keys")
+var keysCommand, scanCommand = command.Named("keys"), command.Named("scan")
+
+// isSearch reports whether the command lists keys, as an application does before it purges them.
+func isSearch(spec *command.Spec) bool { return spec == keysCommand || spec == scanCommand }
 
 // mayScan reports whether all that a KEYS could list is declared.
 func (s *session) mayScan(req *resp.Request) bool {

@@ -1,8 +1,8 @@
 package proxy
 
 // What Seawall answers by itself while Redis is away, for a rule's outage: the handshakes of clients that it has lately
-// seen accepted; reads of declared keys, from their copies or else with a miss; and the refills of those misses, which
-// it keeps. Deletes that fail are owed, and are carried out before the key is next used.
+// seen accepted, and reads of declared keys that have copies. Under loads_per_second, GET and MGET also get misses, and
+// the plain SETs that answer those are kept. Deletes that fail are owed, and are carried out before the key is next used.
 
 import (
 	"errors"
@@ -18,7 +18,6 @@ import (
 	"seawall/internal/status"
 	"seawall/policy"
 	"seawall/proxy/internal/clientcmd"
-	"seawall/proxy/internal/copies"
 	"seawall/proxy/internal/deleter"
 )
 
@@ -41,6 +40,9 @@ func (s *session) answerWithoutRedis(c *call) bool {
 	switch {
 	case !ok:
 		return false
+	case c.spec.Name == "hello" && c.trip.node.Capabilities().Probed && !c.trip.node.Capabilities().Hello:
+		s.complete(c, clientcmd.NoHello)
+		return true
 	case c.mode == stranger && s.who.access == locked && !clientcmd.IsLogin(c.spec, &c.req):
 		s.conclude(c, noAuth)
 		return true
@@ -52,11 +54,10 @@ func (s *session) answerWithoutRedis(c *call) bool {
 	return s.greet(c, away)
 }
 
-// isAsGoodAsAway reports whether a node that answers is of no use to the call: it serves no data, or cannot yet delete
-// the key's old value.
+// isAsGoodAsAway reports whether a node answers, but serves no data.
 func isAsGoodAsAway(failure error) bool {
 	refusal, ok := errors.AsType[*link.Refusal](failure)
-	return ok && (backend.IsOutOfService(refusal.Reply) || errors.As(failure, new(*deleter.NoWrites)))
+	return ok && backend.IsOutOfService(refusal.Reply)
 }
 
 // greet answers a command that libraries send on connecting. PHP connects for every request.
@@ -96,20 +97,15 @@ func (s *session) heldValue(key *policy.Key, q *question, group *backend.Group, 
 	if !s.servesInOutage(key, away) {
 		return nil
 	}
-	replica, query := s.srv.copies, q.query(key, group)
-	if refill := replica.KeptRefill(query, away, s.now); refill != nil {
-		value = copies.Answer(refill, q.spec, q.req, q.field, group.Identity.RESP3, s.now)
-	}
+	node, query := s.routes.ForKey(key.Name), q.query(key, group)
 	switch {
-	case value != nil:
+	case !group.WasAdmitted(node, s.id, away.Since):
 	case q.style == command.MissZero: // it says that the key is there only if a GET could then have it
-		if replica.ForOutage(q.followingRead(key, group), away, s.now) != nil {
+		if query = q.followingRead(key, group); s.srv.copies.ForOutage(&query, away, s.now) != nil {
 			value = q.style.Present()
 		}
-	case q.hasLastReply():
-		value = replica.ReplyForOutage(query, q.firstField(), away, s.now)
-	case q.spec.Has(command.Copy):
-		value = replica.ForOutage(query, away, s.now)
+	case q.isWrite() || q.spec.Has(command.Copy):
+		value = s.srv.copies.ForOutage(&query, away, s.now)
 	}
 	switch {
 	case value == nil:
@@ -155,30 +151,39 @@ func (s *session) readWithoutRedis(c *call, away hotkey.Outage, mayWait bool) bo
 		s.finish(c, value)
 		return true
 	}
-	return q.style != command.NoMiss && s.servesInOutage(&c.key, away) && s.missWithoutRedis(c, q.absent(c.group.Identity.RESP3), mayWait)
+	return c.spec == command.Get && s.servesInOutage(&c.key, away) && s.srv.engine.MissesInOutage(&c.key) && s.missWithoutRedis(c, q.absent(c.group.Identity.RESP3), mayWait)
 }
 
 func (s *session) readManyWithoutRedis(c *call, away hotkey.Outage, mayWait bool) bool {
 	whole, served := c.whole(), true
-	s.eachKey(c, func(key *policy.Key, _ int) { served = served && s.servesInOutage(key, away) })
-	if !served {
+	values := make([][]byte, 0, c.req.Len()-1)
+	s.eachKey(c, func(key *policy.Key, _ int) {
+		var value []byte
+		if served && s.mayCopy(key, c.spec) {
+			value = s.heldValue(key, &c.read.question, c.group, away)
+		}
+		values = append(values, value)
+		served = served && (value != nil || s.servesInOutage(key, away) && s.srv.engine.MissesInOutage(key))
+	})
+	size := 0
+	for _, value := range values {
+		size += len(value)
+	}
+	if !served || s.exceeds(len(whole.values)+size, queueShare) {
 		return false
 	}
 	if c == whole {
 		s.dropPieces(c)
 		c.beginPieces()
 	}
-	s.eachKey(c, func(key *policy.Key, position int) {
-		index := position - 1
+	for index, value := range values {
 		if c != whole {
 			index = c.indexes[index]
 		}
-		if s.mayCopy(key, c.spec) && !s.exceeds(len(whole.values), queueShare) {
-			if value := s.heldValue(key, &c.read.question, c.group, away); value != nil {
-				s.setPiece(whole, index, value, true)
-			}
+		if value != nil {
+			s.setPiece(whole, index, value, true)
 		}
-	})
+	}
 	if c == whole {
 		return s.missWithoutRedis(c, c.appendPieces(nil), mayWait)
 	}
@@ -233,51 +238,23 @@ func (s *session) finishFromCopy(c *call) bool {
 	return value != nil
 }
 
-// keepRefill acknowledges a write that answers a miss, and keeps it in place of Redis. Whatever Redis still has under
-// the key is older, so its delete is owed, and without room for that the write is not acknowledged.
+// keepRefill acknowledges a plain SET that answers a miss of Seawall's own, and keeps it in place of Redis. Whatever
+// Redis still has under the key is older, so its delete is owed, and without room for that the write is not acknowledged.
 func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
-	w, engine, replica := &c.write.Write, s.srv.engine, s.srv.copies
-	if c.mode >= exact || c.verbatim || c.split.whole != nil || c.trip.route == viaEveryNode {
-		return false
-	}
+	w, key, engine := &c.write.Write, &c.key, s.srv.engine
 	w.Now, w.Changed = s.now, true
-	isRefill := c.keyAt != 0
-	s.eachKey(c, func(key *policy.Key, position int) {
-		w.Position = position
-		if w.IsSideKey() {
-			return
-		}
-		before := replica.KeptRefill(keyQuery(key, c.group), away, s.now)
-		continues := before != nil && (c.spec.Has(command.Expiry) || c.spec.Has(command.Adds) && engine.JustRefilled(key, s.now))
-		isRefill = isRefill && s.srv.deleter.CanOwe(key.Hash, key.Name) && copies.Keepable(before, w) && s.servesInOutage(key, away) &&
-			s.routes.ForKey(key.Name) == c.trip.node && (continues || engine.AwaitsRefill(key, w))
-	})
-	if !isRefill {
+	if c.mode >= exact || c.verbatim || !s.servesInOutage(key, away) || !engine.AnswersInventedMiss(key, w) || !s.srv.deleter.CanOwe(key.Hash, key.Name) {
 		return false
 	}
-	var reply []byte
-	s.eachKey(c, func(key *policy.Key, position int) {
-		w.Position = position
-		if w.IsSideKey() {
-			return
-		}
-		query := keyQuery(key, c.group)
-		before := replica.KeptRefill(query, away, s.now)
-		refill := copies.Refilled(before, w, engine.Leases.Outstanding(key.Hash, s.now).Nils > 0)
-		reply = copies.Acknowledgement(before, &refill, w)
-		if key.Rule != nil { // another client may just have shown it to be state
-			replica.KeepRefill(query, refill, away, key.Rule.Outage, s.now)
-		}
-		s.endLastReplies(c, key, w.Value() != nil || w.Spec.Has(command.Adds))
-		var fields [][]byte // an object must not come back without some of its fields, but a whole cache may
-		if p := key.Framework(); !refill.Whole && (w.Script != nil || p != nil && p.CachesInHashes) {
-			fields = slices.Collect(w.Fields())
-		}
-		s.srv.deleter.Owe(key.Hash, key.Name, c.group, fields...)
-		engine.Wrote(key, w)
-	})
+	query, value := getQuery(key, c.group), hotkey.Value{Frame: resp.AppendBulk(nil, w.Value()), Epoch: away.Epoch, ReadAt: clock.Now(), Keep: key.Rule.Outage}
+	if w.Store.TTL > 0 {
+		value.ExpiresAt = s.now.Add(w.Store.TTL)
+	}
+	s.srv.copies.KeepRefill(&query, &value)
+	s.srv.deleter.Owe(key.Hash, key.Name, c.group)
+	engine.Wrote(key, w)
 	s.count(status.OutageKept)
-	s.finish(c, reply)
+	s.finish(c, resp.OK)
 	return true
 }
 
@@ -314,7 +291,7 @@ func (s *session) owedHashes(c *call) (hashes []uint64) {
 }
 
 func (s *session) owesDelete(c *call) bool {
-	return s.srv.deleter.OwesAny() && len(s.owedHashes(c)) > 0
+	return s.srv.deleter.OwesAny() && !c.trip.passesDebt && len(s.owedHashes(c)) > 0
 }
 
 // payDeletes takes the first of the resends. In an outage the call fails here and not at its link: were the outage to
@@ -326,9 +303,14 @@ func (s *session) payDeletes(c *call) {
 	}
 	hashes := s.owedHashes(c)
 	s.resendAfter(c, func() {
-		if err := s.srv.deleter.Pay(s.srv.ctx, hashes); err != nil {
-			s.mu.Lock()
-			defer s.mu.Unlock()
+		err := s.srv.deleter.Pay(s.srv.ctx, hashes)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		switch {
+		case err == nil:
+		case c.write.Spec == nil && errors.As(err, new(*deleter.NoWrites)) && !isAsGoodAsAway(err): // the client's own DEL would have failed too
+			c.trip.passesDebt = true
+		default:
 			c.trip.fail(err, s.resends.sent, clock.Now())
 		}
 	})

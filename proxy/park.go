@@ -25,12 +25,12 @@ import (
 )
 
 type parking struct {
-	conn     lease.Conn
-	parked   *call      // from its first wait until its reply
-	waiter   *waiter    // nil while it is being read again
-	deferred []*call    // misses behind it
-	putOff   int        // reads
-	lastNil  clock.Time // when the last read that got a miss arrived
+	conn     *lease.Conn // apart, as leases outlive the session
+	parked   *call       // from its first wait until its reply
+	waiter   *waiter     // nil while it is being read again
+	deferred []*call     // misses behind it
+	putOff   int         // reads
+	lastNil  clock.Time  // when the last read that got a miss arrived
 	// later has the reads that writes behind them have sealed, by the hash of their key. It is nil while none is put off.
 	later        map[uint64]sealedReads
 	sealedAll    uint64 // reads before this serial are sealed, as a later write names no key
@@ -72,7 +72,7 @@ func (s *session) noteWrite(c *call, key *policy.Key) {
 		return
 	}
 	sealed := p.later[key.Hash]
-	switch isRefill := engine.AwaitsRefill(key, &c.write.Write) || c.spec.Has(command.Adds) && engine.JustRefilled(key, s.now); {
+	switch isRefill := c.write.MayRefill() && engine.AwaitsRefill(key, &c.write.Write) || c.spec.Has(command.Adds) && engine.JustRefilled(key, s.now); {
 	case !isRefill || s.holdsUpRefill(c, key):
 		sealed.before = c.slot.Serial
 	case p.parked != nil && p.parked.key.Hash == key.Hash && p.parked.slot.Serial < p.pipelineFrom:
@@ -91,7 +91,7 @@ func (s *session) noteWrite(c *call, key *policy.Key) {
 func (s *session) holdsUpRefill(c *call, key *policy.Key) bool {
 	parked := s.parking.parked
 	return c.spec.Has(command.Adds) && parked != nil && parked.key.Hash == key.Hash && parked.read.field == 0 &&
-		len(s.in.rest) == 0 && !c.write.InTransaction && !s.srv.engine.RefillsInOnePart(key)
+		len(s.in.rest) == 0 && !c.inMulti && !s.srv.engine.RefillsInOnePart(key)
 }
 
 // watchLaterWrites begins the record. The writes that are in the queue already were pipelined with the reads before them.

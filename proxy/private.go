@@ -85,6 +85,7 @@ func (h *host) Heard(heard private.Frame, frame []byte, oldest private.Request, 
 	case private.PartialReply:
 		s.replies.Write(&oldest.(*call).slot, frame)
 	case private.Push:
+		s.fence()
 		s.replies.Push(frame)
 	}
 	s.touch(batch)

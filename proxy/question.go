@@ -42,23 +42,31 @@ func (c *call) firstUnit() uint64 {
 	return c.key.Hash
 }
 
-// keyQuery names the key alone, whatever the read.
-func keyQuery(key *policy.Key, group *backend.Group) *hotkey.Query {
-	return &hotkey.Query{Key: key.Name, NameHash: key.NameHash, DB: key.DB, Scope: group.Scope}
+// isWrite reports whether Redis counts the read as a write, so that no copy of it can be fresh.
+func (q *question) isWrite() bool { return q.preset != nil || q.spec == command.GetEx }
+
+func getQuery(key *policy.Key, group *backend.Group) hotkey.Query {
+	return hotkey.Query{Key: key.Name, NameHash: key.NameHash, DB: key.DB, Scope: group.Scope}
 }
 
 // query names the copy that answers it for one key. GET and MGET share theirs.
-func (q *question) query(key *policy.Key, group *backend.Group) *hotkey.Query {
-	query := keyQuery(key, group)
-	if q.spec != command.Get && q.spec != command.MGet {
+func (q *question) query(key *policy.Key, group *backend.Group) hotkey.Query {
+	query := getQuery(key, group)
+	switch {
+	case q.spec == command.Get || q.spec == command.MGet:
+	case q.preset != nil:
+		query.ForField(q.firstField())
+	case q.spec == command.GetEx:
+		query.ForGetEx()
+	default:
 		query.Request = q.req.Raw
 	}
 	return query
 }
 
 // followingRead names the copy for the GET or HGET that follows a probe. A client spells all its commands in one case.
-func (q *question) followingRead(key *policy.Key, group *backend.Group) *hotkey.Query {
-	query := keyQuery(key, group)
+func (q *question) followingRead(key *policy.Key, group *backend.Group) hotkey.Query {
+	query := getQuery(key, group)
 	if q.field != 0 {
 		name := "hget"
 		if q.req.Arg(0)[1] == 'E' {
@@ -89,9 +97,9 @@ func (q *question) absent(resp3 bool) []byte {
 	return reply
 }
 
-// missesIn reports whether a reply has a miss in it.
+// missesIn reports whether one key's reply has a miss in it.
 func (q *question) missesIn(frame []byte) bool {
-	if q.style != command.MissNils {
+	if q.style != command.MissNils || q.field == 0 {
 		return q.style.Is(frame)
 	}
 	for value, rest := resp.Cut(resp.Body(frame)); value != nil; value, rest = resp.Cut(rest) {

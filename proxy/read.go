@@ -134,12 +134,13 @@ func (s *session) arrive(key *policy.Key, q *question) (heat *hotkey.Heat, refus
 }
 
 // fromCopy returns what a copy answers: the value or, for the one reader who is to refresh it early, a miss. unheard is
-// set if there is a copy, which a script that was answered before the read arrived may have outdated.
+// set if there is a copy, which a write that the client knows of may have outdated.
 func (s *session) fromCopy(key *policy.Key, q *question, heat *hotkey.Heat, arrivedAt clock.Time) (value []byte, unheard bool) {
 	group, engine := s.who.group, s.srv.engine
-	found := s.srv.copies.Lookup(q.query(key, group), s.now)
+	query := q.query(key, group)
+	found := s.srv.copies.Lookup(&query, s.now)
 	switch {
-	case found == nil:
+	case found == nil || !s.isAdmitted(key):
 		value = s.whileAway(key, q, group, s.routes.ForKey(key.Name))
 		if value == nil {
 			s.count(status.ReplicaMissed)
@@ -150,7 +151,7 @@ func (s *session) fromCopy(key *policy.Key, q *question, heat *hotkey.Heat, arri
 			heat.Spared()
 		}
 		return value, false
-	case !found.Epoch.Heard(arrivedAt):
+	case found.Awaits(arrivedAt):
 		return nil, true
 	}
 	s.counts.copyHits++
@@ -165,9 +166,8 @@ func (s *session) fromCopy(key *policy.Key, q *question, heat *hotkey.Heat, arri
 		return found.Reply, false
 	}
 	if off, skip := s.replies.Silenced(); key.Rule.NearsExpiry(found.ExpiresAt, s.now) && !off && !skip {
-		rights := group.Rights(s.routes.ForKey(key.Name), key.Name, s.now)
-		*reader = lease.Reader{Conn: &s.parking.conn, ArrivedAt: arrivedAt, Now: s.now}
-		r.Hot, r.Missed, r.Keeps, r.Outage, r.MayDelete = heat != nil, false, false, false, rights != nil && rights.Del
+		*reader = lease.Reader{Conn: s.parking.conn, ArrivedAt: arrivedAt, Now: s.now}
+		r.Hot, r.Missed, r.Keeps, r.Outage = heat != nil, false, false, false
 		if engine.Expiring(r, found.ExpiresAt, found.Lifetime).Verdict == policy.Refresh {
 			s.stats.misses.Add(1)
 			return q.absent(group.Identity.RESP3), false
@@ -249,7 +249,7 @@ func (s *session) decide(c *call, it *item, waits bool) {
 			s.srv.bigKeys.Forget(r.Key.Hash)
 		}
 		if it.part != policy.Attached {
-			it.stale = s.staleValue(c, r.Key)
+			it.stale, r.Expired = s.staleValue(c, r.Key)
 		}
 		if it.stale == nil && it.part == policy.Only {
 			it.stale = s.vouchedValue(c, r.Key)

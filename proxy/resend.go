@@ -37,6 +37,7 @@ type setback struct {
 	after      uint32     // resends.sent at the last
 	losses     uint8      // of connections that had it
 	held       bool
+	passesDebt bool // it is a read, and Redis cannot take the delete that is owed for its key
 	overBudget bool // it could have had a miss, had the outage's budget allowed
 }
 

@@ -4,7 +4,6 @@ package proxy
 
 import (
 	"bytes"
-	"cmp"
 	"strconv"
 	"time"
 
@@ -23,29 +22,17 @@ import (
 var wordUnlink, wordPX, wordPSetEx, wordPExpire, wordEval = []byte("UNLINK"), []byte("PX"), []byte("PSETEX"), []byte("PEXPIRE"), []byte("EVAL")
 
 func (s *session) apply(c *call, key *policy.Key, rewrite policy.Rewrite) {
-	if rewrite.DeleteFirst {
-		s.deleteFirst(c, key)
-	}
 	switch {
-	case rewrite.TTL == 0 && rewrite.Value == nil:
+	case rewrite.TTL == 0:
 	case !hasNoPlaceForTTL(c.spec):
-		s.setTTL(c, cmp.Or(rewrite.TTL, c.write.Store.TTL), rewrite.Value)
+		s.setTTL(c, rewrite.TTL)
 	case !rewrite.UnlessTimed || c.trip.node.AtLeast(7, 0):
 		c.write.followUps = append(c.write.followUps, followUp{bytes.Clone(key.Name), rewrite.TTL, rewrite.UnlessTimed})
 	}
 }
 
-func (s *session) deleteFirst(c *call, key *policy.Key) {
-	if request := resp.Command("DEL", string(key.Name)); !c.inMulti {
-		c.precede(request)
-	} else { // it would show in the reply to EXEC
-		_ = c.group.Send(c.trip.node, s.id, request, link.Ignore{}, 1, link.Quick)
-	}
-}
-
-// setTTL has the write carry another TTL, to the millisecond where the user may send the command for that,
-// and another value unless that is nil.
-func (s *session) setTTL(c *call, ttl time.Duration, value []byte) {
+// setTTL has the write carry another TTL, to the millisecond where the user may send the command for that.
+func (s *session) setTTL(c *call, ttl time.Duration) {
 	store, name, unit := &c.write.Store, c.req.Arg(0), time.Millisecond
 	switch spec := c.spec; {
 	case spec == command.SetEx && s.rights(c).PSetEx:
@@ -64,8 +51,6 @@ func (s *session) setTTL(c *call, ttl time.Duration, value []byte) {
 		switch {
 		case i == 0:
 			return name
-		case i == store.ValueArg && value != nil:
-			return value
 		case i == store.TTLArg:
 			return number
 		case i == store.TTLArg-1 && (c.spec == command.Set || c.spec == command.GetEx):

@@ -223,10 +223,8 @@ func (s *session) answer(c *call, frame []byte) {
 		s.endOpenEnded(c, nil)
 		s.finish(c, frame)
 	default:
-		if c.read.copyable {
+		if c.read.spec != nil && (c.key.Rule != nil || c.spec == command.MGet) && !c.inMulti && !c.verbatim && frame[0] != '-' {
 			s.offerCopies(c, frame)
-		} else if c.read.hasLastReply() {
-			s.keepLastReply(c, frame)
 		}
 		s.conclude(c, frame)
 	}
@@ -258,6 +256,8 @@ func (s *session) observe(c *call, frame []byte) {
 		s.wrote(c, frame)
 	case spec.Has(command.Conn):
 		s.sawStateReply(c, frame)
+	case isNews(spec, frame) && c.read.preset == nil:
+		s.fence()
 	case c.mode == stranger && spec.Has(command.Write) && frame[0] != '-': // it needed no password after all
 		s.srv.copies.DropAll()
 	}

@@ -192,7 +192,12 @@ func (e backendEvents) Invalidated(_ *backend.Node, key []byte) {
 	}
 }
 
-func (e backendEvents) Flushed() { e.srv.copies.DropAll() }
+func (e backendEvents) Flushed() { e.srv.flushed() }
+
+func (srv *Server) flushed() {
+	srv.copies.DropAll()
+	srv.engine.Purged()
+}
 
 func (e backendEvents) Unreachable() {
 	select {

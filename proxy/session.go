@@ -23,6 +23,7 @@ import (
 	"seawall/internal/backend/link"
 	"seawall/internal/clock"
 	"seawall/internal/netio"
+	"seawall/policy/lease"
 	"seawall/proxy/internal/cluster"
 	"seawall/proxy/internal/private"
 	"seawall/proxy/internal/replies"
@@ -84,6 +85,7 @@ func newSession(srv *Server, id uint64, conn net.Conn, group *backend.Group) *se
 	}
 	s.replies.Conn, s.flow.window, s.flow.room.L = s.conn, firstWindow, &s.mu
 	s.who = identity{group: group, connectedAt: s.now}
+	s.parking.conn = new(lease.Conn)
 	s.setName("")
 	s.useRoutes(srv.pool.Routes())
 	return s
@@ -204,7 +206,7 @@ func (s *session) close() {
 	s.flow.share.Set(&s.srv.memory, 0)
 	s.flow.room.Broadcast()
 	s.handOverLast()
-	s.srv.apps.Leave(&s.parking.conn, s.now)
+	s.srv.apps.Leave(s.parking.conn, s.now)
 	s.who.group.Leave()
 	s.conn.Interrupt()
 	close(s.done)

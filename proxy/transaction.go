@@ -9,7 +9,6 @@ import (
 	"maps"
 	"slices"
 
-	"seawall/hotkey"
 	"seawall/internal/backend"
 	"seawall/internal/command"
 	"seawall/internal/resp"
@@ -216,7 +215,7 @@ func (s *session) queue(c *call) {
 			return
 		}
 		_ = s.beforeWrite(c)
-		s.endCopies(c, hotkey.Removing, hotkey.Overwriting)
+		s.endCopies(c, false)
 	} else if c.spec.Has(command.Read) {
 		q := &s.scratch.question
 		q.set(c.spec, &c.req)

@@ -41,7 +41,7 @@ func (s *session) write(c *call) {
 	if away, isAway := absenceOf(c.trip.node); isAway && s.flow.writes == 1 && s.keepRefill(c, away) {
 		return
 	}
-	s.endCopies(c, hotkey.Removing, hotkey.Overwriting)
+	s.endCopies(c, false)
 	s.forward(c)
 }
 
@@ -73,7 +73,7 @@ func (s *session) rights(c *call) *auth.Rights {
 func (s *session) beforeWrite(c *call) (refusal error) {
 	w := &c.write.Write
 	*w = policy.Write{
-		Spec: c.spec, Request: &c.req, Conn: &s.parking.conn, Owner: c.group, Now: s.now, InTransaction: c.inMulti, Watched: s.txn.Watching,
+		Spec: c.spec, Request: &c.req, Conn: s.parking.conn, Owner: c.group, Now: s.now, Watched: s.txn.Watching,
 	}
 	s.flow.writes++
 	c.verbatim = c.verbatim || c.mode == subscribed // Redis's refusal names the command
@@ -114,24 +114,34 @@ func (c *call) writesUnnamed() bool {
 	return c.spec.Has(command.Unknown) && c.spec.Has(command.Opaque) || c.keyAt == 0 && c.spec != command.Exec || c.trip.streamed && !namesAllKeys(c.spec, &c.req)
 }
 
-// endCopies ends the freshness of the copies of the call's keys, and reports whether it has changed a value that had any.
-func (s *session) endCopies(c *call, ifKept, ifOverwritten hotkey.Change) (found bool) {
-	keepsValue := c.write.ChangesNoValue()
+// endCopies ends the freshness of the copies of the call's keys, before it is sent and again once it is answered. It
+// reports whether it has changed a value that had any.
+func (s *session) endCopies(c *call, answered bool) (found bool) {
+	w := &c.write.Write
+	keepsValue := w.ChangesNoValue() && !c.inMulti && !c.verbatim          // there its reply, which has the new TTL, is not seen
 	if s.srv.copies.Empty() || keepsValue && c.trip.node.Outage() != nil { // what is kept for the outage is to answer it
 		return false
 	}
-	change := ifOverwritten
-	if c.spec.Has(command.Remove|command.Expiry) || keepsValue { // what they held can still stand as the last value
-		change = ifKept
+	ofKey, ofFields := hotkey.Overwriting, hotkey.Overwriting
+	switch {
+	case keepsValue || w.Script != nil: // a framework's script changes only the fields that it names
+		ofKey = hotkey.Renewing
+	case c.spec.Has(command.Remove | command.Expiry):
+		ofKey = hotkey.Removing
+	}
+	if w.RemovesFields() {
+		ofFields = hotkey.Removing
+	}
+	if answered {
+		ofKey, ofFields = ofKey.Answered(), ofFields.Answered()
 	}
 	s.eachKey(c, func(key *policy.Key, _ int) {
-		s.endLastReplies(c, key, change.Overwrites())
-		if !s.srv.copies.EndCopies(key.Name, key.NameHash, change) || keepsValue {
+		found = s.srv.copies.EndCopies(key.Name, key.NameHash, ofKey) && !keepsValue || found
+		if w.Script == nil || w.ChangesNoValue() {
 			return
 		}
-		found = true
-		if s.routes.ForKey(key.Name).UnreachableSince() != 0 {
-			s.srv.engine.LostCopy(key)
+		for field := range w.Fields() {
+			s.srv.copies.EndCopies(key.Name, keyhash.Field(key.Hash, field), ofFields)
 		}
 	})
 	return found
@@ -150,24 +160,42 @@ func (s *session) wrote(c *call, frame []byte) {
 	case c.write.mayHaveRun && frame[0] == '-':
 		replica.Distrust()
 	default:
-		replica.DistrustUntracked()
-		c.trip.node.WroteUnnamed()
-		s.in.at = clock.Now() // the client's own later reads must wait for that too
+		c.trip.node.RanScript(clock.Now())
+		s.fence()
 	}
+}
+
+// fence is called before the client gets news of writes. Its own later reads must wait for their invalidations too.
+func (s *session) fence() {
+	if !s.srv.copies.Empty() {
+		s.in.at = clock.Now()
+		s.routes.Fence(s.in.at)
+	}
+}
+
+// isNews reports whether a reply hands the client a job or a message.
+func isNews(spec *command.Spec, frame []byte) bool {
+	return spec.Has(command.News) && frame[0] != '-' && !resp.IsNil(frame) || spec.Has(command.Read) && runsScript(spec)
 }
 
 // afterWrite reports whether the command may have written keys that it does not name.
 func (s *session) afterWrite(c *call, frame []byte) (opaque bool) {
 	spec, w, engine := c.spec, &c.write.Write, s.srv.engine
-	if s.endCopies(c, hotkey.Removed, hotkey.Overwritten) {
+	if s.endCopies(c, true) {
 		s.count(status.ReplicaInvalidated)
 	}
 	s.noteScriptReply(c, frame)
+	if c.writesUnnamed() && !neverRan(frame) {
+		s.srv.copies.DistrustUntracked()
+	}
 	if frame[0] == '-' && !c.write.mayHaveRun { // but a script can fail after it has written
 		return spec.Has(command.Opaque) && !neverRan(frame)
 	}
 	declined := w.Store.NX && resp.IsNil(frame) || (w.Store.NX || spec.Has(command.Expiry)) && resp.HasPrefix(frame, ":0")
 	w.Now, w.Changed = s.now, frame[0] != '-' && !declined
+	if isNews(spec, frame) || w.Changed && (w.Store.NX || spec.Name == "hsetnx" && frame[1] == '1') {
+		s.fence()
+	}
 	if sent := c.outgoing(); c.isRewritten() {
 		engine.Expiries.Observe(c.group.Identity.DB, command.Lookup(sent), sent, frame, s.now)
 	} else {
@@ -199,7 +227,7 @@ func neverRan(frame []byte) bool {
 }
 
 func (s *session) flushed(c *call) {
-	s.srv.copies.DropAll()
+	s.srv.flushed()
 	if strings.HasPrefix(c.spec.Name, "acl|") {
 		s.srv.pool.RightsChanged()
 	}

@@ -65,16 +65,16 @@ func (l limits) reason(d defence) string {
 }
 
 const (
-	// gated goes with each preset whose placeholder the application understands.
+	// gated goes with each preset that has a placeholder. No pasted rule has it, but the floods of missing ids need it.
 	gated = ", absent_ttl: 30s"
 
 	springRule   = `match: "product::*", preset: spring` + gated
 	templateRule = `match: "product:*"`
 	redissonRule = `match: "product:*", preset: redisson`
-	jetCacheRule = `match: "product:*", preset: jetcache` + gated
+	jetCacheRule = `match: "product:*", preset: jetcache`
 	djangoRule   = `match: ":1:product:*", preset: django` + gated
 	railsRule    = `match: "product/*", preset: rails` + gated
-	laravelRule  = `match: "laravel_database_laravel_cache:product:*", preset: laravel` + gated
+	laravelRule  = `match: "laravel_database_laravel_cache:product:*", preset: laravel`
 	symfonyRule  = `match: "app:product.*", preset: symfony` + gated
 
 	jedis = "client-type=jedis"
@@ -115,10 +115,10 @@ var applications = []application{
 	{name: "redisson-quick-retry", runtime: java("redisson", "quick-retry"), rule: redissonRule, beyond: noPlaceholder},
 	{name: "redisson-lock", runtime: java("redisson", "lock"), rule: redissonRule, beyond: noPlaceholder},
 	{name: "redisson-map", runtime: java("redisson", "map"), rule: `match: "products", preset: redisson`, beyond: noPlaceholder, retryDelay: redissonRetry},
-	{name: "redisson-spring", runtime: java("redisson", "spring"), rule: `match: "product", preset: redisson` + gated, retryDelay: redissonRetry},
+	{name: "redisson-spring", runtime: java("redisson", "spring"), rule: `match: "product", preset: redisson`, beyond: noPlaceholder, retryDelay: redissonRetry},
 
-	{name: "jetcache", runtime: java("jetcache", "plain"), rule: jetCacheRule},
-	{name: "jetcache-protected", runtime: java("jetcache", "protected"), rule: jetCacheRule},
+	{name: "jetcache", runtime: java("jetcache", "plain"), rule: jetCacheRule, beyond: noPlaceholder},
+	{name: "jetcache-protected", runtime: java("jetcache", "protected"), rule: jetCacheRule, beyond: noPlaceholder},
 	{name: "mybatis", runtime: java("mybatis", "mapper"), rule: `match: "shop.*Mapper", preset: mybatis` + gated, beyond: smallPool},
 
 	{name: "django", runtime: django("set"), rule: djangoRule},
@@ -127,7 +127,7 @@ var applications = []application{
 	{name: "rails-race", runtime: rails("race"), rule: railsRule, beyond: limits{refresh: "the expiry is inside the value"}},
 	{name: "rails-versioned", runtime: rails("versioned"), rule: railsRule, beyond: limits{parkingOnEvict: "an old version is a hit"}},
 	{name: "rails-multi", runtime: rails("multi"), rule: railsRule, twoKeys: true},
-	{name: "laravel", runtime: php("laravel"), rule: laravelRule},
+	{name: "laravel", runtime: php("laravel"), rule: laravelRule, beyond: noPlaceholder},
 	{name: "symfony", runtime: php("symfony"), rule: symfonyRule},
 	{name: "symfony-unlocked", runtime: php("symfony-unlocked"), rule: symfonyRule},
 	{name: "wordpress", runtime: replay(openWordPress), rule: `match: "wp:*", preset: wordpress`, beyond: noPlaceholder},

@@ -65,6 +65,20 @@ func readOrder(w http.ResponseWriter, r *http.Request) (action.Order, error) {
 	return order, nil
 }
 
+// readSafeOrder refuses a pin of state: a pin declares its keys, and would be taken at its word.
+func (s *Server) readSafeOrder(w http.ResponseWriter, r *http.Request) (action.Order, error) {
+	order, err := readOrder(w, r)
+	pattern, badGlob := glob.Compile(order.Key)
+	if err != nil || badGlob != nil || order.Do != action.Pin {
+		return order, err
+	}
+	example, _ := pattern.Example()
+	if why := s.options.Source.Explain(0, example).State; why != "" {
+		return order, &action.Error{Code: "is_state", Text: "these keys are state, so they cannot be pinned: " + why}
+	}
+	return order, nil
+}
+
 func refuseOrder(w http.ResponseWriter, err error) {
 	problem, code := api.Problem{Error: api.Cause(err)}, http.StatusBadRequest
 	if refusal, ok := errors.AsType[*action.Error](err); ok {
@@ -83,7 +97,7 @@ func (s *Server) addAction(w http.ResponseWriter, r *http.Request) {
 	if !s.mayWrite(w, r) {
 		return
 	}
-	order, err := readOrder(w, r)
+	order, err := s.readSafeOrder(w, r)
 	var added action.Status
 	if err == nil {
 		added, err = s.options.Control.Actions().Add(order, r.RemoteAddr)
@@ -107,7 +121,7 @@ func (s *Server) undoAction(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) previewAction(w http.ResponseWriter, r *http.Request) {
-	order, err := readOrder(w, r)
+	order, err := s.readSafeOrder(w, r)
 	var seen action.Preview
 	if err == nil {
 		seen, err = s.options.Control.Actions().Preview(r.Context(), order)

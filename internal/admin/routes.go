@@ -44,6 +44,7 @@ func (s *Server) routes(listener net.Addr) http.Handler {
 
 	open := http.NewServeMux()
 	open.Handle("/api/", s.guard(listener, guarded))
+	open.HandleFunc("DELETE /api/session", s.endSession)
 	// The page's files are the same everywhere, and hold the form with which a browser signs in.
 	open.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, web, "web/index.html") })
 	open.Handle("GET /web/", http.FileServerFS(web))

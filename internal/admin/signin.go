@@ -36,7 +36,7 @@ type credentials struct {
 }
 
 func (s *Server) credentialsOf(r *http.Request) credentials {
-	if login, ok := s.sessions.Open(r.Header.Get(sessionHeader)); ok {
+	if login, ok := s.sessions.Login(r.Header.Get(sessionHeader)); ok {
 		return credentials{Login: login}
 	}
 	if user, password, ok := r.BasicAuth(); ok {
@@ -141,5 +141,11 @@ func challenge(w http.ResponseWriter, r *http.Request, message string) {
 
 // openSession trades credentials, which the guard has accepted, for a session.
 func (s *Server) openSession(w http.ResponseWriter, r *http.Request) {
-	respond(w, http.StatusOK, api.Session{Session: s.sessions.Seal(s.credentialsOf(r).Login)})
+	respond(w, http.StatusOK, api.Session{Session: s.sessions.Begin(s.credentialsOf(r).Login)})
+}
+
+// endSession needs no guard: it must work while Redis cannot check a login, and whoever has a session may end it.
+func (s *Server) endSession(w http.ResponseWriter, r *http.Request) {
+	s.sessions.End(r.Header.Get(sessionHeader))
+	respond(w, http.StatusOK, api.Session{})
 }

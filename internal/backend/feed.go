@@ -59,6 +59,9 @@ func (s *selection) Reply(frame []byte, _ *link.Batch) {
 
 func (*selection) Fail(error, bool, *link.Batch) {}
 
+// oldFlush is how Redis 6.0.0 to 6.0.5 report a flush: as one key, a zero byte.
+const oldFlush = "*1\r\n$1\r\n\x00\r\n"
+
 // invalidations hears the pushes of client tracking.
 type invalidations struct{ node *Node }
 
@@ -70,7 +73,7 @@ func (i invalidations) Intercept(frame []byte, _ link.Receiver, _ *link.Batch) b
 	keys, _ := resp.Cut(rest)
 	switch events := i.node.pool.Events; {
 	case keys == nil || string(resp.Text(kind)) != "invalidate":
-	case resp.IsNil(keys):
+	case resp.IsNil(keys) || string(keys) == oldFlush:
 		events.Flushed()
 	default:
 		for key, more := resp.Cut(resp.Body(keys)); key != nil; key, more = resp.Cut(more) {

@@ -1,41 +1,50 @@
 package backend
 
-// A script can write keys that it does not name, and Redis can answer it before it pushes their invalidations. A PING
-// on the feed, sent after that answer, is a fence: its reply comes after those pushes. The script's client is not
-// held up. Until the fence is back, reads do without copies or wait for it.
+// A client can learn of a write before Seawall gets its invalidation: from a message, a popped job, a lock that it has
+// won, or the reply to a script. It must not then read an older copy. A PING on the feed, sent after that news, is a
+// fence: its reply comes after the invalidations. The news is not held up. Until the fence is back, reads do without
+// copies or wait for it.
 
 import (
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"seawall/internal/backend/link"
 	"seawall/internal/clock"
 )
 
-// fence keeps at most one PING on its way. All the scripts that end meanwhile share the next.
+// fence keeps at most one PING on its way. All the news that comes meanwhile shares the next.
 type fence struct {
 	mu   sync.Mutex
-	busy bool
+	busy atomic.Bool   // changed only under the lock
 	back chan struct{} // made for the first that waits, and closed when the PING is answered
 }
 
-// WroteUnnamed records that the node has answered a command which may have written keys that it does not name.
-func (n *Node) WroteUnnamed() {
+// RanScript records that the node has answered a command which may have written keys that it does not name.
+func (n *Node) RanScript(now clock.Time) {
 	if n.past.Load() != nil { // nothing tracks the copies of that time
 		n.past.Store(nil)
 	}
-	n.Epoch().WroteUnnamed(clock.Now())
-	if f := n.feed.Load(); f != nil {
-		f.fence.mu.Lock()
-		defer f.fence.mu.Unlock()
-		f.sendFence()
+	n.EpochEndedBy(n.Outage()).RanScript(now)
+}
+
+// Fence records that a client is about to get news of writes, which may have gone to any node.
+func (r *Routes) Fence(now clock.Time) {
+	for _, n := range r.Nodes {
+		n.Epoch().Unsettle(now)
+		if f := n.feed.Load(); f != nil && f.Tracks && !f.fence.busy.Load() {
+			f.fence.mu.Lock()
+			f.sendFence()
+			f.fence.mu.Unlock()
+		}
 	}
 }
 
 func (f *Feed) sendFence() {
-	if !f.fence.busy {
-		f.fence.busy = f.link.Send(ping, (*fenceReceiver)(f), 1, link.Quick) == nil
+	if !f.fence.busy.Load() {
+		f.fence.busy.Store(f.link.Send(ping, (*fenceReceiver)(f), 1, link.Quick) == nil)
 	}
 }
 
@@ -45,7 +54,7 @@ func (n *Node) AwaitFence(by clock.Time, patience time.Duration) {
 	defer timer.Stop()
 	for f := n.feed.Load(); f != nil; {
 		f.fence.mu.Lock()
-		if n.Epoch().Heard(by) || !f.fence.busy {
+		if n.Epoch().Heard(by) || !f.fence.busy.Load() {
 			f.fence.mu.Unlock()
 			return
 		}
@@ -73,7 +82,7 @@ func (f *Feed) fenceBack(sentAt clock.Time) {
 	defer f.fence.mu.Unlock()
 	epoch := f.link.node.Epoch()
 	epoch.Fenced(sentAt)
-	f.fence.busy = false
+	f.fence.busy.Store(false)
 	if !epoch.Heard(math.MaxInt64) {
 		f.sendFence()
 	}

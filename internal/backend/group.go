@@ -9,6 +9,7 @@ import (
 	"seawall/internal/backend/auth"
 	"seawall/internal/backend/link"
 	"seawall/internal/clock"
+	"seawall/internal/tracking"
 )
 
 // Sender sends requests by links that no client holds.
@@ -90,6 +91,26 @@ func (g *Group) Do(ctx context.Context, node *Node, patience link.Patience, requ
 func (g *Group) Stalled(node *Node, lane uint64) bool {
 	l := g.live(node, g.place(node, lane))
 	return l != nil && l.stalled.Load()
+}
+
+// Admitted reports whether Redis still lets the group's credentials in, as far as a direct connection would know: one
+// that has signed in with them is open. If none is, it opens one. Copies are a user's, so without this a client whose
+// password was revoked could go on reading those that other clients of that user keep fresh.
+func (g *Group) Admitted(node *Node, lane uint64) bool {
+	if g.Identity.Command == "" {
+		return true
+	}
+	l, err := g.Link(node, lane)
+	return err == nil && l.signedIn.Load()
+}
+
+// WasAdmitted is Admitted for a node that went away at a time.
+func (g *Group) WasAdmitted(node *Node, lane uint64, since clock.Time) bool {
+	if !g.login.rejected.Load() {
+		return true
+	}
+	links, i := *g.links.Load(), g.place(node, lane)
+	return i < len(links) && links[i] != nil && links[i].signedIn.Load() && (!links[i].Dead() || since.Sub(links[i].FailedAt()) < tracking.Bound)
 }
 
 func (g *Group) place(node *Node, lane uint64) int {

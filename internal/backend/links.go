@@ -49,6 +49,7 @@ type Link struct {
 
 	spoiled  atomic.Bool
 	stalled  atomic.Bool
+	signedIn atomic.Bool
 	clientID atomic.Int64
 
 	spare bool              // guarded by the link set's lock
@@ -60,6 +61,9 @@ func (l *Link) Node() *Node { return l.node }
 
 // ClientID returns Redis's id for a private link, or 0 if it is not known.
 func (l *Link) ClientID() int64 { return l.clientID.Load() }
+
+// SignedIn reports whether Redis has accepted the link's identity.
+func (l *Link) SignedIn() bool { return l.signedIn.Load() }
 
 // Spoil keeps a private link from ever serving another client.
 func (l *Link) Spoil() { l.spoiled.Store(true) }
@@ -87,6 +91,7 @@ func (l *Link) connect(ctx context.Context) (*netio.Conn, error) {
 		return nil, err
 	}
 	l.clientID.Store(id)
+	l.signedIn.Store(true)
 	return w.Conn, nil
 }
 

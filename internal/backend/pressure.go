@@ -1,12 +1,22 @@
 package backend
 
 import (
+	"math"
 	"strconv"
 	"strings"
+	"sync/atomic"
 )
 
 // maxTrackedKeys is twice Redis's default for tracking-table-max-keys. It matters where that limit is turned off.
 const maxTrackedKeys = 2_000_000
+
+// Redis's tracking table counts against maxmemory, and stays when Seawall has gone. So it may take only a quarter of
+// the memory that would be free without it. A key in it takes about trackedKeyBytes beside its name, which is assumed
+// to be usualKeyBytes long for the keys that are there already.
+const (
+	trackedKeyBytes = 160
+	usualKeyBytes   = 64
+)
 
 // Pressure is what a node's memory means for Seawall.
 type Pressure struct {
@@ -16,8 +26,12 @@ type Pressure struct {
 	Evicts, Evicting bool
 	// DropsClients: it closes a connection whose replies pile up.
 	DropsClients bool
-	// TracksTooMuch: no more keys should be registered for invalidations.
-	TracksTooMuch bool
+	trackingRoom atomic.Int64 // bytes that this proxy may add to the tracking table before the next look
+}
+
+// MayTrack reports whether one more key may be registered for invalidations, and counts it.
+func (p *Pressure) MayTrack(key string) bool {
+	return p.trackingRoom.Add(-int64(trackedKeyBytes+len(key))) >= 0
 }
 
 func readPressure(info map[string]string, f *facts) *Pressure {
@@ -27,10 +41,19 @@ func readPressure(info map[string]string, f *facts) *Pressure {
 	}
 	used, limit, policy := number("used_memory"), number("maxmemory"), info["maxmemory_policy"]
 	evicts := limit > 0 && (strings.HasSuffix(policy, "-lru") || strings.HasSuffix(policy, "-lfu"))
-	return &Pressure{
+	p := &Pressure{
 		Full:   limit > 0 && used > 0.9*limit && policy == "noeviction",
 		Evicts: evicts, Evicting: evicts && used > 0.5*limit,
-		DropsClients:  f.limitsOutput || number("evicted_clients") > 0,
-		TracksTooMuch: number("tracking_total_keys") > maxTrackedKeys,
+		DropsClients: f.limitsOutput || number("evicted_clients") > 0,
 	}
+	const keyBytes = trackedKeyBytes + usualKeyBytes
+	taken, allowed := number("tracking_total_keys")*keyBytes, float64(maxTrackedKeys*keyBytes)
+	if limit > 0 {
+		allowed = min(allowed, (limit-used+taken)/4)
+	}
+	p.trackingRoom.Store(int64(allowed-taken) / 2) // other proxies see the same room
+	if len(info) == 0 {                            // the server will never say, so its own limit has to do
+		p.trackingRoom.Store(math.MaxInt64)
+	}
+	return p
 }

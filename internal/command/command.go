@@ -24,6 +24,7 @@ const (
 	Opaque                    // may write keys that it does not name
 	Script                    // runs the application's code
 	Flush                     // may change any key, or who may read it, with no invalidation
+	News                      // its reply hands over a job or a message, whose sender may have written keys first
 	Slow                      // may keep a healthy server busy for seconds
 	Block                     // may wait for another client
 	Conn                      // concerns the connection or the topology, and has code of its own
@@ -88,6 +89,8 @@ var (
 	Del     = Named("del")
 	Unlink  = Named("unlink")
 	Exists  = Named("exists")
+	SAdd    = Named("sadd")
+	ZAdd    = Named("zadd")
 	HGet    = Named("hget")
 	HDel    = Named("hdel")
 	HMGet   = Named("hmget")

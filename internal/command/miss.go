@@ -38,6 +38,9 @@ func (s *Spec) MissesFields() bool { return s.Has(Fields) && s.Miss != NoMiss &&
 // Probes reports whether the read only asks whether its key or field is there, before another reads it.
 func (m Miss) Probes() bool { return m == MissZero || m == MissTTL }
 
+// IsOfCollection reports whether the read lists a collection's elements.
+func (m Miss) IsOfCollection() bool { return m == MissEmpty || m == MissRange }
+
 // Is reports whether a reply, or an element of one with the form MissNils, is a miss.
 func (m Miss) Is(frame []byte) bool {
 	switch m {

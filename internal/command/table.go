@@ -17,7 +17,7 @@ var traitNames = map[string]Trait{
 	"read": Read, "write": Write, "copy": Copy, "fields": Fields, "remove": Remove, "expiry": Expiry,
 	"counter": Counter, "opaque": Opaque, "script": Script, "flush": Flush, "slow": Slow, "block": Block,
 	"conn": Conn, "state": State, "repeat": Repeat, "adds": Adds, "pairs": Pairs, "split": Split, "all": All, "channel": Channel,
-	"node": Node,
+	"node": Node, "news": News,
 }
 
 var measureNames = map[string]Measure{"length": Length, "whole": Whole, "entries": Entries, "part": Part}

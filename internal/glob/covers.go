@@ -57,3 +57,19 @@ func (p *piece) setAt(i int) (set byteSet) {
 	set.add(p.literal[i])
 	return set
 }
+
+// Example returns a key that the pattern matches, with 0 for each wildcard, and how many of its bytes are fixed. A
+// class in brackets is taken as text.
+func (p Pattern) Example() (key []byte, fixed int) {
+	for text, i := p.String(), 0; i < len(text); i++ {
+		switch b := text[i]; {
+		case b == '*' || b == '?':
+			key = append(key, '0')
+			continue
+		case b == '\\' && i+1 < len(text):
+			i++
+		}
+		key, fixed = append(key, text[i]), fixed+1
+	}
+	return key, fixed
+}

@@ -148,6 +148,7 @@ type Family struct {
 	Kind             string        // for state: "lock", "login", "token", "throttle", "counter" or "polled"
 	Evidence         []string      // short sentences
 	Vetoed           bool          // a rule covers it, and it is left alone as state
+	HasWordIDs       bool          // so many names were seen under its prefix that they are taken for ids
 	Framework        string        // the preset whose framework wrote its values, if that shows
 	IgnoresRefusals  bool          // the application loads keys for which it got the placeholder or the fallback
 	Protected        bool          // its misses are parked now
@@ -180,6 +181,7 @@ type Explanation struct {
 	Rule     *Rule // nil if none matches
 	Declared bool
 	Veto     string // why it is left alone as state, though a rule covers it
+	State    string // why it is state, whether or not a rule covers it
 	Shape    string
 	Family   *Family  // nil until traffic shows one
 	Actions  []string // what is done to the key and why, a sentence each

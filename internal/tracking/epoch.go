@@ -18,8 +18,8 @@ type Epoch struct {
 	// Checked is set if the node lets Seawall look for those events. Otherwise a copy lives for Bound at most.
 	Checked bool
 
-	provenAt, validUntil clock.Atomic
-	unnamedAt, fencedAt  clock.Atomic
+	provenAt, validUntil            clock.Atomic
+	scriptAt, unsettledAt, fencedAt clock.Atomic
 }
 
 // Prove records that the node has answered a question that was asked at a time, with nothing amiss.
@@ -41,12 +41,20 @@ func (e *Epoch) Valid(now clock.Time) bool { return now < e.validUntil.Load() }
 // ProvenAt returns when the epoch was last known to last.
 func (e *Epoch) ProvenAt() clock.Time { return e.provenAt.Load() }
 
-// WroteUnnamed records that a command has been answered which may have written keys that it does not name. Redis can
-// send their invalidations after that answer.
-func (e *Epoch) WroteUnnamed(now clock.Time) { e.unnamedAt.Raise(now) }
+// RanScript records that the node has answered a command which may have written keys that it does not name.
+func (e *Epoch) RanScript(now clock.Time) { e.scriptAt.Raise(now) }
+
+// RanScriptAfter reports whether it has done so after a time.
+func (e *Epoch) RanScriptAfter(t clock.Time) bool { return e.scriptAt.Load() > t }
+
+// Unsettle records that a client may have learned of a write whose invalidation has not yet arrived.
+func (e *Epoch) Unsettle(now clock.Time) { e.unsettledAt.Raise(now) }
+
+// UnsettledAt returns when that last happened.
+func (e *Epoch) UnsettledAt() clock.Time { return e.unsettledAt.Load() }
 
 // Fenced records that a PING, sent at a time, has been answered on the connection that hears the invalidations.
 func (e *Epoch) Fenced(sentAt clock.Time) { e.fencedAt.Raise(sentAt) }
 
-// Heard reports whether the invalidations of all the writes that were answered by a time have arrived.
-func (e *Epoch) Heard(by clock.Time) bool { return e.fencedAt.Load() >= min(e.unnamedAt.Load(), by) }
+// Heard reports whether the invalidations have arrived for all the writes that clients could know of by a time.
+func (e *Epoch) Heard(by clock.Time) bool { return e.fencedAt.Load() >= min(e.unsettledAt.Load(), by) }

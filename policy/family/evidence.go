@@ -6,16 +6,18 @@ package family
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"sync/atomic"
 	"time"
 )
 
 // Evidence counts a family's writes by what they suggest.
 type Evidence struct {
-	name *stateName // what its name suggests, or nil
+	name      *stateName // what its name suggests, or nil
+	ruleWords uint8      // the kinds of state that its rule's glob names
+	// Overflowed is set when one of its keys showed a sign of state, and there was no room to remember which.
+	Overflowed atomic.Bool
 
-	writes                    atomic.Uint64
+	writes, deletes           atomic.Uint64
 	locks, counts, writeBacks atomic.Uint64
 	ttl                       atomic.Int64
 	OwnLocks                  atomic.Uint64 // misses for which the application took a lock of its own
@@ -33,10 +35,11 @@ type Sign uint8
 
 // The signs.
 const (
-	NoSign    Sign = iota
-	Counted        // it is an increment
-	Locked         // it takes the key with NX, and answers no miss
-	WroteBack      // it renews or rewrites a value that was just read
+	NoSign  Sign = iota
+	Counted      // it is an increment, or stores a number
+	Locked       // it takes the key with NX, and answers no miss
+	Deleted
+	WroteBack // it renews or rewrites a value that was just read
 )
 
 // SawWrite takes a write that stands for so many.
@@ -45,6 +48,8 @@ func (ev *Evidence) SawWrite(sign Sign, weight uint64) {
 	switch sign {
 	case Counted:
 		ev.counts.Add(weight)
+	case Deleted:
+		ev.deletes.Add(weight)
 	case Locked:
 		ev.locks.Add(weight)
 	case WroteBack:
@@ -120,34 +125,6 @@ func looksNull(value []byte) bool {
 	return len(value) < 80 && bytes.Contains(value, []byte("org.springframework.cache.support.NullValue"))
 }
 
-// stateName is a word in a key's name that speaks of state.
-type stateName struct {
-	kind, noun string
-	pattern    *regexp.Regexp
-}
-
-// pagedList is the start of a name such as limit:20:page:3, whose first word speaks of no throttle.
-var pagedList = regexp.MustCompile(`(?i)^limit[^a-z]+(page|offset|skip|cursor)`)
-
-var stateNames = []*stateName{
-	{"lock", "a lock", regexp.MustCompile(`(?i)(^|[^a-z])(locks?|mutex|redlock|leader|semaphore)($|[^a-z])|锁`)},
-	{"throttle", "a throttle", regexp.MustCompile(`(?i)throttl|rate.?limit|limiter|cooldown|attempts|rack.*attack|(^|[^a-z])(bann?(ed)?|quota)($|[^a-z])|^limit[^a-z]|限流`)},
-	{"login", "a login", regexp.MustCompile(`(?i)session|login|(^|[^a-z])(sess|auth|sso)($|[^a-z])|会话|登录`)},
-	{"token", "a token", regexp.MustCompile(`(?i)token|captcha|nonce|csrf|idempot|(^|[^a-z])(otp|jwt|verify|sms)($|[^a-z])|验证码`)},
-	{"polled", "a result that is polled for", regexp.MustCompile(`(?i)celery-task-meta`)},
-}
-
-// suggestedBy returns what a shape's words suggest, unless the rule's own glob has them.
-func suggestedBy(shape, rule string) *stateName {
-	shape = pagedList.ReplaceAllString(shape, "")
-	for _, name := range stateNames {
-		if name.pattern.MatchString(shape) && !name.pattern.MatchString(rule) {
-			return name
-		}
-	}
-	return nil
-}
-
 // enoughEvidence is the number of commands below which nothing is concluded.
 const enoughEvidence = 4
 
@@ -156,7 +133,7 @@ func (f *Family) behaviour() string {
 	switch locks, counts, writeBacks := f.locks.Load(), f.counts.Load(), f.writeBacks.Load(); {
 	case locks >= enoughEvidence && locks > f.Refills.Load() && locks > f.Hits.Load():
 		return "lock"
-	case counts >= enoughEvidence && 2*counts > f.writes.Load():
+	case counts >= enoughEvidence && 2*counts+f.deletes.Load() > f.writes.Load():
 		return "counter"
 	case writeBacks >= enoughEvidence && 2*writeBacks >= f.Hits.Load():
 		return "login"
@@ -165,7 +142,7 @@ func (f *Family) behaviour() string {
 }
 
 // IsState reports whether the family's keys are locks, logins, throttles or counters.
-func (f *Family) IsState() bool { return f.name != nil || f.behaviour() != "" }
+func (f *Family) IsState() bool { return f.name != nil || f.Overflowed.Load() || f.behaviour() != "" }
 
 // StateEvidence says why IsState holds, and of what kind.
 func (f *Family) StateEvidence() (kind string, evidence []string) {
@@ -174,9 +151,12 @@ func (f *Family) StateEvidence() (kind string, evidence []string) {
 	case "lock":
 		evidence = append(evidence, fmt.Sprintf("%d NX writes answered no miss", f.locks.Load()))
 	case "counter":
-		evidence = append(evidence, fmt.Sprintf("%d of its writes are increments", f.counts.Load()))
+		evidence = append(evidence, fmt.Sprintf("%d of its writes are increments or numbers", f.counts.Load()))
 	case "login":
 		evidence = append(evidence, "its values are written back or renewed about as often as they are read")
+	}
+	if kind == "" && f.Overflowed.Load() && !f.Named {
+		kind, evidence = "counter", []string{"too many of its keys have shown signs of state to tell them from the rest"}
 	}
 	if f.name != nil {
 		return f.name.kind, append([]string{"its name suggests " + f.name.noun}, evidence...)

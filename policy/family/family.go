@@ -34,14 +34,14 @@ type Family struct {
 	// Of a declared family's reads, those whose miss Seawall could see, and the rest.
 	plainReads, blindReads atomic.Uint64
 
-	sample     string // one of its keys
+	sample     string      // one of its keys
+	wide       atomic.Bool // it takes in keys of other shapes
 	framework  atomic.Pointer[preset.Preset]
 	fills      fillTimes
 	refilledAt clock.Atomic
 	waiting    waiting
 	finish     atomic.Uint32 // Finish
 	styles     atomic.Uint32 // a bit for each command.Miss that a refill has answered
-	elsewhere  atomic.Bool   // some refill could not have had the old value removed with it
 }
 
 // Result is how a lease ended.
@@ -86,10 +86,9 @@ type Ending struct {
 	Style           command.Miss
 	Wait            time.Duration // the longest that its readers may wait
 
-	Fill      time.Duration // from the first nil to the refill; 0 if that says nothing of the loader
-	Nils      int
-	Elsewhere bool // the refill came by another route, or in a transaction
-	Finish    Finish
+	Fill   time.Duration // from the first nil to the refill; 0 if that says nothing of the loader
+	Nils   int
+	Finish Finish
 
 	Waited        bool // somebody did
 	HolderWasBusy bool // meanwhile
@@ -113,9 +112,6 @@ func (f *Family) Learn(e *Ending, now clock.Time) {
 		}
 		if e.Finish != UnknownFinish {
 			f.finish.Store(uint32(e.Finish))
-		}
-		if e.Elsewhere {
-			f.elsewhere.Store(true)
 		}
 		if f.waiting.refilled(e, f.SlowFill(), now) && e.Fill > 0 {
 			f.fills.add(e.Fill)
@@ -185,9 +181,6 @@ func (f *Family) LoadsAfter(style command.Miss) bool {
 	styles := f.styles.Load()
 	return styles&(1<<style) != 0 || style == command.MissNil && styles&probes == 0 && styles&(1<<command.MissNils) != 0
 }
-
-// RefillsInSight reports whether every refill has been a plain write through this proxy.
-func (f *Family) RefillsInSight() bool { return !f.elsewhere.Load() }
 
 // Recognise records the framework that a value or a script shows, if p is not nil.
 func (f *Family) Recognise(p *preset.Preset) {

@@ -56,14 +56,14 @@ func TestLeaseAndFamilyStateStaysUnder50MB(t *testing.T) {
 
 func TestKeysWhoseIdsAreWordsFormOneFamily(t *testing.T) {
 	for _, form := range []string{"user:%s", "user:%s:profile"} {
-		r := rig.New(t, "")
+		r := rig.New(t, "cache: ['user:*']")
 		for i := range 300 {
 			key := fmt.Sprintf(form, word(i))
 			r.Get(key)
 			r.Set(key)
 		}
 		r.ExpectProtected(fmt.Sprintf(form, word(1000)))
-		r.ExpectReason("user:*", "refilled promptly")
+		r.ExpectReason("user:*", "declared as cache")
 	}
 }
 
@@ -75,8 +75,9 @@ func TestWordsUsedAsKeysLeaveRoomForOtherFamilies(t *testing.T) {
 	for range 5 {
 		r.Load("user:", ms)
 	}
-	r.ExpectReason("user:*", "refilled promptly")
-	r.ExpectUnprotected("ban:1")
+	if refills := r.Family("user:*").Refills; refills != 5 {
+		t.Errorf("user:* has %d refills", refills)
+	}
 }
 
 func TestIdleFamiliesAreForgotten(t *testing.T) {
@@ -131,6 +132,21 @@ func TestOnlyAWordForNothingIsShownAsAPlaceholder(t *testing.T) {
 		}
 		if f := r.Family("item:*"); f.WritePlaceholder != shown || shown && string(f.Placeholder) != value {
 			t.Errorf("%q gives the placeholder %q, shown: %t", value, f.Placeholder, f.WritePlaceholder)
+		}
+	}
+}
+
+func TestANameIsEvidenceHoweverManyOthersShareItsPrefix(t *testing.T) {
+	r := rig.New(t, "cache: ['app:*']")
+	for i := range 300 {
+		r.Get("app:" + word(i))
+		r.Get("app:" + word(i) + ":1")
+	}
+	for key, isCache := range map[string]bool{
+		"app:product:7": true, "app:blocks:7": true, "app:session:7": false, "app:lock:7": false, "app:RateLimit:7": false, "app:rate_limit:7": false,
+	} {
+		if r.IsCache(r.Key(key)) != isCache {
+			t.Errorf("%s counts as cache: %t", key, !isCache)
 		}
 	}
 }

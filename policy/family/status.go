@@ -18,7 +18,7 @@ func (f *Family) Status(wait time.Duration, now clock.Time) status.Family {
 	s := status.Family{
 		Shape: f.Shape, Rule: f.Rule, Hits: f.Hits.Load(), Misses: f.Misses.Load(), Leases: f.Leases.Load(),
 		Refills: f.Refills.Load(), Writes: f.writes.Load(), FillTime: time.Duration(f.fills.usual.Load()),
-		SlowFillTime: f.SlowFill(), TTL: f.TTL(), Vetoed: f.Rule != "" && !f.Named && f.IsState(), IgnoresRefusals: f.IgnoresRefusals(),
+		SlowFillTime: f.SlowFill(), TTL: f.TTL(), Vetoed: f.Rule != "" && !f.Named && f.IsState(), HasWordIDs: f.wide.Load(), IgnoresRefusals: f.IgnoresRefusals(),
 	}
 	if p := cmp.Or(f.framework.Load(), preset.ForKey([]byte(f.sample))); p != nil {
 		s.Framework = p.Name
@@ -29,7 +29,7 @@ func (f *Family) Status(wait time.Duration, now clock.Time) status.Family {
 	if p := f.Refresh.pause(now); p != nil {
 		s.Why += "; early refresh has " + p.describe(now)
 	} else if f.Refresh.OnlyAdds.Load() && f.Rule != "" {
-		s.Why += "; it is not refreshed early, as it is refilled with NX"
+		s.Why += "; it is not refreshed early, as its refill is not one plain SET"
 	}
 	return s
 }
@@ -74,6 +74,8 @@ func (f *Family) protection(s *status.Family, wait time.Duration, now clock.Time
 	switch ranOutAt := f.waiting.poolRanOutAt.Load(); {
 	case f.IsState() && !f.Named:
 		return false, "it is left alone as state: " + s.Evidence[0]
+	case !declared:
+		return false, "it is not declared as cache"
 	case wait == 0:
 		return false, "parking is turned off"
 	case s.Hits+s.Misses == 0:
@@ -81,7 +83,7 @@ func (f *Family) protection(s *status.Family, wait time.Duration, now clock.Time
 	case f.blindReads.Load() > f.plainReads.Load():
 		return false, "most of its reads are ones whose miss Seawall cannot see, such as SISMEMBER, an unknown script or any inside MULTI"
 	case 2*f.Unparkable.Load() > s.Misses:
-		return false, "most of its misses cannot wait: they come under WATCH or tracking, or undeclared on a shared connection"
+		return false, "most of its misses cannot wait: they come under WATCH or tracking"
 	case f.Rereads.Yes():
 		return false, "the application reads again under a lock of its own, and lets one caller load"
 	case ranOutAt != 0 && now.Sub(ranOutAt) < poolMemory:
@@ -90,20 +92,10 @@ func (f *Family) protection(s *status.Family, wait time.Duration, now clock.Time
 		return false, "most of its loads follow a hit: the application finds the value out of date, or takes it for a miss"
 	case known && f.waiting.lateFills.Load() > 0 && pause == nil:
 		return false, "its last crowd of readers had to be let go before the refill came"
-	case known && unknown && declared:
-		return true, "declared as cache"
 	case known && unknown:
-		return true, "its misses are seen to be refilled promptly"
-	case known && pause != nil:
-		return true, "only keys known to have had a value; for the rest it has " + pause.describe(now)
+		return true, "declared as cache"
 	case known:
-		return true, "only keys known to have had a value: most other misses are not refilled"
-	case pause != nil:
-		return false, pause.describe(now)
-	case s.Misses == 0:
-		return false, "undeclared, and none of its reads has missed"
-	case s.Leases < enoughEvidence:
-		return false, "undeclared, and too few of its misses have been seen yet"
+		return true, "only keys known to have had a value; for the rest it has " + pause.describe(now)
 	}
-	return false, "undeclared, and its misses are not seen to be refilled promptly"
+	return false, pause.describe(now)
 }

@@ -89,7 +89,10 @@ func (t *Table) Find(rule string, text []byte) (f *Family, seen bool) {
 	return f, false
 }
 
-func (f *Family) readName() { f.Named, f.name = names(f.Rule, f.Shape), suggestedBy(f.Shape, f.Rule) }
+func (f *Family) readName() {
+	f.Named, f.ruleWords = names(f.Rule, f.Shape), stateWords([]byte(f.Rule))
+	f.name = f.suggestedBy([]byte(f.Shape))
+}
 
 // names reports whether a glob has all the words of a shape. product:* names product:*:*, and only covers
 // product:*:lock.
@@ -180,6 +183,7 @@ func (t *Table) add(id string, shapeAt int, text []byte) *Family {
 			delete(next, prefix+"*")
 		}
 	}
+	f.wide.Store(prefix != "")
 	next[id] = f
 	t.index.Store(&next)
 	return f

@@ -155,7 +155,7 @@ func (a *account) resume(reason string) {
 // RefreshRecord is whether an early miss makes the application refill a family's keys.
 type RefreshRecord struct {
 	unanswered atomic.Int32 // in a row
-	// OnlyAdds is set if the last refill was made with NX, which cannot replace a value that is still there.
+	// OnlyAdds is set if the last refill was no plain SET, so that it might not replace a value that is still there.
 	OnlyAdds atomic.Bool
 	backoff
 }

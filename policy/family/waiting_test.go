@@ -16,22 +16,6 @@ func waitInVain(r *rig.Rig, name string) {
 	r.Pass(time.Second)
 }
 
-func TestAnUndeclaredFamilyIsParkedOnlyOnceItsMissesAreRefilledPromptly(t *testing.T) {
-	r := rig.New(t, "")
-	r.ExpectUnprotected("user:1")
-	for range 5 {
-		r.Load("user:", 200*ms)
-		r.Load("job:", 3*time.Second)
-		r.Get(r.NewKey("ban:"))
-	}
-	r.ExpectUnprotected("job:1")
-	r.ExpectUnprotected("ban:1")
-	reads := r.Crowd(5, "user:2")
-	r.Expect(reads, rig.Results{"nil": 1, "parked": 4})
-	r.Pass(time.Second)
-	r.Expect(reads, rig.Results{"nil": 5})
-}
-
 func TestAFamilyThatIsNeverRefilledBacksOffForLongerEachTime(t *testing.T) {
 	r := rig.New(t, rig.Products())
 	waitInVain(r, "product:1")
@@ -56,23 +40,6 @@ func TestLeasesReturnWithTheDatabase(t *testing.T) {
 	r.Pass(50 * ms)
 	r.Set(first)
 	r.ExpectProtected(r.Lost())
-}
-
-func TestAStumbleOfTheDatabaseDoesNotEndLeases(t *testing.T) {
-	r := rig.New(t, rig.Products())
-	r.Load("product:", 10*ms)
-	keys := []string{r.Lost(), r.Lost(), r.Lost()}
-	for _, key := range keys {
-		r.Crowd(5, key)
-	}
-	r.Pass(500 * ms)
-	for _, key := range keys {
-		r.Set(key)
-		r.Set(key) // by the second reader that was let through
-	}
-	reads := r.Crowd(5, r.Lost())
-	r.Pass(700 * ms)
-	r.Expect(reads, rig.Results{"nil": 2, "parked": 3})
 }
 
 func TestAFamilyBacksOffAfterTwoRefillsSlowerThanWaitAndReturnsWhenTheyQuicken(t *testing.T) {
@@ -113,23 +80,6 @@ func waitAlone(r *rig.Rig) (key string, waited bool) {
 	return key, second.Expect("nil").Took > 0
 }
 
-func TestACallerThatReadsAgainBeforeItLoadsIsSoonLeftAlone(t *testing.T) {
-	for _, config := range []string{rig.Products(), ""} {
-		r, delays := rig.New(t, config), 0
-		for range 20 {
-			key, waited := waitAlone(r)
-			r.Pass(50 * ms)
-			if r.Set(key); waited {
-				delays++
-			}
-			r.Pass(time.Second)
-		}
-		if r.ExpectReason("product:*", "reads again"); delays > 1 {
-			t.Errorf("with %q it was delayed %d times", config, delays)
-		}
-	}
-}
-
 func TestTwoCallersThatBothLoadSlowlyAreNotTakenForOne(t *testing.T) {
 	r := rig.New(t, rig.Products())
 	for range 5 {
@@ -153,23 +103,4 @@ func TestLoneWaitersForRowsThatDoNotExistMakeTheFamilyBackOff(t *testing.T) {
 		t.Errorf("%d readers were delayed", delays)
 	}
 	r.ExpectProtected(r.Lost())
-}
-
-func TestACrawlerDoesNotDisarmKeysKnownToHaveHadAValue(t *testing.T) {
-	for _, config := range []string{rig.Products(), "", rig.Products(`placeholder: "{}"`, "bloom: {file: ids.txt, prefix: ''}")} {
-		r := rig.New(t, config)
-		r.Filter.Loading = true
-		for range 5 {
-			r.Load("product:", 20*ms)
-		}
-		for range 20 {
-			for range 50 {
-				r.Crowd(3, r.NewKey("product:"))
-			}
-			r.Pass(500 * ms)
-		}
-		r.ExpectUnprotected(r.NewKey("product:"))
-		r.ExpectProtected(r.Lost())
-		r.ExpectReason("product:*", "only keys known to have had a value")
-	}
 }

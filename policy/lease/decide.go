@@ -31,6 +31,7 @@ type Terms struct {
 	Wait     time.Duration // the longest that a reader may be parked
 	Declared bool
 	Known    bool   // it is known to have had a value
+	Doubted  bool   // it may have been deleted before its row's update was committed
 	TryAgain bool   // its application understands that error
 	OwnLock  bool   // its framework may let only one caller load
 	Fleet    Namer  // nil unless leases are shared with other proxies
@@ -191,7 +192,7 @@ func (m *miss) span() time.Duration {
 func (m *miss) begin(phase phase) {
 	l, known := m.lease, m.isKnown() || m.ExpiresAt != 0
 	l.phase, l.family, l.began, l.deadline = phase, m.Family, m.now, m.now.Add(m.span())
-	l.kind = kind{wait: m.Wait, style: m.Style, declared: m.Declared, known: known, early: m.ExpiresAt != 0}
+	l.kind = kind{wait: m.Wait, style: m.Style, declared: m.Declared, known: known, doubted: m.Doubted && m.ExpiresAt == 0, early: m.ExpiresAt != 0}
 	m.Family.Leased(known)
 	if l.kind.early {
 		l.past.refreshedFor = m.ExpiresAt
@@ -239,6 +240,7 @@ func (m *miss) takeOver(outcome status.Outcome) Verdict {
 
 // bridge is for a reader that has a value, and need not wait.
 func (m *miss) bridge() Verdict {
+	m.lease.kind.bridged = true
 	switch {
 	case m.lease.phase != loading && m.lease.phase != filling:
 	case m.lease.phase == loading && m.retriesLoader():

@@ -82,7 +82,7 @@ func TestABusyHolderIsGivenAsLongAsItsFamilyHasBeenSeenToNeed(t *testing.T) {
 		key, holder, waiters := busyHolder(r)
 		r.Pass(fill)
 		if holder.Set(key); round > 0 {
-			r.Expect(waiters, rig.Results{"value": 10})
+			r.Expect(waiters, rig.Results{"value": 9, "early": 1})
 		}
 		for range rig.ResultsOf(waiters)["nil"] {
 			r.Set(key)

@@ -58,11 +58,12 @@ type lease struct {
 
 // kind is what a lease was begun for.
 type kind struct {
-	wait            time.Duration
-	style           command.Miss
-	declared, known bool
-	early           bool   // the key still has its value
-	fleetName       string // empty unless the fleet was asked for it
+	wait             time.Duration
+	style            command.Miss
+	declared, known  bool
+	early            bool // the key still has its value
+	doubted, bridged bool
+	fleetName        string // empty unless the fleet was asked for it
 }
 
 // past is what outlasts a lease.
@@ -73,6 +74,7 @@ type past struct {
 	waitedInVain bool // since the last write
 	earlyInVain  bool
 	ownLock      bool
+	owesNil      bool // the refill may hold an old row, and readers were kept from loading a newer one
 }
 
 // Options are what a Table needs from outside.

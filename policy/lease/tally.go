@@ -160,7 +160,6 @@ func (t *Table) Withdraw(unit uint64, conn *Conn) {
 type Outstanding struct {
 	Nils   int
 	Holder *Conn
-	Early  bool // the key still has the value from before them
 }
 
 // Outstanding returns the unit's unanswered nils.
@@ -173,5 +172,5 @@ func (t *Table) Outstanding(unit uint64, now clock.Time) Outstanding {
 	if now.Sub(l.tally.lastNil) > RefillWithin {
 		return Outstanding{}
 	}
-	return Outstanding{int(l.tally.unanswered), l.holder.conn, l.kind.early && l.phase == loading && now < l.deadline}
+	return Outstanding{int(l.tally.unanswered), l.holder.conn}
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"seawall/internal/clock"
+	"seawall/internal/status"
 	"seawall/policy/family"
 )
 
@@ -21,10 +22,10 @@ const (
 
 // Write is a write as leases see it.
 type Write struct {
-	Effect        Effect
-	Conn          *Conn
-	InTransaction bool
-	Now           clock.Time
+	Effect   Effect
+	Conn     *Conn
+	OnlyAdds bool // it has NX, so a second refill could not replace it
+	Now      clock.Time
 }
 
 // Refill is what a write turned out to be.
@@ -39,7 +40,6 @@ type Refill struct {
 type parts struct {
 	firstAt, completeAt clock.Time
 	count               uint16
-	inTransaction       bool
 }
 
 // onePartGap is how long a family whose refills have been one command is given to show otherwise.
@@ -47,7 +47,7 @@ const onePartGap = 5 * time.Millisecond
 
 func (p parts) ending(l *lease) family.Ending {
 	e := l.ending(family.Refilled)
-	e.Finish, e.Elsewhere = family.SeveralParts, p.inTransaction
+	e.Finish = family.SeveralParts
 	if p.count <= 1 {
 		e.Finish = family.OnePart
 	}
@@ -112,6 +112,7 @@ func (t *Table) Wrote(unit uint64, w Write) (refill Refill) {
 		return refill
 	}
 	e := l.ending(family.Refilled)
+	l.kind.doubted = l.kind.doubted && !w.OnlyAdds
 	refill.Answers = t.tallyRefill(unit, l, w)
 	if refill.Answers {
 		refill.Outstanding = Outstanding{Nils: int(l.tally.unanswered), Holder: holder}
@@ -123,7 +124,7 @@ func (t *Table) Wrote(unit uint64, w Write) (refill Refill) {
 		refill.MissedAt, refill.Unparked = missedAt, unparked
 	}
 	if w.Effect == Adds {
-		l.parts = (parts{firstAt: w.Now, count: 1, inTransaction: w.InTransaction})
+		l.parts = (parts{firstAt: w.Now, count: 1})
 		if t.extendFilling(unit, l, w.Conn, w.Now) {
 			return refill
 		}
@@ -156,8 +157,9 @@ func (t *Table) refilled(l *lease, e family.Ending, now clock.Time) {
 	}
 	t.releaseFleet(l)
 	earlyInVain := l.past.earlyInVain && l.tally.unanswered > 0
+	owesNil := l.phase == idle && l.past.owesNil || l.phase != idle && l.kind.doubted && (l.kind.bridged || l.contest != nil && l.contest.waiters > 0)
 	l.forget()
-	l.past.writtenAt, l.past.earlyInVain = now, earlyInVain
+	l.past.writtenAt, l.past.earlyInVain, l.past.owesNil = now, earlyInVain, owesNil
 }
 
 // forget ends the lease, and what was learned of the key while it was missing.
@@ -184,14 +186,17 @@ func (t *Table) Hit(terms *Terms, r *Reader) (_ Verdict, missedAt clock.Time) {
 	case l.past.writtenAt > r.SentAt && l.family.Finish() != family.UnknownFinish && m.canWait():
 		return Reread, 0
 	case l.phase != idle && !l.kind.early && r.SentAt >= l.began: // a read from before the lease saw the old value
-		return Bridge, t.filledElsewhere(l, r.Now)
+		missedAt = t.filledElsewhere(l, r.Now)
 	}
-	return Bridge, 0
+	if l.past.owesNil && (r.Waited() || l.kind.bridged && r.Now.Sub(l.past.writtenAt) < RefillWithin) && m.handOut(status.LeaseSecondReader) == Load {
+		l.past.owesNil = false
+		return Load, 0
+	}
+	return Bridge, missedAt
 }
 
 func (t *Table) filledElsewhere(l *lease, now clock.Time) (missedAt clock.Time) {
 	e, missedAt := l.ending(family.Refilled), l.tally.firstNil
-	e.Elsewhere = l.kind.fleetName == "" || l.holder.conn != nil
 	t.refilled(l, e, now)
 	return missedAt
 }

@@ -17,21 +17,20 @@ import (
 
 // Preset describes one framework. presets.yaml explains the fields.
 type Preset struct {
-	Name           string `yaml:"-"`
-	Title          string
-	Placeholder    Bytes
-	IgnoredNull    Bytes `yaml:"ignored_null"`
-	State          []*regexp.Regexp
-	Optional       struct{ Match, Except []*regexp.Regexp }
-	Keys           []*regexp.Regexp
-	Values         []Bytes
-	MaxJitter      time.Duration `yaml:"max_jitter"`
-	Overwrites     bool
-	CachesInHashes bool `yaml:"caches_in_hashes"`
-	OwnLock        bool `yaml:"own_lock"`
-	LoadsOnError   bool `yaml:"loads_on_error"`
-	TryAgain       bool `yaml:"try_again"`
-	Scripts        map[Digest]*Script
+	Name         string `yaml:"-"`
+	Title        string
+	Placeholder  Bytes
+	IgnoredNull  Bytes `yaml:"ignored_null"`
+	State        []*regexp.Regexp
+	Optional     struct{ Match, Except []*regexp.Regexp }
+	Keys         []*regexp.Regexp
+	Values       []Bytes
+	MaxJitter    time.Duration `yaml:"max_jitter"`
+	Overwrites   bool
+	OwnLock      bool `yaml:"own_lock"`
+	LoadsOnError bool `yaml:"loads_on_error"`
+	TryAgain     bool `yaml:"try_again"`
+	Scripts      map[Digest]*Script
 }
 
 // Script is what one of a framework's scripts does to a field of its first key.

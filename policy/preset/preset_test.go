@@ -81,3 +81,12 @@ func TestADigestIsFortyHexDigits(t *testing.T) {
 		}
 	}
 }
+
+func TestLaravelsSessionsAreStateInEveryVersion(t *testing.T) {
+	const id = "Xb7RkQ2mN9pLwT4vYz1cHs8dFg3jKa6eUo5iVn0B"
+	for _, prefix := range []string{"laravel_database_laravel_cache:", "laravel_database_laravel_cache_", "shop-database-shop-cache-"} {
+		if p := Named("laravel"); !p.IsState([]byte(prefix+id)) || p.IsState([]byte(prefix+"product:7")) {
+			t.Errorf("under %s, sessions are not told from cache", prefix)
+		}
+	}
+}

@@ -1,13 +1,12 @@
 # What Seawall knows of each framework. bench/apps runs the real libraries against these.
 #
-#   placeholder  a value that the framework reads as "no such row", in base64
+#   placeholder  a value that its default setup reads as null in every supported version, in base64
 #   ignored_null what it stores for a missing row, and then reads as a miss, in base64
 #   state        patterns of the keys that it uses as locks, logins and counters
 #   optional     patterns of the keys that it asks for all the time, and neither loads nor fills if they are not set
 #   values       what its serialised values begin with, in base64; keys: patterns of its cache keys. They identify it
 #   max_jitter   the most by which a TTL may be shortened
 #   overwrites   it loads a row again after a hit, so every write of a value is a load
-#   caches_in_hashes  it keeps a whole cache in one hash, each field of which is loaded by itself
 #   own_lock     by default it lets one caller on a host load a key, in a way that Redis does not see
 #   loads_on_error  it takes an error for a miss
 #   try_again    it answers TRYAGAIN by freeing its connection and asking again
@@ -21,11 +20,8 @@ spring:
 
 redisson:
   title: Redisson
-  # The Spring manager's NullValue in Kryo 5, the default codec since 3.19.
-  placeholder: AQBvcmcucmVkaXNzb24uc3ByaW5nLmNhY2hlLk51bGxWYWx15Q==
   state: ['^redisson_', ':redisson_options$']
   try_again: true
-  caches_in_hashes: true
   scripts:
     a4a9ee0c75d574fecc66bd2aeb3bda3db0489fd5: {does: read, field: 2} # 3.13
     a383653c28a2f1517924412ba236179ad89548b2: {does: read, field: 2} # from 3.17, with a TTL only
@@ -43,8 +39,6 @@ redisson:
 
 jetcache:
   title: JetCache
-  # A holder of null that expires in 2100.
-  placeholder: SpU6gKztAAVzcgAjY29tLmFsaWNwLmpldGNhY2hlLkNhY2hlVmFsdWVIb2xkZXKRV5KGvZ9UbQIAA0oACmFjY2Vzc1RpbWVKAApleHBpcmVUaW1lTAAFdmFsdWV0ABJMamF2YS9sYW5nL09iamVjdDt4cAAAAAAAAAAAAAADuyzD2ABw
   state: ['_#(RL|TS)#$']
   values: [SpU6gA==, SpU6gg==, SpU6gw==]
   loads_on_error: true
@@ -54,7 +48,6 @@ mybatis:
   # An empty ArrayList.
   placeholder: rO0ABXNyABNqYXZhLnV0aWwuQXJyYXlMaXN0eIHSHZnHYZ0DAAFJAARzaXpleHAAAAAAdwQAAAAAeA==
   keys: ['^(\w+\.)+[\w$]*(Mapper|Dao|DAO)$']
-  caches_in_hashes: true
 
 django:
   title: Django
@@ -76,10 +69,10 @@ rails:
 
 laravel:
   title: Laravel
-  placeholder: YjowOw== # false
   ignored_null: Tjs= # N;
-  state: [':[a-zA-Z0-9]{40}(:timer)?$', ':tag:[^:]+:(key|entries)$', ':(standard|forever)_ref$']
-  keys: ['^[\w-]*_cache_?:']
+  # From Laravel 11 the prefix ends in no colon.
+  state: ['[:_-][a-zA-Z0-9]{40}$', ':timer$', '[:_-]tag:[^:]+:(key|entries)$', ':(standard|forever)_ref$']
+  keys: ['^[\w-]*_cache_?:', '^[\w-]+[_-]database[_-][\w-]+[_-]cache[_-]']
 
 symfony:
   title: Symfony

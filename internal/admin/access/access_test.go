@@ -114,17 +114,22 @@ func TestGuessesAreLimitedAndPushNoOperatorOut(t *testing.T) {
 func TestASessionOpensOnlyHereAndOnlyForAShift(t *testing.T) {
 	clk := clocktest.New()
 	sessions := NewSessions(clk)
-	session := sessions.Seal(operator)
-	if login, ok := sessions.Open(session); !ok || login != operator {
+	session := sessions.Begin(operator)
+	if login, ok := sessions.Login(session); !ok || login != operator {
 		t.Errorf("opened %v, %t", login, ok)
 	}
-	for _, other := range []string{"", "not base64", session[:len(session)-2], NewSessions(clk).Seal(operator)} {
-		if _, ok := sessions.Open(other); ok {
+	for _, other := range []string{"", "not base64", session[:len(session)-2], NewSessions(clk).Begin(operator)} {
+		if _, ok := sessions.Login(other); ok {
 			t.Errorf("%q opened", other)
 		}
 	}
+	other := sessions.Begin(operator)
+	sessions.End(other)
+	if _, ok := sessions.Login(other); ok {
+		t.Error("a session opened after its sign-out")
+	}
 	clk.Advance(SessionLifetime + time.Second)
-	if _, ok := sessions.Open(session); ok {
+	if _, ok := sessions.Login(session); ok {
 		t.Error("an old session opened")
 	}
 }

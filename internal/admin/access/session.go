@@ -1,56 +1,76 @@
 package access
 
 import (
-	"crypto/aes"
-	"crypto/cipher"
 	"crypto/rand"
-	"encoding/base64"
-	"encoding/binary"
-	"strings"
+	"crypto/sha256"
+	"sync"
 	"time"
 
-	"seawall/conf"
 	"seawall/internal/clock"
 	"seawall/internal/control"
 )
 
-// SessionLifetime is a long shift. It also bounds how old a verdict may be and still stand during an outage.
-const SessionLifetime = 12 * time.Hour
+const (
+	// SessionLifetime is a long shift. It also bounds how old a verdict may be and still stand during an outage.
+	SessionLifetime = 12 * time.Hour
+	// maxSessions bounds those that are open. Past it, the oldest ends.
+	maxSessions = 4096
+)
 
-// Sessions lets a browser stay signed in without holding a password. A session is the login itself, sealed with a key
-// that only this process has. So nothing is stored, and a session ends with the password or the token inside it.
+// Sessions lets a browser stay signed in without holding a password. A session stands for its login, which is checked
+// on each use, so it also ends with that password or token.
 type Sessions struct {
-	cipher cipher.AEAD
-	clock  clock.Clock
+	clock clock.Clock
+
+	mu   sync.Mutex
+	open map[sessionID]session
 }
 
-// NewSessions makes a new key.
+// sessionID is a digest, so that the time of a lookup reveals nothing of any session.
+type sessionID [sha256.Size]byte
+
+type session struct {
+	login control.Login
+	began clock.Time
+}
+
+// NewSessions returns none.
 func NewSessions(clk clock.Clock) *Sessions {
-	key := make([]byte, 32)
-	_, _ = rand.Read(key) // it never fails
-	// Neither of these can fail with a key of this size.
-	block, _ := aes.NewCipher(key)
-	aead, _ := cipher.NewGCMWithRandomNonce(block)
-	return &Sessions{cipher: aead, clock: clk}
+	return &Sessions{clock: clk, open: map[sessionID]session{}}
 }
 
-// Seal returns a session for a login. As in Basic authentication, the user's name holds no colon.
-func (s *Sessions) Seal(login control.Login) string {
-	plain := binary.BigEndian.AppendUint64(nil, uint64(s.clock.Now()))
-	plain = append(plain, login.User+":"+string(login.Password)...)
-	return base64.RawURLEncoding.EncodeToString(s.cipher.Seal(nil, nil, plain, nil))
+// Begin returns a new session for a login.
+func (s *Sessions) Begin(login control.Login) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.open) >= maxSessions {
+		var oldest sessionID
+		for id, other := range s.open {
+			if known, ok := s.open[oldest]; !ok || other.began < known.began {
+				oldest = id
+			}
+		}
+		delete(s.open, oldest)
+	}
+	name := rand.Text()
+	s.open[sha256.Sum256([]byte(name))] = session{login, s.clock.Now()}
+	return name
 }
 
-// Open returns the login of a session that this process sealed, unless it is too old.
-func (s *Sessions) Open(session string) (control.Login, bool) {
-	sealed, err := base64.RawURLEncoding.DecodeString(session)
-	if err != nil {
+// Login returns that of a session, unless it has ended.
+func (s *Sessions) Login(name string) (control.Login, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	found, ok := s.open[sha256.Sum256([]byte(name))]
+	if !ok || s.clock.Now().Sub(found.began) > SessionLifetime {
 		return control.Login{}, false
 	}
-	plain, err := s.cipher.Open(nil, nil, sealed, nil)
-	if err != nil || s.clock.Now().Sub(clock.Time(binary.BigEndian.Uint64(plain))) > SessionLifetime {
-		return control.Login{}, false
-	}
-	user, password, _ := strings.Cut(string(plain[8:]), ":")
-	return control.Login{User: user, Password: conf.Secret(password)}, true
+	return found.login, true
+}
+
+// End ends a session, if it is open.
+func (s *Sessions) End(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.open, sha256.Sum256([]byte(name)))
 }

@@ -2,6 +2,7 @@ package browsertest
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -41,7 +42,14 @@ func TestAnOperatorSignsInWithARedisLoginOrTheToken(t *testing.T) {
 	p.do(chromedp.Reload())
 	p.shows("main", "product:1")
 
+	session := evaluate[string](p, `sessionStorage.getItem("seawall-session")`)
 	p.click("#signout")
+	testenv.Eventually(t, "the session to be of no more use", func() bool {
+		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+port.Addr+"/api/hotkeys", nil)
+		request.Header.Set("Seawall-Session", session)
+		answer, err := http.DefaultClient.Do(request)
+		return err == nil && answer.Body.Close() == nil && answer.StatusCode == http.StatusUnauthorized
+	})
 	p.signIn("", "pw")
 	p.shows("#signin [role=alert]", "Redis does not answer")
 	p.signIn("", "open-sesame")

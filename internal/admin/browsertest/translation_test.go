@@ -35,7 +35,7 @@ var speakers = map[string]string{
 	"policy/lease/*.go":               "^[dD]escribe",
 	"internal/action/*.go":            "^(compile|ErrSpan|Add|Preview)$",
 	"internal/command/selector.go":    "^ParseSelector$",
-	"internal/admin/actions.go":       "^(readOrder|undoAction)$",
+	"internal/admin/actions.go":       "^(readOrder|readSafeOrder|undoAction)$",
 	"internal/fleet/member.go":        "^errConnecting$",
 	"internal/status/outcome.go":      ".",
 	"internal/admin/explain.go":       ".",

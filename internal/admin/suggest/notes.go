@@ -24,6 +24,10 @@ func (c *candidate) stateSentence() string {
 	return fmt.Sprintf(cmp.Or(looksLike[c.Kind], "%s looks like state."), c.Shape)
 }
 
+func (c *candidate) atOnceSentence() string {
+	return fmt.Sprintf("%s is written so soon after a miss that no database can be behind it.", c.Shape)
+}
+
 func notes(all, rules []candidate, inForce []conf.Rule) []note {
 	var warnings, advice, states, doubts []note
 	for _, c := range all {
@@ -40,6 +44,8 @@ func notes(all, rules []candidate, inForce []conf.Rule) []note {
 		case c.standing == tooWide:
 			sentence := fmt.Sprintf("%s behaves as a cache, but so wide a glob would declare other keys too. Give these keys a prefix.", c.Shape)
 			advice = append(advice, note{sentence})
+		case c.isRefilledAtOnce():
+			doubts = append(doubts, note{c.atOnceSentence()})
 		case c.standing == readMostly:
 			sentence := fmt.Sprintf("%s is read often and was never seen to be refilled. Declare it if the application can load it again.", c.Shape)
 			doubts = append(doubts, note{sentence})

@@ -19,13 +19,13 @@ func withSiblingsMerged(candidates []candidate) []candidate {
 	byPrefix := map[string][]candidate{}
 	for _, c := range candidates {
 		end := strings.LastIndexAny(c.Shape, ":/") + 1
-		if end > 0 && c.Refills > 0 && c.standing != state && !strings.Contains(c.Shape[end:], "*") {
+		if end > 0 && c.Refills > 0 && c.standing != state && c.standing != unloaded && !strings.Contains(c.Shape[end:], "*") {
 			byPrefix[c.Shape[:end]] = append(byPrefix[c.Shape[:end]], c)
 		}
 	}
 	for _, prefix := range slices.Sorted(maps.Keys(byPrefix)) {
 		siblings := byPrefix[prefix]
-		sum := status.Family{Shape: prefix + "*", Verdict: "cache", Framework: siblings[0].Framework}
+		sum := status.Family{Shape: prefix + "*", Verdict: "cache", HasWordIDs: true, Framework: siblings[0].Framework}
 		for _, c := range siblings {
 			sum.Hits, sum.Refills, sum.SlowFillTime = sum.Hits+c.Hits, sum.Refills+c.Refills, max(sum.SlowFillTime, c.SlowFillTime)
 			if c.Framework != sum.Framework {
@@ -33,7 +33,9 @@ func withSiblingsMerged(candidates []candidate) []candidate {
 			}
 		}
 		// Where the proxy has such a family and a verdict on it, that stands.
-		isJudged := func(c candidate) bool { return c.Shape == sum.Shape && (c.standing == cache || c.staysExact()) }
+		isJudged := func(c candidate) bool {
+			return c.Shape == sum.Shape && (c.standing == cache || c.standing == state || c.standing == unloaded)
+		}
 		if len(siblings) < leastSiblings || sum.Hits < sum.Refills || slices.ContainsFunc(candidates, isJudged) {
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"seawall/conf"
@@ -25,11 +26,14 @@ const (
 	// silent: nothing speaks for it or against it. That includes a crawler's keys, which must stay under the gate.
 	silent     standing = iota
 	state               // it must stay exact
-	written             // without a miss, so nothing shows that a database is behind it
+	unloaded            // it has values, and nothing shows that a database is behind them
 	readMostly          // it never missed, so it may be a cache or the only copy
 	tooWide             // a cache whose glob has no word
 	cache
 )
+
+// quickestLoad is less than any database takes, with the round trips to it and to Seawall.
+const quickestLoad = 500 * time.Microsecond
 
 // A family that never missed is read-mostly from so many reads, and so many for each write.
 const leastReads, readsPerWrite = 20, 4
@@ -71,17 +75,7 @@ func Rules(families []status.Family, inForce []conf.Rule) api.Suggestions {
 func newCandidate(family status.Family) (candidate, bool) {
 	pattern, err := glob.Compile(family.Shape)
 	c := candidate{Family: family, pattern: pattern, preset: preset.Named(family.Framework)}
-	for i := 0; i < len(family.Shape); i++ {
-		switch b := family.Shape[i]; {
-		case b == '*' || b == '?':
-			c.example = append(c.example, '0')
-			continue
-		case b == '\\' && i+1 < len(family.Shape):
-			i++
-		}
-		c.example = append(c.example, family.Shape[i])
-		c.fixed++
-	}
+	c.example, c.fixed = pattern.Example()
 	if c.standing = c.judge(); c.standing == cache && !strings.ContainsFunc(family.Shape, unicode.IsLetter) {
 		c.standing = tooWide
 	}
@@ -95,14 +89,21 @@ func (c *candidate) judge() standing {
 		return silent
 	case c.Verdict == "state" || c.preset.IsState(c.example):
 		return state
+	case c.isRefilledAtOnce():
+		return unloaded
 	case c.Verdict == "cache" || isReadMostly && c.preset != nil: // as the pages that Django reads only after their headers
 		return cache
-	case c.Writes > 0 && c.Refills == 0 && !isReadMostly:
-		return written
 	case isReadMostly && c.Refills == 0:
 		return readMostly
+	case c.Hits+c.Writes > 0 && c.Refills == 0:
+		return unloaded
 	}
 	return silent
+}
+
+// isRefilledAtOnce reports whether the application writes a default after a miss, and asks no database.
+func (c *candidate) isRefilledAtOnce() bool {
+	return c.Refills > 0 && c.FillTime > 0 && c.FillTime < quickestLoad
 }
 
 // settledBy reports whether a person has already decided on the family, either way.
@@ -110,10 +111,11 @@ func (c *candidate) settledBy(rules []conf.Rule) bool {
 	return c.Rule != "" || slices.ContainsFunc(rules, func(rule conf.Rule) bool { return rule.Match.Match(c.example) })
 }
 
-// staysExact reports whether the family is to be kept out of a wider rule. A name without a wildcard is more likely
-// one of that rule's ids, such as a slug, than a family of its own.
-func (c *candidate) staysExact() bool {
-	return c.standing == state || c.standing == written && strings.Contains(c.Shape, "*")
+// staysExactUnder reports whether the family is to be kept out of a wider rule. Where that rule's ids are words, such as
+// slugs, a name without a wildcard is more likely one of them than a family of its own.
+func (c *candidate) staysExactUnder(rule *candidate) bool {
+	isID := rule.HasWordIDs && !strings.Contains(c.Shape, "*") && c.Refills == 0
+	return c.standing == state || (c.standing == unloaded || c.standing == readMostly) && !isID
 }
 
 // needed returns, in matching order, the rules without which some family would be treated wrongly.
@@ -126,7 +128,7 @@ func needed(candidates []candidate) (rules []candidate) {
 		wider := firstMatch(rules, c.example)
 		isDeclared := wider != nil && wider.standing == cache
 		switch {
-		case c.staysExact() && isDeclared:
+		case isDeclared && c.staysExactUnder(wider):
 		case c.standing == cache && (!isDeclared || c.preset != nil && c.preset != wider.preset):
 		default:
 			continue

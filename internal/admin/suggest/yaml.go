@@ -81,10 +81,13 @@ func (c *candidate) hasOwnPlaceholder() bool {
 }
 
 func exclusion(out *strings.Builder, rule *candidate) {
-	if rule.standing == state {
+	switch {
+	case rule.standing == state:
 		comment(out, "  ", rule.stateSentence())
-	} else {
-		comment(out, "  ", fmt.Sprintf("%s is written, and was never seen to be refilled after a miss.", rule.Shape))
+	case rule.isRefilledAtOnce():
+		comment(out, "  ", rule.atOnceSentence())
+	default:
+		comment(out, "  ", fmt.Sprintf("%s was never seen to be refilled after a miss.", rule.Shape))
 	}
 	comment(out, "  ", "A rule below would cover it.")
 	fmt.Fprintf(out, "  - match: %s\n    cache: false\n", scalar(rule.Shape))

@@ -142,9 +142,9 @@ func TestAPinGivesCopiesThatAnEvictionDrops(t *testing.T) {
 }
 
 func TestAPinCannotUndoAnException(t *testing.T) {
-	w, _ := alone(t, "except: ['lock:*']")
-	w.order(`{"do": "pin", "key": "lock:1"}`)
-	if get[api.Explanation](w, "explain?key=lock:1").Declared {
+	w, _ := alone(t, "except: ['cart:*']")
+	w.order(`{"do": "pin", "key": "cart:1"}`)
+	if get[api.Explanation](w, "explain?key=cart:1").Declared {
 		t.Error("the excepted key is declared")
 	}
 }
@@ -164,7 +164,7 @@ func TestAPreviewShowsWhatWouldMatchAndDoesNothing(t *testing.T) {
 		p.Share < 0.6 || p.Share > 0.75 || p.Members != 1 || !slices.Equal(p.Warnings, []string{api.WarnMost}) {
 		t.Errorf("the preview of a block is %+v", p)
 	}
-	if p := preview(`{"do": "pin", "key": "report:1"}`); !slices.Equal(p.Warnings, []string{api.WarnDeclares, api.WarnWritten}) {
+	if p := preview(`{"do": "pin", "key": "rep*"}`); !slices.Equal(p.Warnings, []string{api.WarnDeclares, api.WarnWritten}) {
 		t.Errorf("the preview of a pin warns of %q", p.Warnings)
 	}
 	if w.Totals().Errors != 0 || w.Actions().InForce() != nil {
@@ -254,5 +254,20 @@ func TestDenyRefusesAsAnACLWould(t *testing.T) {
 			w.reload()
 			e2e.Expect(t, conn.Do("FLUSHALL"), "OK")
 		})
+	}
+}
+
+func TestAPinOfStateIsRefused(t *testing.T) {
+	w, _ := alone(t)
+	conn := w.Dial()
+	for range 10 {
+		conn.Do("INCR", "stock:1")
+	}
+	for _, key := range []string{"stock:1", "stock:*", "session:42"} {
+		for _, path := range []string{"actions", "actions/preview"} {
+			if got := call[api.Problem](w, http.MethodPost, path, `{"do": "pin", "key": "`+key+`"}`, http.StatusBadRequest); got.Code != "is_state" {
+				t.Errorf("%s of %s: %+v", path, key, got)
+			}
+		}
 	}
 }

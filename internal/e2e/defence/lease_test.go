@@ -183,27 +183,67 @@ func TestAnExhaustedPoolIsLetGoWithoutErrors(t *testing.T) {
 	s.expect(s.direct, "GET product:1", "row")
 }
 
-func TestAParkedReadOfAnUndeclaredKeyNeverSeesALaterWriteOfItsConnection(t *testing.T) {
-	s, attempt := newStage(t), 0
-	// The wait is 500 ms at most, which a busy machine can let pass, so each attempt teaches a new family.
-	testenv.Eventually(t, "a parked read to be settled", func() bool {
-		attempt++
-		family := "user" + strings.Repeat(":more", attempt)
-		for i := range 5 {
-			s.run(s.conn, fmt.Sprintf("GET %s:%d", family, i))
-			s.run(s.conn, fmt.Sprintf("SET %s:%d row", family, i))
-		}
-		key, reader := family+":100", s.Dial()
+func TestUndeclaredKeysAreNeverParked(t *testing.T) {
+	s := newStage(t)
+	for i := range 50 {
+		s.run(s.conn, fmt.Sprintf("GET user:%d", i))
+		s.run(s.conn, fmt.Sprintf("SET user:%d row", i))
+	}
+	for range 5 {
+		s.expect(s.Dial(), "GET user:100", null)
+	}
+	s.expectCount(status.LeaseParked, 0)
+}
+
+func TestAParkedReadNeverSeesALaterWriteThatIsNoRefill(t *testing.T) {
+	s := newStage(t, products())
+	for i, write := range []string{"APPEND KEY x", "SETRANGE KEY 0 x", "SETBIT KEY 0 1", "INCR KEY", "EVAL return(redis.call('append',KEYS[1],'x')) 1 KEY"} {
+		key := fmt.Sprint("product:", i)
 		s.expect(s.conn, "GET "+key, null)
-		decided := func() int { return s.Count(status.LeaseParked) + int(s.Totals().Misses) }
-		before := decided()
-		reader.Send("GET", key)
-		testenv.Eventually(t, "the read to be parked or answered", func() bool { return decided() > before })
-		reader.Send("RPUSH", key, "mine")
+		reader := s.park(1, key)[0]
+		reader.Send(strings.Fields(withKey(write, key))...)
 		e2e.Expect(t, reader.Read(), null)
-		e2e.Expect(t, reader.Read(), "1")
-		return s.Count(status.LeaseSettled) > 0
-	})
+	}
+}
+
+// The update deletes the key, the only loader reads the old row, and then the update commits.
+func TestOneWaiterLoadsAgainAfterADeleteByAnyRoute(t *testing.T) {
+	for name, c := range map[string]struct {
+		read, refill string
+		direct       bool
+		misses       int
+	}{
+		"a string":               {"GET KEY", "SET KEY old", false, 1},
+		"deleted elsewhere":      {"GET KEY", "SET KEY old", true, 1},
+		"a field":                {"HGET KEY f", "HSET KEY f old", false, 1},
+		"a hash, from elsewhere": {"HGETALL KEY", "HSET KEY f old; EXPIRE KEY 600", true, 1},
+		"a list":                 {"LRANGE KEY 0 -1", "RPUSH KEY old; EXPIRE KEY 600", false, 0},
+		"a refill with NX":       {"GET KEY", "SET KEY old NX", false, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t, products())
+			read, refill := withKey(c.read, "product:1"), withKey(c.refill, "product:1")
+			missing := s.run(s.conn, read).String()
+			s.run(s.conn, refill)
+			s.run(map[bool]*testenv.Conn{false: s.Dial(), true: s.direct}[c.direct], "DEL product:1")
+			s.expect(s.conn, read, missing)
+			waiters := []*testenv.Conn{s.Dial(), s.Dial(), s.Dial()}
+			for _, waiter := range waiters {
+				waiter.Send(strings.Fields(read)...)
+			}
+			s.AwaitParked(len(waiters))
+			s.run(s.conn, refill)
+			misses := 0
+			for _, waiter := range waiters {
+				if waiter.Read().String() == missing {
+					misses++
+				}
+			}
+			if misses != c.misses {
+				t.Errorf("%d waiters got the miss, want %d", misses, c.misses)
+			}
+		})
+	}
 }
 
 func TestTheLastValueBridgesARefillAfterADeleteOrAnExpiry(t *testing.T) {
@@ -219,6 +259,7 @@ func TestTheLastValueBridgesARefillAfterADeleteOrAnExpiry(t *testing.T) {
 		s.expect(other, "MGET "+key+" user:1", "[old (nil)]")
 		s.expect(other, "WATCH "+key+"; GET "+key, null)
 		s.run(s.conn, "SET "+key+" new")
+		s.expect(s.Dial(), "GET "+key, null) // that refill may have read its row before the update's commit
 		s.expect(s.Dial(), "GET "+key, "new")
 	}
 }

@@ -54,7 +54,7 @@ func TestAnApplicationThatConnectsForEachRequestKeepsAnswering(t *testing.T) {
 func TestAMissInAnOutageIsLoadedOnceAndKept(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t, durable...)
-	wall := e2e.Start(t, server.URL(), patient, holding, products(""))
+	wall := e2e.Start(t, server.URL(), patient, holding, products("loads_per_second: 100"))
 	loader := wall.Dial()
 	expect(t, loader.Do("SET", "product:1", "old"), "OK")
 	server.Kill()
@@ -70,10 +70,6 @@ func TestAMissInAnOutageIsLoadedOnceAndKept(t *testing.T) {
 	for _, reader := range readers {
 		expectReplies(t, reader, "new")
 	}
-	send(loader, "HGETALL product:2")
-	expectReplies(t, loader, "[]")
-	send(loader, "HSET product:2 name lamp; EXPIRE product:2 600; HGET product:2 name; GET product:1")
-	expectReplies(t, loader, "1", "1", "lamp", "new")
 
 	// The refill is never written, and what Redis comes back with is older than it.
 	server.Restart()
@@ -94,9 +90,11 @@ func TestAWriteThatIsNoRefillEndsTheCopyAndWaits(t *testing.T) {
 	expect(t, reader.Do("GET", "product:1"), "old")
 	writer.Send("SET", "product:1", "new")
 	wall.AwaitCount(status.OutageHeld, 1)
-	expect(t, reader.Do("GET", "product:1"), "(nil)")
+	reader.Send("GET", "product:1")
+	wall.AwaitCount(status.OutageHeld, 2)
 	server.Restart()
 	expectReplies(t, writer, "OK")
+	reader.Read() // the old value or the new, as the two were under way together
 	expect(t, reader.Do("GET", "product:1"), "new")
 }
 
@@ -104,7 +102,7 @@ func TestMissesInAnOutageHaveABudget(t *testing.T) {
 	for settings, c := range map[string]struct {
 		perSecond float64
 		excess    string
-	}{"": {50, "was not sent"}, "loads_per_second: 8, fallback: busy": {8, "busy"}} {
+	}{"loads_per_second: 50": {50, "was not sent"}, "loads_per_second: 8, fallback: busy": {8, "busy"}} {
 		t.Run(settings, func(t *testing.T) {
 			wall, _ := startAndLose(t, "hold: 0", products(settings))
 			conn, began, misses := wall.Dial(), time.Now(), 0
@@ -211,7 +209,7 @@ func TestARedisThatComesBackEmptyDoesNotSendEveryReadToTheDatabase(t *testing.T)
 func TestStateUnderABroadGlobNeverReadsAsAMissInAnOutage(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t)
-	wall := e2e.Start(t, server.URL(), patient, "hold: 0", `rules: [{match: "*", outage: 10m}]`)
+	wall := e2e.Start(t, server.URL(), patient, "hold: 0", `rules: [{match: "*", outage: 10m, loads_per_second: 100}]`)
 	conn := wall.Dial()
 	for i := range 100 {
 		expect(t, conn.Do("SET", fmt.Sprint("seat:", i), "taken", "NX", "EX", "600"), "OK")
@@ -267,7 +265,7 @@ func TestARefillIsNotAcknowledgedUnlessItsDeleteCanBeOwed(t *testing.T) {
 	}
 }
 
-func TestAKeyWhoseOwedDeleteRedisCannotTakeYetReadsAsAMiss(t *testing.T) {
+func TestAKeyWhoseOwedDeleteRedisCannotTakeYetIsReadAsItWouldBeDirectly(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t, append(durable, "--min-replicas-to-write", "1")...)
 	allowWrites := func() { must(t, server.Client.ConfigSet(ctx, "min-replicas-to-write", "0").Err()) }
@@ -281,7 +279,7 @@ func TestAKeyWhoseOwedDeleteRedisCannotTakeYetReadsAsAMiss(t *testing.T) {
 	server.Restart()
 	awaitReply(t, conn, "GET product:2", "kept")
 
-	expect(t, conn.Do("GET", "product:1"), "(nil)")
+	expect(t, conn.Do("GET", "product:1"), "old")
 	expectError(t, conn.Do("APPEND", "product:1", "more"), "NOREPLICAS")
 	allowWrites()
 	testenv.Eventually(t, "the delete to be carried out", func() bool { return wall.Totals().PendingDeletes == 0 })
@@ -344,4 +342,29 @@ func TestAKeyThatWasSaidToExistCanBeReadThoughRedisComesBackEmpty(t *testing.T) 
 		expect(t, conn.Do("GET", "product:1"), "(nil)")
 		return said == 2 && promised.Text == "row"
 	})
+}
+
+func TestAnOutageInventsNoMissAndAcknowledgesNoWriteByDefault(t *testing.T) {
+	wall, _ := startAndLose(t, "hold: 0", "cache: ['*']")
+	for _, command := range []string{
+		"GET cart:1", "SET cart:1 mug", "MGET cart:1 cart:2", "LRANGE jobs 0 -1", "RPUSH jobs job", "HGETALL shop:1", "HSET shop:1 name n", "EXISTS shop:1",
+	} {
+		expectError(t, wall.Dial().Do(strings.Fields(command)...), "was not sent")
+	}
+	if owed := wall.Count(status.DeleteOwed); owed > 0 {
+		t.Errorf("%d keys that no client deleted would be deleted", owed)
+	}
+}
+
+func TestUnderABudgetOnlyGetMissesAndOnlyAPlainSetIsKept(t *testing.T) {
+	wall, _ := startAndLose(t, "hold: 0", products("loads_per_second: 100"))
+	conn := wall.Dial()
+	for i, command := range []string{"SET KEY v NX", "SETNX KEY v", "SET KEY v XX", "HSET KEY f v", "RPUSH KEY v", "APPEND KEY v", "MSET KEY v"} {
+		key := "product:" + strconv.Itoa(i)
+		expect(t, conn.Do("GET", key), "(nil)")
+		expectError(t, conn.Do(strings.Fields(strings.Replace(command, "KEY", key, 1))...), "was not sent")
+	}
+	for _, command := range []string{"HGET product:20 f", "LRANGE product:20 0 -1", "EXISTS product:20", "GETEX product:20", "SET product:20 v"} {
+		expectError(t, conn.Do(strings.Fields(command)...), "was not sent")
+	}
 }

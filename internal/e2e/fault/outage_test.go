@@ -90,14 +90,12 @@ func TestHotKeysOutliveRedis(t *testing.T) {
 			expectError(t, conn.Do("SET", "hot:written", "new"), "")
 			expectError(t, conn.Do("DEL", "hot:deleted"), "")
 			expectError(t, conn.Do("EVAL", "return 1", "0"), "")
-			for _, key := range strings.Fields("strict:1 undeclared") {
+			for _, key := range strings.Fields("strict:1 undeclared hot:written hot:deleted hot:cold") {
 				expectError(t, conn.Do("GET", key), "")
 			}
-			for _, key := range strings.Fields("hot:written hot:deleted hot:cold") {
-				expect(t, conn.Do("GET", key), "(nil)")
-			}
 			expect(t, conn.Do("GET", "hot:kept"), "v")
-			expect(t, wall.Dial().Do("MGET", "hot:other", "hot:kept"), "[(nil) v]")
+			expect(t, wall.Dial().Do("MGET", "hot:kept", "hot:kept"), "[v v]")
+			expectError(t, wall.Dial().Do("MGET", "hot:other", "hot:kept"), "")
 
 			end()
 			testenv.Eventually(t, "Redis to be back", func() bool { return server.Client.Set(ctx, "hot:kept", "new", 0).Err() == nil })

@@ -38,8 +38,9 @@ type history struct {
 	faults      []fault
 	connections []*connection
 	databases   map[int]*database
-	// mayMiss is the one thing that declaring allows here: a cached value may read as a miss because of a fault.
-	mayMiss bool
+	shop        *shop
+	// owesDeletes is the one thing that declaring allows here: a delete that has failed may be carried out later.
+	owesDeletes bool
 
 	findings []string
 }
@@ -78,6 +79,7 @@ func (h *history) judge() []string {
 		h.judgeJobs(db, end.jobsLeft)
 		h.judgeCache(db)
 	}
+	h.findings = append(h.findings, h.shop.judge()...)
 	return h.findings
 }
 
@@ -203,7 +205,7 @@ func (h *history) judgeCache(db int) {
 		if !read.succeeded() {
 			continue
 		}
-		possible, since := []string{null}, time.Time{}
+		possible := []string{null}
 		var inDoubt []string
 		for _, write := range writes[read.key] { // they are one client's, and in its order
 			value := write.token
@@ -212,17 +214,14 @@ func (h *history) judgeCache(db int) {
 			}
 			switch {
 			case precedes(read, write):
-			case !write.answered() || write.failure != "" && write.kind == cacheDel && h.mayMiss: // a delete that fails is owed
+			case !write.answered() || write.failure != "" && write.kind == cacheDel && h.owesDeletes:
 				inDoubt = append(inDoubt, value)
 			case !write.succeeded():
 			case precedes(write, read):
-				possible, since = []string{value}, write.sentAt
+				possible = []string{value}
 			default:
 				possible = append(possible, value)
 			}
-		}
-		if h.mayMiss && h.suffered(since, read.answeredAt, faultKinds...) {
-			possible = append(possible, null)
 		}
 		if !slices.Contains(possible, read.value) && !slices.Contains(inDoubt, read.value) {
 			h.findf("%s gave %s, and not one of %s. The writes about then:%s", read, read.value, possible, around(read, writes[read.key]))

@@ -31,7 +31,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // settings shorten the timeout, so that some stalls become outages, and lengthen hold, so that no fault outlasts it on
 // a busy machine. The memory is soon tight.
 var settings = []string{
-	"timeout: 300ms", "hold: 1m", e2e.EasilyHot, "limits: {total_buffers: 8MB}", `rules: [{match: "cache:*", wait: 20ms}]`,
+	"timeout: 300ms", "hold: 1m", e2e.EasilyHot, "limits: {total_buffers: 8MB}", `rules: [{match: "cache:*", wait: 20ms}, {match: "row:*", wait: 1m}, {match: "cart:*"}]`,
 }
 
 func TestNoOutcomeThatADirectConnectionCouldNotHaveHad(t *testing.T) {
@@ -101,9 +101,10 @@ func play(t *testing.T, seed uint64, faults []fault, proxied bool) *history {
 		}
 		e2e.Expect(t, conn.Do(jobs...), strconv.Itoa(jobCount))
 	})
-	h, addr := &history{mayMiss: proxied, databases: map[int]*database{}}, s.relay.Addr
+	h, addr := &history{owesDeletes: proxied, databases: map[int]*database{}, shop: newShop(t)}, s.relay.Addr
 	if proxied {
-		addr = e2e.Start(t, s.relay.URL(), settings...).Addr
+		h.shop.wall = e2e.Start(t, s.relay.URL(), settings...)
+		addr = h.shop.wall.Addr
 	}
 
 	var clients []*client
@@ -116,6 +117,7 @@ func play(t *testing.T, seed uint64, faults []fault, proxied bool) *history {
 		clients = append(clients, c)
 		running.Go(func() { c.run(&done) })
 	}
+	h.shop.open(addr, &running, &done)
 	awaitService(t, clients)
 	for _, f := range faults {
 		f.from = time.Now()
@@ -124,11 +126,13 @@ func play(t *testing.T, seed uint64, faults []fault, proxied bool) *history {
 		f.until = time.Now()
 		h.faults = append(h.faults, f)
 	}
+	testenv.Eventually(t, "some updates", func() bool { return h.shop.rounds.Load() >= 3 })
 	stop()
 
 	for _, c := range clients {
 		h.connections = append(h.connections, c.connections...)
 	}
+	h.shop.takeStock(testenv.Dial(t, server.Addr))
 	s.inEachDatabase(func(db int, conn *testenv.Conn) {
 		d := &database{jobsLeft: int(conn.Do("LLEN", "jobs").Int)}
 		for _, entry := range conn.Do("LRANGE", "log", "0", "-1").Items {
@@ -179,6 +183,8 @@ func TestTheJudgeFindsEachKindOfWrongOutcome(t *testing.T) {
 		"a write that ran twice":      func() func() { return swap(&home.log, append(home.log, home.log[0])) },
 		"a write in another database": func() func() { return swap(&other.log, append(other.log, home.log[0])) },
 		"a lost job":                  func() func() { return swap(&home.jobsLeft, home.jobsLeft-1) },
+		"a cart that is gone":         func() func() { return swap(&h.shop.carts[0].left, nil) },
+		"an old row":                  func() func() { return swap(&h.shop.updates[0].left, oldRow) },
 		"an old length":               func() func() { return swap(&last(count).number, 0) },
 		"an invented value":           func() func() { return swap(&last(cacheGet).value, "invented") },
 		"an error in a stall":         func() func() { return swap(&last(count).failure, "LOADING") },

@@ -161,3 +161,18 @@ func moveSlots(t *testing.T, cluster *testenv.RedisCluster, count int) {
 		}
 	}
 }
+
+func TestAFlushThatIsReportedAsRedis605DoesEndsAllCopies(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	relay := e2e.NewRelay(t, server.Addr)
+	relay.SetFilter(func(_ *e2e.Pipe, _ bool, chunk []byte) []byte {
+		return bytes.ReplaceAll(chunk, []byte("invalidate\r\n_\r\n"), []byte("invalidate\r\n*1\r\n$1\r\n\x00\r\n"))
+	})
+	wall := e2e.Start(t, relay.URL(), "cache: ['product:*']")
+	conn := wall.Dial()
+	e2e.Expect(t, conn.Do("SET", "product:1", "old"), "OK")
+	wall.Heat(conn, "GET", "product:1")
+	e2e.Expect(t, testenv.Dial(t, server.Addr).Do("FLUSHALL"), "OK")
+	testenv.Eventually(t, "the copy to end", func() bool { return conn.Do("GET", "product:1").Null })
+}

@@ -148,7 +148,7 @@ func TestDeclaredKeysAreServedWhileTheClusterIsDown(t *testing.T) {
 	must(t, left.Client.ConfigSet(ctx, "cluster-node-timeout", "200").Err())
 	testenv.Eventually(t, "the cluster to be down", func() bool { return clusterInfo(left, "cluster_state") == "fail" })
 	expect(t, conn.Do("GET", hot), "v")
-	expect(t, conn.Do("GET", cold), "(nil)")
+	expectError(t, conn.Do("GET", cold), "CLUSTERDOWN")
 	expectError(t, conn.Do("GET", exact), "CLUSTERDOWN")
 }
 

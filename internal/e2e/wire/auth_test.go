@@ -252,3 +252,14 @@ func TestAClientThatLeavesBehindAnUnansweredLoginIsForgotten(t *testing.T) {
 		return totals.Clients == 0 && totals.PrivateLinks == 0
 	})
 }
+
+// Before Redis 6 a wrong password signs the connection out. Since then it changes nothing.
+func TestAWrongPasswordDoesWhatItDoesDirectly(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t, "--requirepass", "secret")
+	wall := e2e.Start(t, "redis://:secret@"+server.Addr)
+	direct, proxied := testenv.Dial(t, server.Addr), wall.Dial()
+	for _, command := range []string{"AUTH secret", "SELECT 2", "SET k v", "AUTH wrong", "GET k", "AUTH secret", "GET k"} {
+		e2e.Expect(t, proxied.Do(strings.Fields(command)...), direct.Do(strings.Fields(command)...).String())
+	}
+}

@@ -15,7 +15,7 @@ import (
 // Conn is a client's connection.
 type Conn struct {
 	lease.Conn
-	Watching, InMulti bool
+	Watching bool
 
 	rig    *Rig
 	parked int
@@ -68,7 +68,7 @@ type Read struct {
 // Prepare returns a read that has just arrived.
 func (c *Conn) Prepare(line string) *Read {
 	spec, req := Request(line)
-	g := &Read{conn: c, Read: policy.Read{Key: c.rig.Key(string(req.Arg(1))), Style: spec.MissOf(req), MayDelete: true}}
+	g := &Read{conn: c, Read: policy.Read{Key: c.rig.Key(string(req.Arg(1))), Style: spec.MissOf(req), Appends: spec.Type == "list"}}
 	if spec.MissesFields() {
 		g.Field = req.Arg(2)
 	}
@@ -199,15 +199,12 @@ func (c *Conn) Do(line string) policy.Rewrite {
 	spec, req := Request(line)
 	w := &policy.Write{
 		Spec: spec, Request: req, Position: spec.FirstKey(req), Store: policy.ReadStore(spec, req), Conn: &c.Conn, Owner: database(0),
-		Now: r.Now(), Watched: c.Watching, InTransaction: c.InMulti,
+		Now: r.Now(), Watched: c.Watching,
 	}
 	name := string(req.Arg(w.Position))
 	key := r.Key(name)
 	c.Ping()
 	rewrite := r.BeforeWrite(key, w)
-	if rewrite.DeleteFirst {
-		r.Expire(name)
-	}
 	w.Changed = !w.Store.NX || r.Stored[name] == nil
 	switch {
 	case !w.Changed || spec.Has(command.Expiry):

@@ -54,7 +54,7 @@ func (r Recent) Add(hash uint64, now clock.Time) {
 // Has reports whether the key was added less than about so long ago.
 func (r Recent) Has(hash uint64, now clock.Time, within time.Duration) bool {
 	value := r[hash&uint64(len(r)-1)].Load()
-	return value>>32 == hash>>32 && int32(stamp(hash, now)-value) <= int32(within/recentStep)
+	return value>>32 == hash>>32 && isWithin(value, now, within)
 }
 
 // Remove forgets the key.
@@ -62,4 +62,44 @@ func (r Recent) Remove(hash uint64) {
 	if cell := &r[hash&uint64(len(r)-1)]; cell.Load()>>32 == hash>>32 {
 		cell.Store(0)
 	}
+}
+
+// Times has a time for each key. Keys share them, so a key's may be later than its own, but never earlier. Its length
+// is a power of two.
+type Times []clock.Atomic
+
+// At returns the key's time.
+func (t Times) At(hash uint64) *clock.Atomic { return &t[hash&uint64(len(t)-1)] }
+
+// Marks is a Recent that forgets no key before its time. Its length is a power of two.
+type Marks []atomic.Uint64
+
+func (m Marks) cells(hash uint64) []atomic.Uint64 { return m[hash&uint64(len(m)-SetSize):][:SetSize] }
+
+// Add remembers the key for a lifetime, and reports whether there was room for it.
+func (m Marks) Add(hash uint64, now clock.Time, lifetime time.Duration) bool {
+	for i, cells := 0, m.cells(hash); i < len(cells); i++ {
+		old := cells[i].Load()
+		if (old == 0 || old>>32 == hash>>32 || !isWithin(old, now, lifetime)) && cells[i].CompareAndSwap(old, stamp(hash, now)) {
+			return true
+		}
+		if cells[i].Load()>>32 == hash>>32 { // another goroutine has just added it
+			return true
+		}
+	}
+	return false
+}
+
+// Has reports whether the key was added within its lifetime.
+func (m Marks) Has(hash uint64, now clock.Time, lifetime time.Duration) bool {
+	for i, cells := 0, m.cells(hash); i < len(cells); i++ {
+		if value := cells[i].Load(); value>>32 == hash>>32 && isWithin(value, now, lifetime) {
+			return true
+		}
+	}
+	return false
+}
+
+func isWithin(value uint64, now clock.Time, span time.Duration) bool {
+	return int32(stamp(0, now)-value) <= int32(span/recentStep)
 }

@@ -129,6 +129,9 @@ func Handshake(spec *command.Spec, req *resp.Request, server *status.Capabilitie
 	return nil
 }
 
+// NoHello is the answer of a server from before Redis 6, by which libraries know to fall back on AUTH.
+var NoHello = resp.Error("ERR unknown command 'HELLO'")
+
 var badName = resp.Error("ERR Client names cannot contain spaces, newlines or special characters.")
 
 func isName(text []byte) bool {
@@ -145,7 +148,7 @@ func hello(req *resp.Request, server *status.Capabilities, mode string, resp3 bo
 	c.readHello(req)
 	switch {
 	case !server.Hello:
-		return resp.Error("ERR unknown command 'HELLO'")
+		return NoHello
 	case req.Len() > 1 && c.Protocol != 2 && c.Protocol != 3:
 		return resp.Error("NOPROTO unsupported protocol version")
 	case !isName(c.Name):

@@ -24,14 +24,7 @@ type Keeper struct {
 	MaxFields func() int64
 }
 
-// Changed takes a write that may change any part of a key.
-func (k *Keeper) Changed(key []byte, nameHash uint64, change hotkey.Change) {
-	k.EndCopies(key, nameHash, change)
-	k.EndLastReply(nameHash, change.Overwrites())
-}
-
-// EndCopies ends the freshness of a key's copies, and reports whether it had an entry. It spares the key's last replies:
-// each GETEX is a change, and Redis reports it.
+// EndCopies ends the freshness of a key's copies, and reports whether it had an entry.
 func (k *Keeper) EndCopies(key []byte, nameHash uint64, change hotkey.Change) bool {
 	if k.Empty() {
 		return false
@@ -51,7 +44,7 @@ func (k *Keeper) Send(w hotkey.Watch, node *backend.Node, reader *backend.Group)
 	switch {
 	case w.Epoch != node.Epoch():
 		w.Failed()
-	case q.feed == nil || node.Pressure().TracksTooMuch || q.feed.Send(w.DB(), q.request(), q, 1) != nil:
+	case q.feed == nil || q.feed.Tracks && !node.Pressure().MayTrack(w.Key()) || q.feed.Send(w.DB(), q.request(), q, 1) != nil:
 		q.askAsReader()
 	}
 }

@@ -48,4 +48,11 @@ export async function signIn(user, password) {
 
 export const session = () => sessionStorage.getItem(SESSION) ?? "";
 
-export const signOut = () => sessionStorage.removeItem(SESSION);
+/** Ends the session in Seawall too, so that a copy of it is of no use. */
+export function signOut() {
+  const headers = { "Seawall-Session": session() };
+  sessionStorage.removeItem(SESSION);
+  if (!headers["Seawall-Session"]) return;
+  // If Seawall does not answer, it has most likely stopped, which ends every session.
+  call("session", { method: "DELETE", headers, keepalive: true }).catch(() => {});
+}

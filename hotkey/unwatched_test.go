@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"seawall/internal/clock"
-	"seawall/internal/keyhash"
 	"seawall/internal/tracking"
 )
 
@@ -17,15 +16,26 @@ type sighter struct {
 	field []byte
 }
 
+func (s sighter) asked() *Query {
+	q := *s.query
+	if s.field != nil {
+		q.ForField(s.field)
+	} else {
+		q.ForGetEx()
+	}
+	return &q
+}
+
 func (s sighter) ask(value string, lifetime time.Duration) (deliver func()) {
 	s.pass(time.Microsecond)
-	seen := Sighting{Field: s.field, Epoch: s.epoch, AskedAt: s.clock.Now(), ExpiresAt: s.clock.Now().Add(lifetime), Keep: time.Minute}
-	if value != "" {
-		seen.Frame = []byte(value)
-	}
+	seen := Value{Frame: []byte(value), Epoch: s.epoch, ReadAt: s.clock.Now(), ExpiresAt: s.clock.Now().Add(lifetime), Keep: time.Minute}
 	return func() {
 		s.pass(time.Microsecond)
-		s.Sighted(s.query, &seen)
+		if value == "" {
+			s.Compare(s.asked(), nil, s.field == nil, s.epoch, s.clock.Now())
+		} else {
+			s.KeepReply(s.asked(), &seen)
+		}
 	}
 }
 
@@ -36,18 +46,13 @@ func (s sighter) see(value string) {
 }
 
 func (s sighter) write(overwrites bool) {
-	s.pass(time.Microsecond)
-	hash := s.query.NameHash
-	if s.field != nil {
-		hash = keyhash.Field(hash, s.field)
-	}
-	s.EndLastReply(hash, overwrites)
+	s.change(s.asked(), map[bool]Change{true: Overwritten, false: Removed}[overwrites])
 }
 
 func (s sighter) held() (forOutage, stale string) {
 	s.pass(time.Microsecond)
 	now := s.clock.Now()
-	return string(s.ReplyForOutage(s.query, s.field, Outage{s.epoch, now}, now)), string(s.StaleReply(s.query, s.field, now, 5*time.Second))
+	return string(s.ForOutage(s.asked(), Outage{s.epoch, now}, now)), string(s.Stale(s.asked(), now, 5*time.Second))
 }
 
 func TestALastReplyServesOnlyWhileItIsKnownToHaveBeenRight(t *testing.T) {
@@ -131,8 +136,8 @@ func TestLastRepliesKeepToTheLimitAndAreForgotten(t *testing.T) {
 func TestRenewingALastReplyAllocatesNothing(t *testing.T) {
 	s := sighter{newNearCache(1 << 20), queryOf("k"), []byte("field")}
 	s.see("v")
-	seen := Sighting{Field: s.field, Frame: []byte("v"), Epoch: s.epoch, AskedAt: s.clock.Now()}
-	if allocations := testing.AllocsPerRun(100, func() { seen.AskedAt += clock.Time(1); s.Sighted(s.query, &seen) }); allocations != 0 {
+	q, seen := s.asked(), Value{Frame: []byte("v"), Epoch: s.epoch, ReadAt: s.clock.Now()}
+	if allocations := testing.AllocsPerRun(100, func() { seen.ReadAt += clock.Time(1); s.KeepReply(q, &seen) }); allocations != 0 {
 		t.Errorf("%v allocations", allocations)
 	}
 }
