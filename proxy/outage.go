@@ -261,13 +261,10 @@ func (s *session) keepRefill(c *call, away hotkey.Outage) bool {
 // oweDelete takes a key of a write that has failed.
 func (s *session) oweDelete(c *call, key *policy.Key) {
 	w := &c.write.Write
-	removes := c.spec == command.Del || c.spec == command.Unlink || w.RemovesFields() && !w.IsSideKey()
-	switch {
-	case !removes || key.Rule == nil || !s.config.Defences.Breaker || !s.srv.engine.IsCache(key):
-	case c.trip.streamed: // only some of its fields are known
-		s.srv.deleter.Owe(key.Hash, key.Name, c.group)
-	default:
-		s.srv.deleter.Owe(key.Hash, key.Name, c.group, slices.Collect(w.Fields())...)
+	fields := slices.Collect(w.Fields())
+	removes := c.spec == command.Del || c.spec == command.Unlink || w.RemovesFields() && !w.IsSideKey() && len(fields) > 0
+	if removes && key.Rule != nil && s.config.Defences.Breaker && s.srv.engine.IsCache(key) {
+		s.srv.deleter.Owe(key.Hash, key.Name, c.group, fields...)
 	}
 }
 

@@ -75,8 +75,6 @@ func (s *session) noteWrite(c *call, key *policy.Key) {
 	switch isRefill := c.write.MayRefill() && engine.AwaitsRefill(key, &c.write.Write) || c.spec.Has(command.Adds) && engine.JustRefilled(key, s.now); {
 	case !isRefill || s.holdsUpRefill(c, key):
 		sealed.before = c.slot.Serial
-	case p.parked != nil && p.parked.key.Hash == key.Hash && p.parked.slot.Serial < p.pipelineFrom:
-		// Callers that share the connection are seen to read the key, so the reads that came with the refill are theirs.
 	case p.pipelineFrom < c.slot.Serial:
 		sealed.from, sealed.until = cmp.Or(sealed.from, p.pipelineFrom), c.slot.Serial
 	}

@@ -43,7 +43,7 @@ admin: 127.0.0.1:9380
 #    jitter: -10%            # spread TTLs; +20% and +5m lengthen them instead
 #    wait: 900ms             # the longest wait for another's refill; keep it under the client's timeout
 #    early_refresh: true     # one reader refills a busy key just before it expires
-#    outage: 30s             # serve copies and misses for this long while Redis is unreachable
+#    outage: 30s             # serve copies for this long while Redis is unreachable
 #    # The rest are off unless set.
 #    preset: spring          # the framework's placeholder, state keys and read style
 #    default_ttl: 30m        # for refills that have no TTL

@@ -150,7 +150,7 @@ func TestAShutdownSendsDeletesThatAreNotYetDue(t *testing.T) {
 	r.expect(false, 0, 0)
 }
 
-func TestOwedFieldsGoAloneUnlessThatCannotBeDone(t *testing.T) {
+func TestOwedFieldsNeverTakeOthersWithThem(t *testing.T) {
 	a, b := []byte("a"), []byte("b")
 	for name, c := range map[string]struct {
 		owe  func(r *rig)
@@ -159,13 +159,13 @@ func TestOwedFieldsGoAloneUnlessThatCannotBeDone(t *testing.T) {
 		"two fields":           {func(r *rig) { r.Owe(1, []byte("k"), r.owner, a); r.Owe(1, []byte("k"), r.owner, a, b) }, "[c]"},
 		"the key, then one":    {func(r *rig) { r.Owe(1, []byte("k"), r.owner); r.Owe(1, []byte("k"), r.owner, a) }, "[]"},
 		"one, then the key":    {func(r *rig) { r.Owe(1, []byte("k"), r.owner, a); r.Owe(1, []byte("k"), r.owner) }, "[]"},
-		"a user without HDEL":  {func(r *rig) { r.Owe(1, []byte("k"), r.user("narrow", "+@all", "-hdel"), a) }, "[]"},
+		"a user without HDEL":  {func(r *rig) { r.Owe(1, []byte("k"), r.user("narrow", "+@all", "-hdel"), a) }, "[a b c]"},
 		"a key that's no hash": {func(r *rig) { r.redis.Do("SET", "k", "v"); r.Owe(1, []byte("k"), r.owner, a) }, "WRONGTYPE"},
 		"too many": {func(r *rig) {
 			for i := range maxFields + 1 {
 				r.Owe(1, []byte("k"), r.owner, []byte(strconv.Itoa(i)))
 			}
-		}, "[]"},
+		}, "[a b c]"},
 	} {
 		r := newRig(t)
 		r.redis.Do("DEL", "k")

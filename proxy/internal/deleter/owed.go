@@ -24,7 +24,7 @@ const (
 	maxOwners = 8
 	// debtOverhead is about the memory that a debt takes beside its key.
 	debtOverhead = 160
-	// fieldOverhead is the same for one of its fields. Past maxFields, which one HDEL takes, the whole key is owed.
+	// fieldOverhead is the same for one of its fields. One HDEL takes maxFields.
 	fieldOverhead = 48
 	maxFields     = 4096
 )
@@ -66,7 +66,11 @@ func (d *Deleter) Owe(hash uint64, key []byte, owner *backend.Group, fields ...[
 		due = &debt{hash: hash, key: string(key), fields: map[string]struct{}{}}
 		o.byHash[hash], o.bytes = due, o.bytes+int64(len(key))+debtOverhead
 	}
-	d.addFields(due, fields)
+	d.addFields(due, owner, fields)
+	if due.fields != nil && len(due.fields) == 0 {
+		o.remove(due)
+		return
+	}
 	due.anew = true
 	if !slices.Contains(due.owners, owner) && len(due.owners) < maxOwners {
 		due.owners = append(due.owners, owner)
@@ -75,8 +79,9 @@ func (d *Deleter) Owe(hash uint64, key []byte, owner *backend.Group, fields ...[
 	d.Outcomes.Add(hash, status.DeleteOwed, 1)
 }
 
-// addFields is called with the lock. Without fields, or room for them, the whole key is owed.
-func (d *Deleter) addFields(due *debt, fields [][]byte) {
+// addFields is called with the lock. Without fields, the whole key is owed. A field for which there is no room is
+// lost: deleting the whole key in its place would remove fields that no client deleted.
+func (d *Deleter) addFields(due *debt, owner *backend.Group, fields [][]byte) {
 	o := &d.owed
 	for _, field := range fields {
 		if _, listed := due.fields[string(field)]; listed || due.fields == nil {
@@ -84,7 +89,7 @@ func (d *Deleter) addFields(due *debt, fields [][]byte) {
 		}
 		size := int64(len(field)) + fieldOverhead
 		if len(due.fields) == maxFields || o.bytes+size > d.byteLimit() {
-			o.widen(due)
+			d.drop(due.hash, []byte(due.key), owner, "more fields of one hash have failed to be deleted than can be remembered")
 			return
 		}
 		due.fields[string(field)], due.fieldBytes, o.bytes = struct{}{}, due.fieldBytes+size, o.bytes+size
@@ -214,8 +219,6 @@ func (d *Deleter) recordPayments(claimed []uint64, errs []error) (failure error)
 		switch {
 		case err != nil && !isFinal(err):
 			failure = cmp.Or(failure, err)
-		case err != nil && due.fields != nil: // the user may still have DEL
-			o.widen(due)
 		case err != nil && len(due.owners) > 1:
 			due.owners = due.owners[1:]
 		case err != nil:
