@@ -19,6 +19,8 @@ type identity struct {
 	group  *backend.Group
 	access access
 	logins int // attempts since the last that worked
+	// signedOutDB is the database that it was in when a wrong password signed it out. A stranger cannot SELECT it.
+	signedOutDB int
 
 	client              *hotkey.Client
 	libName, libVersion string
@@ -136,8 +138,8 @@ func (s *session) thenSignOut(c *call) {
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.who.access = locked
-		if err := s.become(auth.Identity{DB: s.who.group.Identity.DB}, false); err != nil {
+		s.who.access, s.who.signedOutDB = locked, max(s.who.signedOutDB, s.who.group.Identity.DB)
+		if err := s.become(auth.Identity{}, false); err != nil {
 			s.enter(closing)
 		}
 		return reply
@@ -147,6 +149,9 @@ func (s *session) thenSignOut(c *call) {
 func (s *session) become(next auth.Identity, signedIn bool) error {
 	if s.phase == closed {
 		return nil
+	}
+	if signedIn && s.who.signedOutDB != 0 {
+		next.DB, s.who.signedOutDB = s.who.signedOutDB, 0
 	}
 	group, err := s.srv.pool.Join(next)
 	if err != nil {

@@ -85,7 +85,15 @@ func (l *Link) connect(ctx context.Context) (*netio.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	id, err := l.key.Assume(ctx, d, w, l.isPrivate() && l.key.use == ForClient && n.Capabilities().Client)
+	var greeting []byte
+	switch {
+	case !l.isPrivate() || l.key.use != ForClient:
+	case n.Capabilities().Client:
+		greeting = auth.AskID
+	default:
+		greeting = auth.Ping
+	}
+	id, err := l.key.Assume(ctx, d, w, greeting)
 	if err != nil {
 		_ = w.Close()
 		return nil, err

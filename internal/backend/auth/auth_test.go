@@ -38,7 +38,7 @@ func assume(t *testing.T, d *link.Dialer, identity auth.Identity) (_ *link.Wire,
 	w, err := d.Dial(t.Context(), d.Settings.Addrs[0])
 	must(t, err)
 	t.Cleanup(func() { _ = w.Close() })
-	clientID, err = identity.Assume(t.Context(), d, w, true)
+	clientID, err = identity.Assume(t.Context(), d, w, auth.AskID)
 	return w, clientID, err
 }
 

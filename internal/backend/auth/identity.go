@@ -45,8 +45,15 @@ type Identity struct {
 
 var ping = resp.Command("PING")
 
-// Assume gives a new connection the identity. With askID it returns Redis's id for the connection, or 0.
-func (id Identity) Assume(ctx context.Context, d *link.Dialer, w *link.Wire, askID bool) (clientID int64, _ error) {
+// A greeting shows that Redis has taken a new connection, before a client's write is on it.
+var (
+	AskID = resp.Command("CLIENT", "ID")
+	Ping  = ping // for a server without that
+)
+
+// Assume gives a new connection the identity, and then sends the greeting unless that is nil. After AskID it returns
+// Redis's id for the connection.
+func (id Identity) Assume(ctx context.Context, d *link.Dialer, w *link.Wire, greeting []byte) (clientID int64, _ error) {
 	var requests [][]byte
 	var err error
 	switch {
@@ -67,8 +74,8 @@ func (id Identity) Assume(ctx context.Context, d *link.Dialer, w *link.Wire, ask
 		requests = append(requests, resp.Command("SELECT", strconv.Itoa(id.DB)))
 	}
 	required := len(requests)
-	if askID {
-		requests = append(requests, resp.Command("CLIENT", "ID"))
+	if greeting != nil {
+		requests = append(requests, greeting)
 	}
 	if len(requests) == 0 {
 		return 0, nil

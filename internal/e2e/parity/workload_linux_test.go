@@ -139,7 +139,7 @@ func (c *client) compose() []*op {
 	case choice < 55:
 		return []*op{{kind: pop, args: []string{"LPOP", "jobs"}}}
 	case choice < 58:
-		return []*op{{kind: pop, args: []string{"BLPOP", "jobs", "0.01"}}}
+		return []*op{{kind: pop, args: []string{"BLPOP", "jobs", "1"}}}
 	case choice < 59:
 		return []*op{known("big", "GET", "big")}
 	case choice < 62:
