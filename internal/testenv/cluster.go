@@ -26,7 +26,7 @@ func Cluster(t T, primaries, replicasEach int, options ...string) *RedisCluster 
 	options = append([]string{
 		"--cluster-enabled", "yes", "--hz", "100",
 		"--cluster-node-timeout", "1500", // gossip and failure detection follow it
-		"--repl-ping-replica-period", "1", // CLUSTER SLOTS leaves out a replica that has received nothing
+		"--repl-ping-slave-period", "1", // CLUSTER SLOTS leaves out a replica that has received nothing
 	}, options...)
 	c := new(RedisCluster)
 	for range primaries * (1 + replicasEach) {

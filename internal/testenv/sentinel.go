@@ -30,7 +30,7 @@ func Sentinel(t T, options SentinelOptions) *SentinelGroup {
 		auth = append(auth, "--requirepass", options.Password, "--masterauth", options.Password)
 	}
 	g.Master = Redis(t, auth...)
-	g.Replica = Redis(t, append(auth, "--replicaof", "127.0.0.1", strconv.Itoa(g.Master.Port))...)
+	g.Replica = Redis(t, append(auth, "--slaveof", "127.0.0.1", strconv.Itoa(g.Master.Port))...)
 	// The Sentinel asks the master for its replicas at once, and then only every ten seconds.
 	g.Replica.awaitReplication()
 

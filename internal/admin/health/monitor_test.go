@@ -112,7 +112,7 @@ func TestAMissingCommandCostsOnlyItsOwnFigures(t *testing.T) {
 func TestAStalledReplicaShowsAsLag(t *testing.T) {
 	t.Parallel()
 	primary := testenv.Redis(t, "--repl-diskless-sync", "no")
-	replica := testenv.Redis(t, "--replicaof", "127.0.0.1", strconv.Itoa(primary.Port))
+	replica := testenv.Redis(t, "--slaveof", "127.0.0.1", strconv.Itoa(primary.Port))
 	testenv.Eventually(t, "replication", func() bool { return strings.Contains(primary.Info("replication", "slave0"), "online") })
 	replica.Freeze()
 	testenv.Dial(t, primary.Addr).Do("SET", "a", strings.Repeat("x", 5000))

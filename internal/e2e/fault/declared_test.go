@@ -267,8 +267,8 @@ func TestARefillIsNotAcknowledgedUnlessItsDeleteCanBeOwed(t *testing.T) {
 
 func TestAKeyWhoseOwedDeleteRedisCannotTakeYetIsReadAsItWouldBeDirectly(t *testing.T) {
 	t.Parallel()
-	server := testenv.Redis(t, append(durable, "--min-replicas-to-write", "1")...)
-	allowWrites := func() { must(t, server.Client.ConfigSet(ctx, "min-replicas-to-write", "0").Err()) }
+	server := testenv.Redis(t, append(durable, "--min-slaves-to-write", "1")...)
+	allowWrites := func() { must(t, server.Client.ConfigSet(ctx, "min-slaves-to-write", "0").Err()) }
 	wall := e2e.Start(t, server.URL(), patient, "hold: 0", products(""))
 	conn := wall.Dial()
 	allowWrites()

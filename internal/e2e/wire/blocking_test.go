@@ -103,7 +103,7 @@ func TestClientUnblockTakesSeawallsIDs(t *testing.T) {
 func startReplicated(t *testing.T, options ...string) (primary, replica *testenv.RedisServer, wall *e2e.Wall) {
 	t.Helper()
 	primary, wall = start(t, options...)
-	replica = testenv.Redis(t, append(options, "--replicaof", "127.0.0.1", strconv.Itoa(primary.Port))...)
+	replica = testenv.Redis(t, append(options, "--slaveof", "127.0.0.1", strconv.Itoa(primary.Port))...)
 	direct := testenv.Dial(t, primary.Addr)
 	testenv.Eventually(t, "the replica to follow", func() bool {
 		do(direct, "INCR beat")

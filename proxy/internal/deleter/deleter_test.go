@@ -118,10 +118,10 @@ func TestADeleteOutlastsAnErrorThatPasses(t *testing.T) {
 	r := newRig(t)
 	r.Owe(1, []byte("k"), r.owner)
 	r.Queue.Add(2, redelete.Deletion{Key: "other", Owner: r.owner}, clock.Now(), true)
-	r.redis.Do("CONFIG", "SET", "min-replicas-to-write", "1")
+	r.redis.Do("CONFIG", "SET", "min-slaves-to-write", "1")
 	r.sendDue(t.Context(), clock.Now())
 	r.expect(true, 2, 0)
-	r.redis.Do("CONFIG", "SET", "min-replicas-to-write", "0")
+	r.redis.Do("CONFIG", "SET", "min-slaves-to-write", "0")
 	r.sendDue(t.Context(), clock.Now())
 	r.expect(false, 0, 0)
 }
