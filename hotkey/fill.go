@@ -229,8 +229,8 @@ func (r *Replica) beginWatch(t *table, e *entry, epoch *tracking.Epoch, now cloc
 
 // Answered takes the key's TTL and the shortest of its fields', each negative for none. With tracked set, its next
 // change will be reported.
-// It returns when the key expires, or 0.
-func (w Watch) Answered(ttl, fieldTTL time.Duration, tracked bool) (expiresAt clock.Time) {
+func (w Watch) Answered(ttl, fieldTTL time.Duration, tracked bool) {
+	var expiresAt clock.Time
 	fieldExpires := fieldTTL >= 0 && (ttl < 0 || fieldTTL < ttl)
 	if fieldExpires {
 		ttl = fieldTTL
@@ -245,7 +245,6 @@ func (w Watch) Answered(ttl, fieldTTL time.Duration, tracked bool) (expiresAt cl
 			e.changedAt = w.replica.clock.Now()
 		}
 	})
-	return expiresAt
 }
 
 // Failed ends a watch that found no key, or got no answer.

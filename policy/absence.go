@@ -63,7 +63,7 @@ func rememberAbsent(r *Read) Decision {
 }
 
 func (r *Read) isAbsent() bool {
-	e, unit, rule, now := r.engine, r.unit(), r.Key.Rule, r.Reader.Now
+	e, unit, rule, now := r.engine, r.Unit(), r.Key.Rule, r.Now
 	a := e.absences.Find(unit)
 	if a == nil {
 		return false
@@ -90,7 +90,7 @@ func absenceWorth(a *absence, now clock.Time) clock.Time {
 
 // awaitRefill records that the read is given its miss.
 func (r *Read) awaitRefill() {
-	unit, now := r.unit(), r.Reader.Now
+	unit, now := r.Unit(), r.Now
 	a := r.engine.absences.Ensure(unit, now, absenceWorth, nil)
 	defer r.engine.absences.Unlock(unit)
 	switch {

@@ -1,12 +1,6 @@
 package policy
 
-import (
-	"seawall/internal/command"
-)
-
-// beforeRead are the defences that see a read before a copy or Redis is asked, in their order. An error refuses the
-// whole command, and later defences do not see it.
-var beforeRead = []func(*Arrival) error{noteProbe, noteHot}
+import "seawall/internal/command"
 
 // Arrival is one key of a read that has just arrived.
 type Arrival struct {
@@ -15,20 +9,20 @@ type Arrival struct {
 	Hot   bool
 	Blind bool // its miss will not be seen
 
-	engine *Engine
-	dice   dice
+	dice dice
 }
 
-// BeforeRead returns why the read is refused, or nil.
-func (e *Engine) BeforeRead(a *Arrival) error {
-	a.engine = e
-	if weight := e.countCommand(a.Key, &a.dice); weight > 0 && a.Key.Rule != nil {
-		e.familyOf(a.Key).SawRead(!a.Blind, weight)
+// BeforeRead takes a read before a copy or Redis is asked.
+func (e *Engine) BeforeRead(a *Arrival) {
+	rule, now := a.Key.Rule, e.tickedAt.Load()
+	if weight := e.countCommand(a.Key, &a.dice); weight > 0 && rule != nil {
+		e.families.judge(a.Key).SawRead(!a.Blind, weight)
 	}
-	for _, defend := range beforeRead {
-		if refusal := defend(a); refusal != nil {
-			return a.unlessShadow(refusal)
-		}
+	if rule != nil && a.Hot && rule.budget.hotAt.Load() != now {
+		rule.budget.hotAt.Store(now)
 	}
-	return nil
+	// An application that is told that a key exists would take a miss of its next read for a row without content.
+	if rule != nil && a.Style.Probes() {
+		e.seen.probed.Add(a.Key.Hash, now)
+	}
 }

@@ -14,10 +14,9 @@ import (
 func commandPaths(t testing.TB) map[string]func() {
 	r := rig.New(t, rig.Products("loads_per_second: 1000000", "default_ttl: 1h"))
 	var (
-		key    policy.Key
-		reader lease.Reader
-		names  [][]byte
-		turn   int
+		key   policy.Key
+		names [][]byte
+		turn  int
 	)
 	for i := range 1 << 13 {
 		names = append(names, fmt.Appendf(nil, "product:%d", i), fmt.Appendf(nil, "user:%d:profile", i))
@@ -28,27 +27,28 @@ func commandPaths(t testing.TB) map[string]func() {
 		r.Resolve(&key, 0, names[turn%len(names)], nil)
 		return &key
 	}
-	read := func(line string, answered func(*policy.Read) policy.Decision) func() {
+	read := func(line string, answered func(*policy.Read)) func() {
 		read := &conn.Prepare(line).Read
 		arrival := &policy.Arrival{Style: read.Style}
 		return func() {
-			read.Key, read.Reader, reader = next(), &reader, lease.Reader{Conn: &conn.Conn, ArrivedAt: now, SentAt: now, Now: now}
+			read.Key, read.Now, read.Reader = next(), now, lease.Reader{Conn: conn.ID, ArrivedAt: now, SentAt: now}
 			arrival.Key = read.Key
-			_ = r.BeforeRead(arrival)
+			r.BeforeRead(arrival)
 			answered(read)
 		}
 	}
 	write := func(line string) func() {
 		spec, req := rig.Request(line)
-		w := policy.Write{Spec: spec, Request: req, Position: 1, Store: policy.ReadStore(spec, req), Conn: &conn.Conn, Changed: true}
+		w := policy.Write{Spec: spec, Request: req, Position: 1, Store: policy.ReadStore(spec, req), Conn: conn.Conn, Changed: true}
 		return func() {
 			w.Now = now
 			r.BeforeWrite(next(), &w)
 			r.Wrote(&key, &w)
 		}
 	}
+	hit, miss := func(read *policy.Read) { r.Hit(read) }, func(read *policy.Read) { r.Miss(read); r.GaveMiss(read) }
 	paths := map[string]func(){
-		"Hit": read("GET k", r.Hit), "Miss": read("GET k", r.Miss), "MissField": read("HGET k f", r.Miss),
+		"Hit": read("GET k", hit), "Miss": read("GET k", miss), "MissField": read("HGET k f", miss),
 		"Set": write("SET k row EX 3600"), "SetNX": write("SETNX k row"), "HSet": write("HSET k f v"),
 	}
 	for range names {

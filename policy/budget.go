@@ -11,7 +11,7 @@ import (
 	"seawall/conf"
 	"seawall/internal/clock"
 	"seawall/internal/status"
-	"seawall/policy/lease"
+	"seawall/policy/loads"
 )
 
 // overBudget is the answer of a rule without a fallback.
@@ -43,18 +43,8 @@ func (b *budgetState) eachSecond() {
 	b.usual.Store(math.Float64bits(usual + (lately-usual)/float64(b.seconds)))
 }
 
-func noteHot(a *Arrival) error {
-	if rule, now := a.Key.Rule, a.engine.tickedAt.Load(); a.Hot && rule != nil && rule.budget.hotAt.Load() != now {
-		rule.budget.hotAt.Store(now)
-	}
-	return nil
-}
-
-// budget is a read as lease.Budget.
-type budget Read
-
 // rate returns the loads a second that the read comes under, or 0 for no limit.
-func (r *budget) rate() float64 {
+func (r *Read) rate() float64 {
 	rule := r.Key.Rule
 	switch {
 	case !r.settings.Defences.Budget:
@@ -67,23 +57,24 @@ func (r *budget) rate() float64 {
 }
 
 // isRecovering reports whether the read has a stale value that may be from before an outage.
-func (r *budget) isRecovering() bool {
+func (r *Read) isRecovering() bool {
 	recoveredAt := r.engine.recoveredAt.Load()
-	return r.Reader.HasValue && recoveredAt != 0 && r.Reader.Now.Sub(recoveredAt) < r.Key.Rule.Stale
+	return r.HasValue && recoveredAt != 0 && r.Now.Sub(recoveredAt) < r.Key.Rule.Stale
 }
 
-// Afford takes one load from the budget. Keys not known to exist cannot take the last quarter of it, so however many
+// afford takes one load from the budget. Keys not known to exist cannot take the last quarter of it, so however many
 // of them there are, those known to exist get their loads first. While the rule has hot keys, the last tenth is theirs.
-func (r *budget) Afford(known bool) bool {
+func (r *Read) afford() bool {
 	state, reserve := &r.Key.Rule.budget, 0.25
+	known := r.HasValue || r.engine.seen.value.Has(r.Unit()) || r.Field == nil && r.Key.Rule.vouchesFor(r.Key, r.Now)
 	switch {
 	case !known:
-	case r.Hot || r.Reader.Now.Sub(state.hotAt.Load()) > time.Second:
+	case r.Hot || r.Now.Sub(state.hotAt.Load()) > time.Second:
 		reserve = 0
 	default:
 		reserve = 0.1
 	}
-	if rate := r.rate(); rate > 0 && !state.loads.take(r.Reader.Now, rate, reserve) {
+	if rate := r.rate(); rate > 0 && !state.loads.take(r.Now, rate, reserve) {
 		return false
 	}
 	if r.Outage || r.isRecovering() { // taken for the usual rate, these loads would raise their own budget
@@ -94,10 +85,16 @@ func (r *budget) Afford(known bool) bool {
 	return true
 }
 
+func (r *Read) giveBack() {
+	if rate := r.rate(); rate > 0 {
+		r.Key.Rule.budget.loads.giveBack(rate)
+	}
+}
+
 func (r *Read) overBudget() Decision {
 	fallback := r.Key.Rule.Fallback
 	switch {
-	case r.Reader.HasValue:
+	case r.HasValue:
 		r.count(status.ServedStale)
 		return Decision{Verdict: Stale}
 	case r.understands(fallback) && !r.Keeps && r.Outage:
@@ -114,7 +111,7 @@ func (r *Read) overBudget() Decision {
 // failed, so it is a load avoided only where the framework is known to load on an error.
 func (e *Engine) ServedInOutage(key *Key) {
 	e.count(key, status.OutageServed)
-	if p := key.frameworkIn(e.familyOf(key)); p != nil && p.LoadsOnError {
+	if p := key.frameworkIn(e.families.judge(key)); p != nil && p.LoadsOnError {
 		e.count(key, status.OutageSpared)
 	}
 }
@@ -163,5 +160,5 @@ func (e *Engine) MissesInOutage(key *Key) bool {
 
 // AnswersInventedMiss reports whether the write is a plain SET that answers such a miss.
 func (e *Engine) AnswersInventedMiss(key *Key, w *Write) bool {
-	return w.isPlainSet() && w.Store.Open && !w.Store.Get && e.seen.invented.Has(key.Hash, w.Now, lease.RefillWithin) && e.AwaitsRefill(key, w)
+	return w.isPlainSet() && w.Store.Open && !w.Store.Get && e.seen.invented.Has(key.Hash, w.Now, loads.RefillWithin) && e.AwaitsRefill(key, w)
 }

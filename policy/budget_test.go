@@ -43,7 +43,7 @@ func TestClocksThatAreALittleApartDoNotRaiseTheBudget(t *testing.T) {
 	for i := range 10_000 {
 		r.Pass(ms)
 		g := r.Connect().Prepare("GET " + r.NewKey("product:"))
-		if g.Reader.Now = r.Now().Add(-time.Duration(i%3) * 20 * ms); r.Miss(&g.Read).Answer == nil {
+		if g.Now = r.Now().Add(-time.Duration(i%3) * 20 * ms); r.Miss(&g.Read).Answer == nil {
 			loads++
 		}
 	}

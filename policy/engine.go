@@ -1,8 +1,9 @@
 // Package policy decides what the defences do with a key. It opens no socket and keeps no time of its own: it
 // returns decisions, and the proxy carries them out.
 //
-// The proxy calls Resolve for each key. For a read it then calls BeforeRead, and Hit or Miss with the answer; for a
-// write, BeforeWrite and Wrote. The order of the defences stands in arrival.go and read.go.
+// The proxy calls Resolve for each key. For a read it then calls BeforeRead, Hit or Miss with the answer, and GaveMiss
+// for each miss that the client gets; for a write, BeforeWrite and Wrote.
+// The order of the defences stands in arrival.go and read.go.
 package policy
 
 import (
@@ -16,10 +17,11 @@ import (
 	"seawall/internal/keyhash"
 	"seawall/internal/keyname"
 	"seawall/internal/status"
+	"seawall/policy/callers"
 	"seawall/policy/expiry"
 	"seawall/policy/family"
 	"seawall/policy/internal/table"
-	"seawall/policy/lease"
+	"seawall/policy/loads"
 	"seawall/policy/preset"
 	"seawall/policy/redelete"
 )
@@ -42,27 +44,27 @@ type Options struct {
 	Log      *slog.Logger
 	Outcomes *status.OutcomeCounter
 	Filters  func(*conf.Rule) Filter // called for rules with a bloom setting
-	Arbiter  lease.Arbiter           // used while fleet is on
-	Patience time.Duration           // see lease.Options
+	Arbiter  Arbiter                 // used while fleet is on
 }
 
 // Engine holds the state of every defence. It is safe for concurrent use.
 type Engine struct {
 	Options
-	Leases   *lease.Table
+	Callers  callers.Table
 	Deletes  *redelete.Queue
 	Expiries expiry.Forecast
-	Loads    status.Counter
+	Loads    loads.Ledger
+	Entries  Entries
 	FillTime status.Timer
 
 	settings atomic.Pointer[settings]
-	families *family.Table
+	leases   leases
+	families families
 	sampler  sampler
 	seen     seen
 
 	absences table.Table[absence]
-	refusals table.Table[refusals]
-	entries  table.Table[entry]
+	refusals refusals
 	suspects redelete.Suspects
 
 	tickedAt, recoveredAt, purgedAt clock.Atomic
@@ -77,26 +79,22 @@ type seen struct {
 	invented    table.Recent // got a miss from Seawall while Redis was away
 	stored      table.Recent // written in a way that lets an EXPIRE be jittered
 	removed     table.Times  // deleted through this proxy
-	state       table.Marks  // showed a sign of being state
-	vetoed      table.Recent // found to be state, for whatever reason
 	read        table.Recent // found by a read
 	probed      table.Recent // asked for by EXISTS or TTL
-	vouched     table.Recent // said to be there, while Redis was away
+	vouched     table.Recent // said to be there, by Seawall alone
 	refilled    table.Recent
 	placeholder table.Recent // holds the application's own
 }
 
 // New returns an engine under the configuration's rules.
 func New(cfg *conf.Config, options Options) *Engine {
-	e := &Engine{Options: options, Deletes: redelete.NewQueue(options.Outcomes), families: family.NewTable(), seen: seen{
+	e := &Engine{Options: options, Deletes: redelete.NewQueue(options.Outcomes), seen: seen{
 		value: make(table.Set, 1<<19), lock: make(table.Set, 1<<14), unchanged: make(table.Set, 1<<18), removed: make(table.Times, 1<<16),
-		invented: make(table.Recent, 1<<14), stored: make(table.Recent, 1<<14), state: make(table.Marks, 1<<16),
-		vetoed: make(table.Recent, 1<<16), read: make(table.Recent, 1<<14), probed: make(table.Recent, 1<<16),
+		invented: make(table.Recent, 1<<14), stored: make(table.Recent, 1<<14), read: make(table.Recent, 1<<14), probed: make(table.Recent, 1<<16),
 		vouched: make(table.Recent, 1<<14), refilled: make(table.Recent, 1<<12), placeholder: make(table.Recent, 1<<16),
 	}}
-	e.Leases = lease.NewTable(lease.Options{
-		Clock: e.Clock, Outcomes: e.Outcomes, Loads: &e.Loads, FillTime: &e.FillTime, Arbiter: e.Arbiter, Patience: e.Patience,
-	})
+	e.families = families{family.NewTable(), make(table.Marks, 1<<16), make(table.Recent, 1<<16), &e.tickedAt, e.Log}
+	e.Callers.Clock, e.leases.callers, e.leases.options, e.refusals.options = e.Clock, &e.Callers, &e.Options, &e.Options
 	e.tickedAt.Store(e.Clock.Now())
 	e.Reload(cfg)
 	return e
@@ -105,8 +103,8 @@ func New(cfg *conf.Config, options Options) *Engine {
 // Resolve fills in key. scratch must be as long as name for a Java key to be decoded without allocating.
 func (e *Engine) Resolve(key *Key, db int, name, scratch []byte) {
 	e.settings.Load().identify(key, db, name, scratch)
-	if key.Rule != nil && key.Rule.coversState.Load() && e.seen.vetoed.Has(key.Hash, e.tickedAt.Load(), stateMemory) {
-		e.familyOf(key)
+	if key.Rule != nil && key.Rule.coversState.Load() && e.families.vetoed.Has(key.Hash, e.tickedAt.Load(), stateMemory) {
+		e.families.judge(key)
 	}
 }
 
@@ -154,8 +152,8 @@ func (e *Engine) Tick() {
 	}
 	e.tickedAt.Store(now)
 	e.sampler.fit()
-	e.Leases.Tick()
-	e.refusals.Visit(func(unit uint64, r *refusals) bool { return e.ageRefusals(unit, r, now) })
+	e.Loads.Tick(now)
+	e.refusals.tick(now)
 	e.families.Sweep(now)
 }
 

@@ -20,7 +20,7 @@ func (e *Engine) Families() (families []status.Family) {
 }
 
 func (s *settings) describe(f *family.Family, rule *Rule, now clock.Time) status.Family {
-	described := f.Status(s.wait(rule), now)
+	described := f.Status(s.wait(rule), rule != nil && now < rule.stuckUntil.Load(), now)
 	if described.Protected && s.Shadow {
 		described.Protected, described.Why = false, "shadow mode is on; without it, its misses would be parked"
 	}
@@ -34,7 +34,7 @@ func (e *Engine) Explain(db int, name []byte) status.Explanation {
 	settings.identify(&key, db, name, nil)
 	f, seen := e.families.Find(key.glob(), key.Text)
 	x := status.Explanation{
-		Key: string(name), DB: db, Shape: string(keyname.AppendShape(nil, key.Text)), Declared: key.covered(), State: e.stateReason(&key, f),
+		Key: string(name), DB: db, Shape: string(keyname.AppendShape(nil, key.Text)), Declared: key.covered(), State: e.families.stateReason(&key, f),
 	}
 	if key.covered() {
 		x.Veto = x.State
@@ -55,7 +55,7 @@ func (e *Engine) Explain(db int, name []byte) status.Explanation {
 	} else {
 		x.Actions = append(x.Actions, settings.parking(&key, x.Family))
 	}
-	x.Actions, x.Lease = append(x.Actions, settings.actions(&key)...), e.Leases.Describe(key.Hash, now)
+	x.Actions, x.Lease = append(x.Actions, settings.actions(&key)...), e.leases.describe(key.Hash, settings.wait(key.Rule), now)
 	if a := e.absences.Find(key.Hash); a != nil {
 		if now < a.until && a.since > e.removedAt(&key) {
 			x.Lease = fmt.Sprintf("remembered as absent for another %v", a.until.Sub(now).Round(time.Millisecond))

@@ -27,9 +27,9 @@ type gateState struct {
 
 // gate answers for keys that cannot exist.
 func gate(r *Read) Decision {
-	rule, now := r.Key.Rule, r.Reader.Now
+	rule, now := r.Key.Rule, r.Now
 	switch {
-	case rule == nil || !r.understands(rule.Placeholder) || !r.settings.Defences.Gate || r.Reader.Waited() || r.Part == Attached:
+	case rule == nil || !r.understands(rule.Placeholder) || !r.settings.Defences.Gate || r.Waited || r.Part == Attached:
 	case rule.Valid != nil && !isValid(rule.Valid, r.Key.Text):
 		return r.refuse(status.GateInvalid, rule.Placeholder)
 	case rule.filter == nil || rule.filter.Admits(r.Key.Text):

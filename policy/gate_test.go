@@ -71,7 +71,7 @@ func TestTheGateAndTheBudgetCanBeTurnedOff(t *testing.T) {
 func poll(r *rig.Rig, name string, span time.Duration, healthy bool) (refused int) {
 	for range span / (100 * ms) {
 		g := r.Connect().Prepare("GET " + name)
-		if g.Reader.Parker = nil; g.Send().Result == "{}" {
+		if g.Keeps = true; g.Send().Result == "{}" {
 			refused++
 		}
 		other := r.NewKey("product:")

@@ -1,6 +1,7 @@
 package policy
 
-// The terms on which a read meets its key's lease. The rules of waiting are package lease's.
+// The shell around package lease. It keeps each key's lease under a lock, gives it the facts that its rules need, and
+// carries out the effects that do not concern the reader.
 
 import (
 	"crypto/sha256"
@@ -8,17 +9,133 @@ import (
 	"time"
 
 	"seawall/conf"
+	"seawall/internal/clock"
 	"seawall/internal/status"
+	"seawall/policy/callers"
 	"seawall/policy/family"
+	"seawall/policy/internal/table"
 	"seawall/policy/lease"
 )
+
+// Arbiter shares leases between proxies. Its methods must not block.
+type Arbiter interface {
+	// Claim takes the named lease for ttl, unless another proxy holds it. It calls done later, with FleetWon, FleetLost
+	// or FleetRefused.
+	Claim(name string, ttl time.Duration, done func(status.Outcome))
+	// Release ends the named leases, which share a hash tag.
+	Release(names ...string)
+}
+
+// leases is safe for concurrent use.
+type leases struct {
+	records table.Table[lease.Lease]
+	callers *callers.Table
+	options *Options
+}
+
+// subject is the key or field that an event is about.
+type subject struct {
+	key    *Key
+	field  []byte
+	unit   uint64
+	family *family.Family
+}
+
+func leaseWorth(l *lease.Lease, now clock.Time) clock.Time {
+	if worth, mayGo := l.Worth(now); mayGo {
+		return worth
+	}
+	return table.Pinned
+}
+
+// step gives the lease an event, and returns the effect for its reader. Without a lease, the reader gets what it found.
+func (t *leases) step(of subject, event *lease.Event, reader *Read, now clock.Time) lease.Effect {
+	var l *lease.Lease
+	answer := lease.Effect{Action: lease.GiveValue, Outcome: status.NoOutcome}
+	switch event.Kind {
+	case lease.Missed:
+		answer = lease.Effect{Action: lease.GiveNil, Outcome: status.LeaseOverflow}
+		fallthrough
+	case lease.Expiring:
+		l = t.records.Ensure(of.unit, now, leaseWorth, nil)
+	default:
+		l = t.records.Find(of.unit)
+	}
+	if l == nil {
+		return answer
+	}
+	if reader != nil {
+		holder, since := l.HeldBy()
+		event.Holder = reader.Conn.Holder(holder, since, now, reader.WouldBlock)
+	}
+	var few [4]lease.Effect
+	effects := l.Step(now, event, few[:0])
+	t.records.Unlock(of.unit)
+
+	for _, effect := range effects {
+		switch effect.Action {
+		case lease.Wake:
+			t.callers.Wake(effect.Conn, of.unit)
+		case lease.Claim:
+			t.claim(of.unit, of.fleetName(effect.Round), effect.Until.Sub(now))
+		case lease.Release:
+			t.options.Arbiter.Release(of.fleetName(lease.FirstRound), of.fleetName(lease.SecondRound))
+		case lease.Stuck:
+			of.key.matched.stuckUntil.Store(effect.Until)
+		case lease.OnePart, lease.Parts:
+			of.family.SawParts(effect.Action == lease.Parts)
+		default:
+			answer = effect
+		}
+	}
+	return answer
+}
+
+func (t *leases) claim(unit uint64, name string, ttl time.Duration) {
+	t.options.Arbiter.Claim(name, ttl, func(outcome status.Outcome) {
+		t.options.Outcomes.Add(unit, outcome, 1)
+		event := lease.Event{Kind: lease.Won} // a lease that could not be written is local
+		if outcome == status.FleetLost {
+			event.Kind = lease.Lost
+		}
+		t.step(subject{unit: unit}, &event, nil, t.options.Clock.Now())
+	})
+}
+
+// fleetName is the same on every proxy. It hides the key, which can be a secret.
+func (s subject) fleetName(round lease.Round) string {
+	name := s.key.Name
+	if s.field != nil {
+		name = fmt.Appendf(nil, "%d:%s%s", len(name), name, s.field)
+	}
+	digest := sha256.Sum256(name)
+	return fmt.Sprintf("seawall:lease:{%x}:%d:%d", digest[:16], s.key.DB, round)
+}
+
+func (t *leases) held(unit uint64, wait time.Duration, now clock.Time) bool {
+	l := t.records.Find(unit)
+	if l == nil {
+		return false
+	}
+	defer t.records.Unlock(unit)
+	return l.Held(now, wait)
+}
+
+func (t *leases) describe(unit uint64, wait time.Duration, now clock.Time) string {
+	l := t.records.Find(unit)
+	if l == nil {
+		return ""
+	}
+	defer t.records.Unlock(unit)
+	return l.Describe(now, wait)
+}
 
 // doubtLasts is how long after a delete its update may still be uncommitted.
 const doubtLasts = 10 * time.Second
 
 var tryAgain = &conf.Answer{Error: "TRYAGAIN seawall: another caller is loading this key"}
 
-// wait returns the longest that a reader of the rule's keys may be parked. The rule is nil for undeclared keys.
+// wait returns the longest that a reader of the rule's keys may wait. The rule is nil for undeclared keys.
 func (s *settings) wait(rule *Rule) time.Duration {
 	if rule == nil || !s.Defences.Leases {
 		return 0
@@ -26,124 +143,81 @@ func (s *settings) wait(rule *Rule) time.Duration {
 	return rule.Wait
 }
 
-func (r *Read) leaseTerms() *lease.Terms {
-	e, rule, unit := r.engine, r.Key.Rule, r.unit()
-	r.terms = lease.Terms{
-		Unit: unit, Family: r.family, Style: r.Style, Wait: r.settings.wait(rule), Declared: rule != nil,
-		Known:    e.seen.value.Has(unit) || r.Field == nil && rule.vouchesFor(r.Key, r.Reader.Now),
-		TryAgain: rule != nil && rule.Preset != nil && rule.Preset.TryAgain, OwnLock: r.Key.hasOwnLock(r.family),
-	}
-	t := &r.terms
-	t.Doubted = !r.Appends && !r.Expired && (e.seen.value.Has(unit) || r.Reader.Now.Sub(e.removedAt(r.Key)) < doubtLasts)
-	switch {
-	case rule == nil && e.isState(r.Key, r.family):
-		t.Wait, t.Counting = 0, lease.CountsNever
-	case r.Part == Attached:
-		t.Counting = lease.CountsNever
-	case rule != nil && !t.Known && rule.Preset.IsOptional(r.Key.Text):
-		t.Wait, t.Counting = 0, lease.CountsIfRefilled
-	case rule == nil && r.family.Refills.Load() == 0: // nothing yet says that there is a database behind it
-		t.Counting = lease.CountsIfRefilled
-	case r.Part == Several:
-		t.Counting = lease.CountsLater
-	}
-	if rule != nil && t.Counting < lease.CountsIfRefilled {
-		t.Budget = (*budget)(r)
-	}
-	if r.settings.acting.Fleet && !r.Outage && e.Arbiter != nil {
-		t.Fleet = (*fleetName)(r)
-	}
-	return t
+// stepLease gives the lease of a declared key an event about the read.
+func (r *Read) stepLease(kind lease.Kind, expiresAt clock.Time) lease.Effect {
+	e, rule, unit := r.engine, r.Key.matched, r.Unit()
+	event := lease.Event{Kind: kind, Reader: r.Reader, Terms: lease.Terms{
+		Wait: r.settings.wait(rule), SlowFill: r.family.SlowFill(), ExpiresAt: expiresAt, StuckUntil: rule.stuckUntil.Load(),
+		Fleet: r.settings.Fleet && !r.Outage && e.Arbiter != nil, TryAgain: rule.Preset != nil && rule.Preset.TryAgain,
+		Doubted:    !r.Appends && !r.Expired && (e.seen.value.Has(unit) || r.Now.Sub(e.removedAt(r.Key)) < doubtLasts),
+		Collection: r.Style.IsOfCollection(), OnePart: r.family.RefillsInOnePart(),
+	}}
+	return e.leases.step(subject{r.Key, r.Field, unit, r.family}, &event, r, r.Now)
 }
 
+// takeLease is the last of the defences. It decides whether the reader loads, and the budget has the final word on that.
 func takeLease(r *Read) Decision {
-	e := r.engine
-	if r.Reader.HasValue && r.followsProbe() { // it was told that the key is there
+	switch {
+	case r.Key.Rule == nil || r.isOptional():
+		return Decision{}
+	case r.HasValue && !r.Style.Probes() && r.engine.IsVouchedFor(r.Key, r.Now):
 		return Decision{Verdict: Stale}
+	case r.Part == Attached:
+		return Decision{}
+	case r.settings.Shadow:
+		return r.load(lease.Effect{Outcome: r.shadowLease()}, Proceed)
 	}
-	if len(r.Key.Text) != len(r.Key.Name) && !e.sawJavaKeys.Load() {
-		e.sawJavaKeys.Store(true)
-	}
-	switch e.Leases.Miss(r.leaseTerms(), r.Reader) {
-	case lease.Park:
-		return Decision{Verdict: Park}
-	case lease.Reread:
-		return Decision{Verdict: Reread}
-	case lease.Bridge:
-		return Decision{Verdict: Stale}
-	case lease.TryAgain:
-		return Decision{Refuse, tryAgain}
-	case lease.OverBudget:
-		return r.overBudget()
-	case lease.WouldPark:
-		r.couldNotPark()
-	}
-	if r.Outage {
-		e.seen.invented.Add(r.Key.Hash, r.Reader.Now)
-	}
-	if r.learnsAbsence() {
-		r.awaitRefill()
-	}
-	return Decision{}
+	return r.obey(r.stepLease(lease.Missed, 0), Proceed, Stale)
 }
 
-// foundRefill takes a read that has missed, and now has a value.
-func (r *Read) foundRefill() Decision {
-	r.family = r.engine.familyOf(r.Key)
-	verdict, missedAt := r.engine.Leases.Hit(r.leaseTerms(), r.Reader)
-	switch verdict {
-	case lease.Park:
-		return Decision{Verdict: Park}
+// obey turns the lease's effect into a decision, with the given verdicts for a nil and for a value.
+func (r *Read) obey(effect lease.Effect, forNil, forValue Verdict) Decision {
+	switch effect.Action {
+	case lease.Wait:
+		return Decision{Verdict: Park, Until: effect.Until}
 	case lease.Reread:
 		return Decision{Verdict: Reread}
-	case lease.Load:
-		return Decision{Verdict: Refresh}
+	case lease.GiveNil:
+		return r.load(effect, forNil)
+	case lease.GiveError:
+		r.count(effect.Outcome)
+		return Decision{Verdict: Refuse, Answer: tryAgain, LetGo: true}
 	}
-	if !r.Missed {
+	if effect.Outcome != status.RefreshBridged || !r.Key.hasOwnLock(r.family) {
+		r.count(effect.Outcome)
+	}
+	return Decision{Verdict: forValue}
+}
+
+func (r *Read) load(effect lease.Effect, verdict Verdict) Decision {
+	if r.afford() {
+		r.count(effect.Outcome)
+		if effect.Outcome == status.LeasePoolRanOut {
+			r.family.PoolRanOutAt.Store(r.Now)
+		}
+		return Decision{Verdict: verdict, LetGo: effect.LetGo, Leads: effect.Outcome == status.LeaseLed}
+	}
+	r.stepLease(lease.Withdrawn, 0)
+	if verdict == Refresh { // it has a value
 		return Decision{}
 	}
-	if missedAt != 0 {
-		r.Key.Rule.sawRefill(r.family, missedAt)
-	}
-	if r.terms.Counting != lease.CountsNever {
-		r.count(r.Key.refilledOutcome(r.family))
-	}
-	return Decision{}
+	return r.overBudget()
 }
 
+// isOptional reports whether the framework asks for the key all the time, without meaning to load it.
+func (r *Read) isOptional() bool {
+	return r.Key.Rule.Preset.IsOptional(r.Key.Text) && !r.engine.seen.value.Has(r.Unit())
+}
+
+// hasOwnLock reports whether the key's framework lets only one caller load. Seawall then claims no load as avoided.
 func (key *Key) hasOwnLock(f *family.Family) bool {
 	p := key.frameworkIn(f)
 	return p != nil && p.OwnLock
 }
 
-// refilledOutcome is that of a reader that has waited for the refill. It claims no load that a framework's own lock may
-// have avoided.
 func (key *Key) refilledOutcome(f *family.Family) status.Outcome {
 	if key.hasOwnLock(f) {
 		return status.LeaseRefilledBehindLock
 	}
 	return status.LeaseRefilled
-}
-
-// Held reports whether some reader is still expected to refill what the read asks for.
-func (e *Engine) Held(r *Read) bool { return e.Leases.Held(r.unit(), r.Reader.Now) }
-
-// Withdraw takes back a miss that Miss gave one of several keys, and that will not be delivered.
-func (e *Engine) Withdraw(r *Read) {
-	if rule := r.Key.Rule; rule != nil && r.Part != Attached && rule.LoadsPerSecond > 0 && e.settings.Load().Defences.Budget {
-		rule.budget.loads.giveBack(rule.LoadsPerSecond)
-	}
-	e.Leases.Withdraw(r.unit(), r.Reader.Conn)
-}
-
-type fleetName Read
-
-// FleetName implements lease.Namer. It hides the key, which can be a secret.
-func (r *fleetName) FleetName() string {
-	name := r.Key.Name
-	if r.Field != nil {
-		name = fmt.Appendf(nil, "%d:%s%s", len(name), name, r.Field)
-	}
-	digest := sha256.Sum256(name)
-	return fmt.Sprintf("seawall:lease:{%x}:%d", digest[:16], r.Key.DB)
 }

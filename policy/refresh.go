@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"seawall/internal/clock"
-	"seawall/internal/command"
 	"seawall/policy/family"
 	"seawall/policy/lease"
 )
@@ -35,77 +34,38 @@ func (r *Rule) NearsExpiry(expiresAt, now clock.Time) bool {
 	return r != nil && expiresAt != 0 && int64(expiresAt.Sub(now)) < r.lead.Load()
 }
 
-// noteProbe remembers the keys for which the application asks before it reads them. Told that such a key is there, it
-// would take a miss of the read for a row without content. A TTL that follows a refill is the loader's own: MyBatis
-// asks whether the hash still needs an EXPIRE.
-func noteProbe(a *Arrival) error {
-	if e := a.engine; a.Style.Probes() && a.Key.Rule != nil && (a.Style != command.MissTTL || !e.JustRefilled(a.Key, e.Clock.Now())) {
-		e.seen.probed.Add(a.Key.Hash, e.tickedAt.Load())
-	}
-	return nil
-}
-
 func (r *Read) followsProbe() bool {
 	return !r.Style.Probes() && r.engine.seen.probed.Has(r.Key.Hash, r.engine.tickedAt.Load(), probeMemory)
 }
 
-// Vouched records that a probe has been told, in Redis's absence, that the key is there.
+// Vouched records that a probe has been told that the key is there, though Redis has not said so. The application would
+// take a miss of its next read for a row without content.
 func (e *Engine) Vouched(key *Key, now clock.Time) { e.seen.vouched.Add(key.Hash, now) }
 
-// IsVouchedFor reports whether that was less than so long ago.
-func (e *Engine) IsVouchedFor(key *Key, now clock.Time, within time.Duration) bool {
+// IsVouchedFor reports whether that read may still be to come.
+func (e *Engine) IsVouchedFor(key *Key, now clock.Time) bool {
+	const within = 800 * time.Millisecond // under a second, though it is measured in tenths
 	return e.seen.vouched.Has(key.Hash, now, within)
 }
 
 func (r *Read) refreshesEarly() bool {
-	rule, f := r.Key.Rule, r.family
-	return rule != nil && rule.EarlyRefresh && r.settings.Defences.EarlyRefresh && f.LoadsAfter(r.Style) && !r.followsProbe() &&
-		f.Refresh.Pays(r.Reader.Now) && !rule.keepsOut(r.Key) && r.Field == nil && !r.Style.IsOfCollection()
+	rule := r.Key.Rule
+	return rule != nil && rule.EarlyRefresh && r.settings.Defences.EarlyRefresh && r.Field == nil && r.family.RefreshesAfter(r.Style) &&
+		!r.followsProbe() && !rule.keepsOut(r.Key)
 }
 
 // BridgesExpiry reports whether the key's last value may answer readers while one of them reloads it.
 func (e *Engine) BridgesExpiry(key *Key) bool {
-	return key.Rule.EarlyRefresh && e.settings.Load().Defences.EarlyRefresh && e.familyOf(key).Refills.Load() > 0 && key.Rule != nil
+	return key.Rule.EarlyRefresh && e.settings.Load().Defences.EarlyRefresh && e.families.judge(key).Refills.Load() > 0 && key.Rule != nil
 }
 
-// Expiring takes a read that has a value at hand, of a key that nears its expiry. lifetime is about the TTL that it was
+// Expiring takes a read that a copy could answer, of a key that nears its expiry. lifetime is about the TTL that it was
 // given. The verdict is Refresh or Proceed.
 func (e *Engine) Expiring(r *Read, expiresAt clock.Time, lifetime time.Duration) Decision {
-	r.engine, r.settings, r.family = e, e.settings.Load(), e.familyOf(r.Key)
-	if left := expiresAt.Sub(r.Reader.Now); left <= 0 || left > min(lead(r.family), lifetime/2) || r.Keeps || !r.refreshesEarly() {
+	r.begin(e)
+	if left := expiresAt.Sub(r.Now); left <= 0 || left > min(lead(r.family), lifetime/2) || r.Keeps || !r.refreshesEarly() {
 		return Decision{}
 	}
-	terms := r.leaseTerms()
-	terms.ExpiresAt = expiresAt
-	r.Reader.HasValue, r.Reader.Parker = true, nil
-	if verdict := e.Leases.Miss(terms, r.Reader); verdict == lease.Load {
-		return r.unlessShadow(Decision{Verdict: Refresh})
-	}
-	return Decision{}
-}
-
-// entry is the life of a field that a framework's script stores, and times by itself.
-type entry struct{ storedAt, expiresAt clock.Time }
-
-func (e *Engine) storeEntry(unit uint64, w *Write) {
-	stored := e.entries.Ensure(unit, w.Now, func(e *entry, _ clock.Time) clock.Time { return e.storedAt }, nil)
-	defer e.entries.Unlock(unit)
-	switch lifetime := w.EntryLifetime(); {
-	case w.RemovesFields() || !w.Changed:
-		*stored = entry{}
-	case lifetime > 0:
-		*stored = entry{w.Now, w.Now.Add(lifetime)}
-	default:
-		*stored = entry{storedAt: w.Now}
-	}
-}
-
-// EntryExpiry returns when a field that a framework's script has stored through this proxy expires, or 0 for never.
-func (e *Engine) EntryExpiry(unit uint64) (expiresAt clock.Time, known bool) {
-	stored := e.entries.Find(unit)
-	if stored == nil {
-		return 0, false
-	}
-	defer e.entries.Unlock(unit)
-	return stored.expiresAt, stored.storedAt != 0
+	r.HasValue = true
+	return r.obey(r.stepLease(lease.Expiring, expiresAt), Refresh, Proceed)
 }

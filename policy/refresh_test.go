@@ -6,7 +6,6 @@ import (
 
 	"seawall/internal/clock"
 	"seawall/internal/status"
-	"seawall/policy/family"
 	"seawall/policy/internal/rig"
 )
 
@@ -81,7 +80,6 @@ func TestEachExpiryCostsOneEarlyMiss(t *testing.T) {
 	if misses := earlyMisses(r, 10, "GET "+key, r.Now().Add(shortly)); misses != 1 {
 		t.Errorf("%d misses for the next expiry", misses)
 	}
-	r.ExpectCount(status.RefreshUnanswered, 0)
 	r.ExpectLoads(3)
 }
 
@@ -106,51 +104,6 @@ func TestRailsIsCountedForTheLoadAfterItHasKeptAnOldEntryAlive(t *testing.T) {
 	r.ExpectLoads(2)
 }
 
-func TestAnEarlyMissThatBringsNoRefillBacksOffAndDelaysNobody(t *testing.T) {
-	for name, answer := range map[string]string{"writes nothing": "SET other ", "refills with NX": "SETNX "} {
-		t.Run(name, func(t *testing.T) {
-			r := rig.New(t, rig.Products())
-			for round := range 3 {
-				key := r.Load("product:", 20*ms)
-				r.Pass(time.Second)
-				if isRefreshed(r, key, shortly) {
-					r.Do(answer + key + " row")
-				}
-				r.Pass(shortly)
-				if r.Expire(key); round == 0 {
-					r.ExpectProtected(key)
-				}
-				r.Pass(time.Second)
-			}
-			if r.ExpectReason("product:*", family.NoEarlyRefill); isRefreshed(r, "product:1", shortly) {
-				t.Error("early refresh goes on")
-			}
-			if r.Pass(family.FirstBackoff); !isRefreshed(r, "product:1", shortly) {
-				t.Error("early refresh is not tried again")
-			}
-		})
-	}
-}
-
-func TestOneHotKeyWhoseRowIsGoneLeavesTheOthersRefreshed(t *testing.T) {
-	r, _ := refreshedEarly(t)
-	askEarly := func() (key string) {
-		t.Helper()
-		if key = r.Lost(); !isRefreshed(r, key, shortly) {
-			t.Fatal("no early miss")
-		}
-		return key
-	}
-	r.Pass(2 * shortly)
-	r.Set(askEarly())
-	askEarly()
-	r.Pass(2 * shortly)
-	askEarly() // the second in a row to bring no refill
-	if r.Pass(2 * shortly); isRefreshed(r, r.Lost(), shortly) {
-		t.Error("early refresh goes on")
-	}
-}
-
 func TestEarlyRefillsThatAreOnlySlowDoNotEndEarlyRefresh(t *testing.T) {
 	r, key := refreshedEarly(t)
 	for range 3 {
@@ -162,23 +115,11 @@ func TestEarlyRefillsThatAreOnlySlowDoNotEndEarlyRefresh(t *testing.T) {
 	}
 }
 
-func TestAnEarlyRefillMayTakeAnotherRoute(t *testing.T) {
-	for lives, unanswered := range map[time.Duration]int{10 * time.Second: 0, shortly: 1} {
-		r, key := refreshedEarly(t)
-		r.Pass(20 * ms)
-		r.Leases.LivesUntil(r.Key(key).Hash, r.Now().Add(lives), r.Now())
-		r.Pass(time.Second)
-		r.ExpectCount(status.RefreshUnanswered, unanswered)
-	}
-}
-
-func TestReadersOfAKeyThatGoesDuringItsEarlyRefillWaitForThatRefill(t *testing.T) {
+func TestAnEarlyMissThatBringsNoRefillLeavesTheKeyProtected(t *testing.T) {
 	r, key := refreshedEarly(t)
+	r.Pass(shortly)
 	r.Expire(key)
-	reads := r.Crowd(5, key)
-	r.Pass(20 * ms)
-	r.Set(key)
-	r.Expect(reads, rig.Results{"value": 5})
+	r.ExpectProtected(key)
 }
 
 func TestAnEarlyMissGoesToTheExistsAndNeverToTheGetAfterIt(t *testing.T) {

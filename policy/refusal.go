@@ -11,14 +11,20 @@ import (
 	"seawall/internal/clock"
 	"seawall/internal/status"
 	"seawall/policy/family"
-	"seawall/policy/lease"
+	"seawall/policy/internal/table"
 )
 
 // refillAfterRefusal is the least time for which such a refill is awaited.
 const refillAfterRefusal = time.Second
 
-// refusals are those of one key that may yet be followed by a refill, in two generations.
+// refusals are those that may yet be followed by a refill.
 type refusals struct {
+	records table.Table[refused]
+	options *Options
+}
+
+// refused is those of one key, in two generations.
+type refused struct {
 	family     *family.Family
 	since      clock.Time // when the young ones began
 	young, old uint32
@@ -39,46 +45,49 @@ func (r *Read) refuse(outcome status.Outcome, answer *conf.Answer) Decision {
 	r.count(outcome)
 	switch {
 	case r.Part == Attached || r.Style.Probes() && answer.Error == "": // the read that follows a probe is refused too
-	case r.spares():
+	case r.settings.Shadow: // a refill follows anyway
 		r.count(spared)
 	default:
-		e, unit := r.engine, r.unit()
-		pending := e.refusals.Ensure(unit, r.Reader.Now, func(r *refusals, _ clock.Time) clock.Time { return r.since }, e.evictRefusals)
-		if pending.young+pending.old == 0 {
-			pending.since = r.Reader.Now
-		}
-		pending.family, pending.spared, pending.young = r.family, spared, pending.young+1
-		e.refusals.Mark(unit)
-		e.refusals.Unlock(unit)
+		r.engine.refusals.add(r.Unit(), r.family, spared, r.Now)
 		r.family.Refusals.Add(1)
 	}
-	return Decision{Refuse, answer}
+	return Decision{Verdict: Refuse, Answer: answer}
 }
 
-func (e *Engine) evictRefusals(r *refusals) { e.countSpared(uint64(r.since), r, r.young+r.old) }
+func (t *refusals) add(unit uint64, f *family.Family, spared status.Outcome, now clock.Time) {
+	r := t.records.Ensure(unit, now, func(r *refused, _ clock.Time) clock.Time { return r.since }, func(r *refused) { t.countSpared(unit, r, r.young+r.old) })
+	defer t.records.Unlock(unit)
+	if r.young+r.old == 0 {
+		r.since = now
+	}
+	r.family, r.spared, r.young = f, spared, r.young+1
+	t.records.Mark(unit)
+}
 
-func (e *Engine) countSpared(stripe uint64, r *refusals, n uint32) {
+func (t *refusals) countSpared(unit uint64, r *refused, n uint32) {
 	if n > 0 && !r.family.IgnoresRefusals() {
-		e.Outcomes.Add(stripe, r.spared, uint64(n))
+		t.options.Outcomes.Add(unit, r.spared, uint64(n))
 	}
 }
 
-// ageRefusals counts those that no refill has followed in time, and reports whether any are left.
-func (e *Engine) ageRefusals(unit uint64, r *refusals, now clock.Time) bool {
-	if r.young+r.old > 0 && now.Sub(r.since) >= max(refillAfterRefusal, 2*r.family.SlowFill()) {
-		e.countSpared(unit, r, r.old)
-		r.since, r.young, r.old = now, 0, r.young
-	}
-	return r.young+r.old > 0
+// tick counts those that no refill has followed in time.
+func (t *refusals) tick(now clock.Time) {
+	t.records.Visit(func(unit uint64, r *refused) bool {
+		if r.young+r.old > 0 && now.Sub(r.since) >= max(refillAfterRefusal, 2*r.family.SlowFill()) {
+			t.countSpared(unit, r, r.old)
+			r.since, r.young, r.old = now, 0, r.young
+		}
+		return r.young+r.old > 0
+	})
 }
 
-// refilledAfterRefusal takes a write that answers no miss, and reports whether it shows a load.
-func (e *Engine) refilledAfterRefusal(unit uint64, writer *lease.Conn) bool {
-	r := e.refusals.Find(unit)
+// refilled takes a write that answers no miss, and reports whether it follows a refusal, and so shows a load.
+func (t *refusals) refilled(unit uint64) bool {
+	r := t.records.Find(unit)
 	if r == nil {
 		return false
 	}
-	defer e.refusals.Unlock(unit)
+	defer t.records.Unlock(unit)
 	switch {
 	case r.old > 0:
 		r.old--
@@ -87,10 +96,9 @@ func (e *Engine) refilledAfterRefusal(unit uint64, writer *lease.Conn) bool {
 	default:
 		return false
 	}
-	writer.CountLoad(&e.Loads, unit)
-	e.Outcomes.Add(unit, status.PlaceholderIgnored, 1)
+	t.options.Outcomes.Add(unit, status.PlaceholderIgnored, 1)
 	if f := r.family; f.IgnoredRefusal() {
-		e.Log.Warn("the application loads rows for which it got the placeholder or the fallback, so these spare the database nothing; "+
+		t.options.Log.Warn("the application loads rows for which it got the placeholder or the fallback, so these spare the database nothing; "+
 			"set the rule's preset, or a value that it reads as no such row", "rule", f.Rule, "family", f.Shape)
 	}
 	return true

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"seawall/conf"
+	"seawall/internal/clock"
 	"seawall/internal/glob"
 	"seawall/internal/keyname"
 	"seawall/internal/status"
@@ -22,6 +23,7 @@ type ruleState struct {
 	matched     atomic.Bool
 	commands    atomic.Uint64
 	coversState atomic.Bool  // some key of it has shown a sign of that
+	stuckUntil  clock.Atomic // see lease.Stuck
 	lead        atomic.Int64 // the longest before their expiry that its keys are refreshed
 
 	gate    gateState
@@ -53,9 +55,8 @@ func (r *Rule) status() status.Rule {
 
 type settings struct {
 	*conf.Config
-	acting *conf.Config
-	rules  []*Rule
-	index  *glob.Index
+	rules []*Rule
+	index *glob.Index
 	// outage is the longest for which any rule's keys are served without Redis.
 	outage time.Duration
 }
@@ -85,7 +86,7 @@ func (e *Engine) Reload(cfg *conf.Config) {
 			before[rule.Match.String()] = rule.ruleState
 		}
 	}
-	next := &settings{Config: cfg, acting: cfg.Acting()}
+	next := &settings{Config: cfg}
 	var patterns []glob.Pattern
 	for i := range cfg.Rules {
 		rule := &Rule{Rule: cfg.Rules[i], ruleState: before[cfg.Rules[i].Match.String()]}
@@ -100,7 +101,6 @@ func (e *Engine) Reload(cfg *conf.Config) {
 	}
 	next.index = glob.NewIndex(patterns)
 	e.settings.Store(next)
-	e.Leases.SetMaxWaiters(cfg.Limits.Waiters)
 	e.Deletes.SetLimit(cfg.Limits.PendingDeletes)
 	e.families.Keep(func(text []byte) string { return (&Key{matched: next.match(text)}).glob() })
 }

@@ -9,27 +9,16 @@ import (
 	"seawall/internal/clock"
 	"seawall/internal/command"
 	"seawall/internal/status"
-	"seawall/policy/lease"
+	"seawall/policy/loads"
 	"seawall/policy/redelete"
 )
 
-// unlessShadow is the way out for the refusal of a read that has just arrived.
-func (a *Arrival) unlessShadow(refusal error) error {
-	if a.engine.settings.Load().Shadow {
-		return nil
-	}
-	return refusal
-}
-
 // unlessShadow is the way out for a read's decision.
 func (r *Read) unlessShadow(decision Decision) Decision {
-	if !r.settings.Shadow {
-		return decision
+	if r.settings.Shadow {
+		return Decision{}
 	}
-	if r.Part != Attached { // the application gets the miss after all
-		r.Reader.Conn.CountLoad(&r.engine.Loads, r.Key.Hash)
-	}
-	return Decision{}
+	return decision
 }
 
 // unlessShadow is the way out for a write's.
@@ -64,45 +53,43 @@ func (r *Read) shadowHit() {
 	r.engine.seen.unchanged.Add(r.Key.Hash)
 }
 
-// shadowMiss keeps the read from waiting, and stands in for the copy that the key would have had.
+// shadowMiss stands in for the copy that the key would have had.
 func (r *Read) shadowMiss() {
 	if !r.settings.Shadow {
 		return
 	}
-	e, rule, now := r.engine, r.Key.Rule, r.Reader.Now
-	r.Reader.Parker = nil
+	e, rule, now := r.engine, r.Key.Rule, r.Now
 	if rule == nil || !r.settings.Defences.Replica {
 		return
 	}
-	r.Reader.HasValue = rule.Stale > 0 && e.seen.read.Has(r.Key.Hash, now, rule.Stale)
+	r.HasValue = rule.Stale > 0 && e.seen.read.Has(r.Key.Hash, now, rule.Stale)
 	if e.seen.unchanged.Has(r.Key.Hash) && e.seen.read.Has(r.Key.Hash, now, 2*r.family.SlowFill()+100*time.Millisecond) && r.refreshesEarly() {
 		r.count(status.RefreshedEarly)
 	}
 	e.seen.unchanged.Remove(r.Key.Hash)
 }
 
-// couldNotPark takes a reader that got the miss only because it cannot wait.
-func (r *Read) couldNotPark() {
+// shadowLease returns what would have become of a miss: the first since a write leads, and the others wait.
+func (r *Read) shadowLease() status.Outcome {
 	switch {
-	case r.settings.Shadow:
-		r.count(status.LeaseParked)
-	case r.Part == Only:
-		r.family.Unparkable.Add(1)
+	case r.settings.wait(r.Key.Rule) == 0:
+		return status.NoOutcome
+	case r.engine.Loads.Unanswered(r.Unit(), r.Now).Since == 0:
+		return status.LeaseLed
 	}
+	return status.LeaseParked
 }
 
-// shadowWrote counts the readers that would have waited for a refill, and the TTL that it would have had.
-func (e *Engine) shadowWrote(key *Key, w *Write, refill lease.Refill) {
-	if !e.settings.Load().Shadow {
+// shadowWrote counts the readers that would have got a refill, and the TTL that it would have had.
+func (e *Engine) shadowWrote(key *Key, w *Write, missed loads.Unanswered) {
+	settings := e.settings.Load()
+	if !settings.Shadow {
 		return
 	}
-	if refill.Unparked > 0 {
-		e.Outcomes.Add(key.Hash, key.refilledOutcome(e.familyOf(key)), uint64(refill.Unparked))
+	if missed.Misses > 1 && w.Now.Sub(missed.Since) <= settings.wait(key.Rule) {
+		e.Outcomes.Add(key.Hash, key.refilledOutcome(e.families.judge(key)), uint64(missed.Misses-1))
 	}
 	if w.givenTTL > 0 && w.Changed {
 		e.Expiries.WouldSet(key.forecast(), w.givenTTL, w.Now)
 	}
 }
-
-// spares reports whether a refusal is to be counted as a load avoided at once: in shadow mode a refill follows anyway.
-func (r *Read) spares() bool { return r.settings.Shadow }

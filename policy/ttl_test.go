@@ -9,7 +9,7 @@ import (
 
 	"seawall/internal/status"
 	"seawall/policy/internal/rig"
-	"seawall/policy/lease"
+	"seawall/policy/loads"
 )
 
 func TestJitterSpreadsATTLEvenlyOverItsRange(t *testing.T) {
@@ -71,7 +71,7 @@ func TestDefaultTTLGoesOnlyToARefillThatCarriesNone(t *testing.T) {
 		}
 	}
 	r.Get("product:1")
-	if r.Pass(lease.RefillWithin + ms); r.Do("SET product:1 v").TTL != 0 {
+	if r.Pass(loads.RefillWithin + ms); r.Do("SET product:1 v").TTL != 0 {
 		t.Error("a write long after the miss got a TTL")
 	}
 }

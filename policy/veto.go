@@ -12,12 +12,15 @@ package policy
 
 import (
 	"bytes"
+	"log/slog"
 	"slices"
 	"time"
 
+	"seawall/internal/clock"
 	"seawall/internal/command"
 	"seawall/internal/status"
 	"seawall/policy/family"
+	"seawall/policy/internal/table"
 )
 
 const (
@@ -27,25 +30,68 @@ const (
 	writeBackWithin = 10 * time.Second
 )
 
-func (e *Engine) showedState(key *Key) bool {
-	return e.seen.state.Has(key.Hash, e.tickedAt.Load(), stateMemory)
+// families finds each key's family, and remembers the keys that are state.
+type families struct {
+	*family.Table
+	signs  table.Marks  // keys that showed a sign of state
+	vetoed table.Recent // keys found to be state, for whatever reason
+	now    *clock.Atomic
+	log    *slog.Logger
 }
 
-// rememberState takes a key that has shown a sign of state.
-func (e *Engine) rememberState(key *Key) {
+// rememberState takes a key that has shown a sign of state. The keys of a family that is state would only fill the table.
+func (t *families) rememberState(key *Key) {
 	if !key.covered() {
 		return
 	}
-	f := e.families.Of(key.Hash, key.glob(), key.Text)
-	if !f.NamesKey(key.Text) && (f.Named || !f.IsState()) && !e.seen.state.Add(key.Hash, e.tickedAt.Load(), stateMemory) {
-		f.Overflowed.Store(true)
+	f := t.Of(key.Hash, key.glob(), key.Text)
+	if !f.NamesKey(key.Text) && (!f.Named && f.LooksLikeState() || !t.signs.Add(key.Hash, t.now.Load(), stateMemory)) {
+		f.SawUnlistedState()
 	}
+}
+
+func (t *families) isState(key *Key, f *family.Family) bool {
+	return !f.Named && f.IsState() || f.NameSuggests(key.Text) != "" || key.covered() && key.matched.Preset.IsState(key.Text) ||
+		(t.signs.Has(key.Hash, t.now.Load(), stateMemory) || f.HasUnlistedState()) && !f.NamesKey(key.Text)
+}
+
+// judge returns the key's family, and takes its Rule away if it is state.
+func (t *families) judge(key *Key) *family.Family {
+	f := t.Of(key.Hash, key.glob(), key.Text)
+	if key.Rule == nil || !t.isState(key, f) {
+		return f
+	}
+	key.Rule = nil
+	t.vetoed.Add(key.Hash, t.now.Load())
+	if !key.matched.coversState.Load() {
+		key.matched.coversState.Store(true)
+	}
+	if f.FirstVeto() {
+		t.log.Info("a rule covers keys that are state, and they are left alone; seawall explain KEY says why",
+			"rule", f.Rule, "family", f.Shape)
+	}
+	return f
+}
+
+// stateReason says why a key is state, or nothing.
+func (t *families) stateReason(key *Key, f *family.Family) string {
+	switch _, evidence := f.StateEvidence(); {
+	case !t.isState(key, f):
+		return ""
+	case key.Framework().IsState(key.Text):
+		return key.matched.Preset.Title + " keeps state under that name"
+	case f.NameSuggests(key.Text) != "":
+		return "its name suggests " + f.NameSuggests(key.Text)
+	case len(evidence) > 0:
+		return evidence[0]
+	}
+	return "it holds a number, or was counted, taken with NX, renewed with XX or written under WATCH"
 }
 
 // SawValue takes a string that Redis holds under a declared key, before a defence acts on it.
 func (e *Engine) SawValue(key *Key, value []byte) {
 	if isNumber(value) {
-		e.rememberState(key)
+		e.families.rememberState(key)
 	}
 }
 
@@ -55,42 +101,19 @@ func isNumber(value []byte) bool {
 	return len(digits) > 0 && len(digits) <= len("18446744073709551615") && !slices.ContainsFunc(digits, func(c byte) bool { return !isDigit(c) })
 }
 
-func (e *Engine) isState(key *Key, f *family.Family) bool {
-	return !f.Named && f.IsState() || f.NameSuggests(key.Text) != "" || (e.showedState(key) || f.Overflowed.Load()) && !f.NamesKey(key.Text) ||
-		key.covered() && key.matched.Preset.IsState(key.Text)
-}
-
-// familyOf returns the key's family, and takes its Rule away if it is state.
-func (e *Engine) familyOf(key *Key) *family.Family {
-	f := e.families.Of(key.Hash, key.glob(), key.Text)
-	if key.Rule == nil || !e.isState(key, f) {
-		return f
-	}
-	key.Rule = nil
-	e.seen.vetoed.Add(key.Hash, e.tickedAt.Load())
-	if !key.matched.coversState.Load() {
-		key.matched.coversState.Store(true)
-	}
-	if f.FirstVeto() {
-		e.Log.Info("a rule covers keys that are state, and they are left alone; seawall explain KEY says why",
-			"rule", f.Rule, "family", f.Shape)
-	}
-	return f
-}
-
 // IsCache reports whether a declared key has escaped the veto.
 func (e *Engine) IsCache(key *Key) bool {
-	e.familyOf(key)
+	e.families.judge(key)
 	return key.Rule != nil
 }
 
 // vetoWrite looks for a sign of state in a write that is about to be sent. It returns the family of a declared key.
 func (e *Engine) vetoWrite(key *Key, w *Write) (f *family.Family) {
 	if w.counts() || w.Store.XX || w.Watched || w.Store.NX && !e.AwaitsRefill(key, w) {
-		e.rememberState(key)
+		e.families.rememberState(key)
 	}
 	if key.Rule != nil {
-		f = e.familyOf(key)
+		f = e.families.judge(key)
 	}
 	if key.Rule == nil && key.covered() {
 		e.count(key, status.Vetoed)
@@ -123,20 +146,5 @@ func (e *Engine) Vetoes(db int, name []byte) bool {
 		return false
 	}
 	f, _ := e.families.Find(key.glob(), key.Text)
-	return e.isState(&key, f)
-}
-
-// stateReason says why a key is state, or nothing.
-func (e *Engine) stateReason(key *Key, f *family.Family) string {
-	switch _, evidence := f.StateEvidence(); {
-	case !e.isState(key, f):
-		return ""
-	case key.Framework().IsState(key.Text):
-		return key.matched.Preset.Title + " keeps state under that name"
-	case f.NameSuggests(key.Text) != "":
-		return "its name suggests " + f.NameSuggests(key.Text)
-	case len(evidence) > 0:
-		return evidence[0]
-	}
-	return "it holds a number, or was counted, taken with NX, renewed with XX or written under WATCH"
+	return e.families.isState(&key, f)
 }

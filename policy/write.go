@@ -9,9 +9,11 @@ import (
 	"seawall/internal/keyhash"
 	"seawall/internal/resp"
 	"seawall/internal/status"
+	"seawall/policy/callers"
 	"seawall/policy/expiry"
 	"seawall/policy/family"
 	"seawall/policy/lease"
+	"seawall/policy/loads"
 	"seawall/policy/preset"
 	"seawall/policy/redelete"
 )
@@ -23,7 +25,7 @@ type Write struct {
 	Position int           // of the key at hand
 	Store    Store
 	Script   *preset.Script // what it does, if it is a framework's script
-	Conn     *lease.Conn
+	Conn     *callers.Conn  // nil for a write of Seawall's own
 	Owner    redelete.Owner // who a second delete is sent as
 	Now      clock.Time
 
@@ -60,18 +62,16 @@ func ScriptArgument(req *resp.Request, n int) int {
 	return 2 + int(keys) + n
 }
 
-func (w *Write) effect() lease.Effect {
+func (w *Write) kind() lease.Kind {
 	switch spec := w.Spec; {
 	case spec.Has(command.Remove) || w.RemovesFields():
-		return lease.Removes
+		return lease.Removed
 	case spec.Has(command.Expiry):
-		return lease.Expires
+		return lease.Timed
 	case spec.Has(command.Adds):
-		return lease.Adds
-	case w.Store.NX && !w.Changed:
-		return lease.Declines
+		return lease.Added
 	}
-	return lease.Fills
+	return lease.Filled
 }
 
 // RemovesFields reports whether the write does that, and nothing else.
@@ -126,14 +126,14 @@ func (w *Write) ChangesNoValue() bool {
 
 // AwaitsRefill reports whether a miss has been handed out that the write could answer.
 func (e *Engine) AwaitsRefill(key *Key, w *Write) bool {
-	if effect := w.effect(); effect == lease.Removes || effect == lease.Expires || w.Spec.Has(command.Counter) || w.Store.XX {
+	if kind := w.kind(); kind == lease.Removed || kind == lease.Timed || w.Spec.Has(command.Counter) || w.Store.XX {
 		return false
 	}
-	if e.Leases.Outstanding(key.Hash, w.Now).Nils > 0 || w.Spec.Has(command.Adds) && e.Leases.Held(key.Hash, w.Now) {
+	if e.Loads.Unanswered(key.Hash, w.Now).Misses > 0 {
 		return true
 	}
 	for field := range w.Fields() {
-		if e.Leases.Outstanding(keyhash.Field(key.Hash, field), w.Now).Nils > 0 {
+		if e.Loads.Unanswered(keyhash.Field(key.Hash, field), w.Now).Misses > 0 {
 			return true
 		}
 	}
@@ -146,7 +146,7 @@ func (e *Engine) JustRefilled(key *Key, now clock.Time) bool {
 }
 
 // RefillsInOnePart reports whether the collections of the key's family are known to be whole after their first write.
-func (e *Engine) RefillsInOnePart(key *Key) bool { return e.familyOf(key).Finish().IsOnePart() }
+func (e *Engine) RefillsInOnePart(key *Key) bool { return e.families.judge(key).RefillsInOnePart() }
 
 // countWrite leaves out the writes that are reads too, which BeforeRead has counted. An unknown script may be one.
 func (e *Engine) countWrite(key *Key, w *Write) {
@@ -154,7 +154,7 @@ func (e *Engine) countWrite(key *Key, w *Write) {
 		return
 	}
 	if weight := e.countCommand(key, &w.dice); weight > 0 && key.Rule != nil && w.Spec.Has(command.Script) && w.Script == nil {
-		e.familyOf(key).SawRead(false, weight)
+		e.families.judge(key).SawRead(false, weight)
 	}
 }
 
@@ -162,17 +162,14 @@ func (e *Engine) countWrite(key *Key, w *Write) {
 func (e *Engine) BeforeWrite(key *Key, w *Write) (rewrite Rewrite) {
 	e.countWrite(key, w)
 	f := e.vetoWrite(key, w)
-	if w.Spec.Has(command.Adds) {
-		if e.AwaitsRefill(key, w) {
-			e.seen.refilled.Add(key.Hash, w.Now) // its EXPIRE may be pipelined behind it
-		}
-		e.Leases.Adding(key.Hash, w.Conn, w.Now)
+	if w.Spec.Has(command.Adds) && e.AwaitsRefill(key, w) {
+		e.seen.refilled.Add(key.Hash, w.Now) // its EXPIRE may be pipelined behind it
 	}
 	if rule := key.Rule; rule != nil {
 		if rule.DeleteAgain > 0 && w.isDelete() {
 			e.RowChanged(key, w.Owner, w.Now)
 		}
-		rewrite.TTL, rewrite.UnlessTimed = e.ttlFor(key, f, w), w.Spec.Has(command.Adds) && !e.Leases.Held(key.Hash, w.Now)
+		rewrite.TTL, rewrite.UnlessTimed = e.ttlFor(key, f, w), w.Spec.Has(command.Adds) && e.Loads.Unanswered(key.Hash, w.Now).Misses == 0
 		w.givenTTL = rewrite.TTL
 	}
 	return w.unlessShadow(e, key, rewrite)
@@ -182,16 +179,18 @@ func (w *Write) isPlainSet() bool {
 	return (w.Spec == command.Set || w.Spec == command.SetEx || w.Spec == command.PSetEx) && !w.Store.NX && !w.Store.XX
 }
 
-// MayRefill reports whether the write is of a kind that stores a loaded row. APPEND, say, builds on what is there.
+// MayRefill reports whether the write is of a kind that stores a loaded row, whatever the key holds. APPEND, GETSET and
+// writes with NX all depend on what is there.
 func (w *Write) MayRefill() bool {
-	return w.Store.ValueArg != 0 || w.Spec.Has(command.Adds) || w.Script != nil && w.Script.Does == preset.Fills
+	dependsOnValue := w.Store.NX || w.Store.Get || w.Spec == command.GetSet || w.Spec == command.HSetNX
+	return !dependsOnValue && (w.Store.ValueArg != 0 || w.Spec.Has(command.Adds) || w.Script != nil && w.Script.Does == preset.Fills)
 }
 
 func (w *Write) isDelete() bool { return w.Spec == command.Del || w.Spec == command.Unlink }
 
 // RowChanged makes the refills of every miss so far suspect. It is called before the delete is sent.
 func (e *Engine) RowChanged(key *Key, owner redelete.Owner, now clock.Time) {
-	e.suspects.RowChanged(key.Hash, e.Leases.Outstanding(key.Hash, now), owner, now)
+	e.suspects.RowChanged(key.Hash, e.Loads.Unanswered(key.Hash, now), owner, now)
 }
 
 // Wrote takes a write that Redis has accepted, or that may have run.
@@ -199,73 +198,88 @@ func (e *Engine) Wrote(key *Key, w *Write) {
 	if w.ChangesNoValue() || w.IsSideKey() {
 		return
 	}
-	effect, rule := w.effect(), key.Rule
-	if w.Store.NX || w.Spec.Has(command.Script) && w.Script == nil {
-		e.noteLock(key, w.Now)
-	}
+	kind, rule := w.kind(), key.Rule
 	if w.Spec.Has(command.Remove) && rule != nil {
 		e.seen.removed.At(key.Hash).Raise(w.Now)
 	}
-	if effect == lease.Declines {
+	if w.Store.NX && !w.Changed {
 		e.seen.placeholder.Remove(key.Hash) // what the key holds may be a row
 	}
-	isRow := effect != lease.Expires && !w.storesOnlyPlaceholder(key.matched)
+	isRow := kind != lease.Timed && !w.storesOnlyPlaceholder(key.matched)
 	if isRow && key.covered() && key.matched.filter != nil {
 		key.matched.filter.Add(key.Text)
 	}
-	var refill lease.Refill
+
+	var missed loads.Unanswered
 	if w.Script == nil {
-		refill = e.wroteUnit(key, key.Hash, w, effect, isRow)
+		missed = e.wroteUnit(subject{key: key, unit: key.Hash}, w, kind, isRow)
 	}
-	if effect == lease.Adds {
-		effect = lease.Fills
+	if kind == lease.Added { // a field is whole at once
+		kind = lease.Filled
 	}
 	for field := range w.Fields() {
 		unit := keyhash.Field(key.Hash, field)
-		if ofField := e.wroteUnit(key, unit, w, effect, isRow); ofField.Answers && !refill.Answers {
-			refill = ofField
+		if ofField := e.wroteUnit(subject{key: key, field: field, unit: unit}, w, kind, isRow); missed.Misses == 0 {
+			missed = ofField
 		}
 		if w.Script != nil && rule != nil {
-			e.storeEntry(unit, w)
+			e.Entries.store(unit, w)
 		}
 	}
 	if rule != nil && rule.DeleteAgain > 0 && w.isDelete() {
 		e.queueDelete(key, w.Owner, w.Now.Add(rule.DeleteAgain), status.DeleteQueued)
 	}
-	e.shadowWrote(key, w, refill)
-	e.learnFromWrite(key, w, refill)
+	e.shadowWrote(key, w, missed)
+	if missed.Misses > 0 {
+		e.learnFromRefill(key, w, missed)
+	} else {
+		e.learnFromWrite(key, w)
+	}
 }
 
 // partsWithin is how long a suspect collection is left for the rest of its refill. Removed at once, it would come back
 // without its beginning: the first part is written → the key is deleted → the other parts and the TTL are written.
 const partsWithin = time.Second
 
-func (e *Engine) wroteUnit(key *Key, unit uint64, w *Write, effect lease.Effect, isRow bool) lease.Refill {
-	refill := e.Leases.Wrote(unit, lease.Write{Effect: effect, Conn: w.Conn, OnlyAdds: w.Store.NX || w.Spec.Name == "hsetnx", Now: w.Now})
-	if key.Rule != nil && key.Rule.AbsentTTL > 0 {
+// wroteUnit returns the misses of the key or field, if the write answers one of them.
+func (e *Engine) wroteUnit(of subject, w *Write, kind lease.Kind, isRow bool) (missed loads.Unanswered) {
+	key, unit := of.key, of.unit
+	learnsAbsence := key.Rule != nil && key.Rule.AbsentTTL > 0
+	if learnsAbsence {
 		e.clearAbsence(unit)
 	}
-	if effect == lease.Removes || effect == lease.Expires {
-		return refill
+	if key.covered() && e.leases.records.Has(unit) {
+		of.family = e.families.judge(key)
+		e.leases.step(of, &lease.Event{
+			Kind: kind, Terms: lease.Terms{Wait: key.matched.Wait, OnePart: of.family.RefillsInOnePart()},
+			OnlyAdds: w.Store.NX || w.Spec == command.HSetNX || w.Spec.Type == "list",
+		}, nil, w.Now)
 	}
-	if w.Changed && isRow && (refill.Answers || key.Rule != nil && key.Rule.AbsentTTL > 0 || e.sampler.oneIn(8, &w.dice)) {
+	switch kind {
+	case lease.Removed:
+		e.Loads.Removed(unit)
+		return missed
+	case lease.Timed:
+		return missed
+	}
+	missed = e.Loads.Wrote(unit, w.Now)
+	if w.Changed && isRow && (missed.Misses > 0 || learnsAbsence || e.sampler.oneIn(8, &w.dice)) {
 		e.seen.value.Add(unit)
 	}
-	if refill.MissedAt != 0 && w.Conn != nil {
-		w.Conn.Refilled(refill.MissedAt)
-	}
-	if refill.Answers {
-		if owner := e.suspects.Refilled(unit, w.Conn, refill.Outstanding, w.Now); owner != nil {
+	switch {
+	case missed.Misses > 0 && w.Conn != nil:
+		if owner := e.suspects.Refilled(unit, w.Conn.ID, missed, w.Now); owner != nil {
 			due := w.Now
-			if effect == lease.Adds {
+			if kind == lease.Added {
 				due = due.Add(partsWithin)
 			}
 			e.queueDelete(key, owner, due, status.DeleteSuspect)
 		}
-	} else if key.Rule != nil {
-		refill.Answers = e.refilledAfterRefusal(unit, w.Conn)
+	case key.Rule != nil && e.refusals.refilled(unit):
+		e.Loads.Count(w.Conn.App(), unit, 1)
+		missed.Misses = 1
 	}
-	return refill
+	return missed
 }
 
 // EntryLifetime reads the TTL in a framework's script, by the client's own clock.
@@ -279,32 +293,32 @@ func (w *Write) EntryLifetime() time.Duration {
 	return time.Duration(min(max(to-from, 0), longestTTL.Milliseconds())) * time.Millisecond
 }
 
-func (e *Engine) learnFromWrite(key *Key, w *Write, refill lease.Refill) {
-	if refill.Answers {
-		f, sign := e.familyOf(key), family.NoSign
-		if w.counts() {
-			sign = family.Counted
-		}
-		f.SawWrite(sign, 1)
-		f.Refresh.OnlyAdds.Store(w.Value() == nil || w.Store.NX)
-		f.SawRefill(key.Hash, w.Value(), w.Store.TTL)
-		f.Recognise(preset.ForValue(w.Value()))
-		if refill.MissedAt != 0 {
-			key.Rule.sawRefill(f, refill.MissedAt)
-		}
-		return
+func (e *Engine) learnFromRefill(key *Key, w *Write, missed loads.Unanswered) {
+	f, sign := e.families.judge(key), family.NoSign
+	if w.counts() {
+		sign = family.Counted
 	}
+	f.SawWrite(sign, 1)
+	f.SawRefill(key.Hash, w.Value(), w.Store.TTL)
+	f.Recognise(preset.ForValue(w.Value()))
+	if took := w.Now.Sub(missed.Since); missed.Since != 0 && f.SawFill(took, w.Value() != nil && !w.Store.NX) {
+		e.FillTime.Observe(took, 1)
+		key.Rule.sawRefill(f, missed.Since)
+	}
+}
+
+func (e *Engine) learnFromWrite(key *Key, w *Write) {
 	afterHit := e.seen.read.Has(key.Hash, w.Now, writeBackWithin)
 	switch {
 	case !afterHit:
 	case e.reloaded(key, w):
-		w.Conn.CountLoad(&e.Loads, key.Hash)
-		e.familyOf(key).Reloads.Add(1)
+		e.Loads.Count(w.Conn.App(), key.Hash, 1)
+		e.families.judge(key).Reloads.Add(1)
 	case !overwrites(key, w.Value()): // or its load may be yet to come
 		e.seen.read.Remove(key.Hash)
 	}
 	if weight := e.sampler.weight(&w.dice); weight > 0 {
-		f := e.familyOf(key)
+		f := e.families.judge(key)
 		f.SawWrite(w.sign(afterHit), weight)
 		if afterHit {
 			f.SawRewrite(w.Value(), weight)
@@ -335,6 +349,6 @@ func (e *Engine) reloaded(key *Key, w *Write) bool {
 	if !overwrites(key, value) {
 		return false
 	}
-	f := e.familyOf(key)
-	return !e.isState(key, f) && (w.Store.TTL == 0 || w.Store.TTL >= f.TTL()/2)
+	f := e.families.judge(key)
+	return !e.families.isState(key, f) && (w.Store.TTL == 0 || w.Store.TTL >= f.TTL()/2)
 }

@@ -14,7 +14,11 @@ import (
 	"seawall/internal/glob"
 	"seawall/internal/keyname"
 	"seawall/internal/resp"
+	"seawall/proxy/internal/client"
+	"seawall/proxy/internal/plan"
+	"seawall/proxy/internal/request"
 	"seawall/proxy/internal/usage"
+	"seawall/proxy/internal/verbs"
 )
 
 // Actions returns the proxy's board.
@@ -24,60 +28,55 @@ func (srv *Server) Actions() *action.Board { return srv.actions }
 type throttle struct {
 	paid      bool       // the first command of the backlog has had its delay
 	heldSince clock.Time // 0 once the backlog has been worked off
+	positions []int      // scratch space for a command's keys, and for one of them decoded
+	decoded   []byte
 }
 
 // applyActions checks the command being dispatched against the operator's actions. It is refused, waits in the backlog, or goes on.
-func (s *session) applyActions(actions *action.Set, spec *command.Spec, req *resp.Request) (refusal []byte, waits bool) {
-	x, t := &s.scratch, &s.throttle
-	c := action.Command{Spec: spec, Request: req, Host: s.who.client.Host, Name: s.who.client.Name, Dangerous: usage.IsDangerous(spec), Now: s.now}
+func (s *session) applyActions(actions *action.Set, spec *command.Spec, args *resp.Request) (refusal []byte, waits bool) {
+	conn, t := &s.conn, &s.throttle
+	c := action.Command{Spec: spec, Request: args, Host: s.mode.Client.Host, Name: s.mode.Client.Name, Dangerous: usage.IsDangerous(spec), Now: conn.Now}
 	if actions.HasKeys {
-		x.positions = spec.AppendKeys(x.positions[:0], req)
-		if spec.Has(command.Unknown) && req.Len() > 1 { // a module's command mostly has its key first
-			x.positions = append(x.positions, 1)
+		t.positions = spec.AppendKeys(t.positions[:0], args)
+		if spec.Has(command.Unknown) && args.Len() > 1 { // a module's command mostly has its key first
+			t.positions = append(t.positions, 1)
 		}
-		if x.decoded == nil {
-			x.decoded = make([]byte, 0, 256)
+		if t.decoded == nil {
+			t.decoded = make([]byte, 0, 256)
 		}
-		c.Keys, c.Scratch, x.positions = x.positions, x.decoded, kept(x.positions)
+		c.Keys, c.Scratch, t.positions = t.positions, t.decoded, request.Kept(t.positions)
 	}
-	if x.situation.streamed { // it can be neither refused nor judged in part, so it waits for the rest of itself
-		return nil, actions.Touches(&c) || actions.HasKeys && !namesAllKeys(spec, req)
-	}
-	if s.who.access == locked { // a stranger uses up no limit, and learns of no action
-		if actions.Touches(&c) {
-			return noAuth, false
-		}
+	switch {
+	case s.next.situation.Streamed: // it can be neither refused nor judged in part, so it waits for the rest of itself
+		return nil, actions.Touches(&c) || actions.HasKeys && !request.NamesAllKeys(spec, args)
+	case s.mode.Access == client.Locked && actions.Touches(&c): // a stranger uses up no limit, and learns of no action
+		return verbs.NoAuth, false
+	case s.mode.Access == client.Locked:
 		return nil, false
-	}
-	if s.in.backlog.Len() == 0 || t.heldSince == 0 {
-		t.heldSince = s.now
+	case conn.In.Backlog.Len() == 0 || t.heldSince == 0:
+		t.heldSince = conn.Now
 	}
 	refusal = actions.Refusal(&c)
 	if !t.paid {
 		var delay time.Duration
 		actions.Observe(&c)
 		if refusal == nil {
-			delay, refusal = actions.Pace(&c, s.now.Sub(t.heldSince))
+			delay, refusal = actions.Pace(&c, conn.Now.Sub(t.heldSince))
 		}
-		if delay > 0 {
-			s.delay(delay)
+		if delay > 0 { // in the backlog, the command holds up nobody but its own connection
+			t.paid, conn.In.Wait = true, plan.ForWork
+			conn.Stats.Own.Delayed++
+			time.AfterFunc(delay, func() {
+				conn.Locked(func() { conn.In.Wait, conn.In.At = plan.ForRoom, conn.Now }) // the delay is no time spent on it
+			})
 			return nil, true
 		}
 	}
 	t.paid = false
-	if len(s.in.rest) == 0 {
+	if len(conn.In.Rest) == 0 {
 		t.heldSince = 0
 	}
 	return refusal, false
-}
-
-// delay leaves the command in the backlog, where it holds up nobody but its own connection.
-func (s *session) delay(d time.Duration) {
-	s.throttle.paid, s.in.wait = true, forWork
-	s.stats.own.Delayed++
-	time.AfterFunc(d, func() {
-		s.locked(func() { s.in.wait, s.in.at = forRoom, s.now }) // the delay is no time spent on the command
-	})
 }
 
 // unacceptable stands in for a refused command where Redis has to know of the refusal. It has too few arguments.
@@ -88,18 +87,18 @@ var (
 
 // forbid refuses the command being dispatched as an ACL would: inside MULTI, that fails the transaction.
 func (s *session) forbid(refusal []byte) {
-	s.stats.own.Blocked++
-	switch x := &s.scratch; {
-	case x.situation.mode == relaying:
-		s.relay(echo, unacceptable)
-	case x.situation.mode == queuing && !s.topology.traits().queuesHere:
-		x.plan, x.keyAt = plan{spec: echo, route: viaPrivate}, 0
-		c := s.newCall(unacceptable)
-		c.then = func([]byte) []byte { return refusal }
-		s.forward(c)
+	s.conn.Stats.Own.Blocked++
+	switch next := &s.next; {
+	case next.situation.Mode == plan.Relaying:
+		s.lane.Relay(unacceptable)
+	case next.situation.Mode == plan.Queuing && !next.situation.Sharded:
+		next.plan, next.key = plan.Plan{Spec: echo, Route: plan.ViaPrivate}, nil
+		r := s.newRequest(unacceptable)
+		r.Then = func([]byte) []byte { return refusal }
+		s.lane.Forward(r)
 	default:
-		s.txn.Doomed = s.txn.Doomed || x.situation.mode == queuing
-		s.reply(refusal)
+		s.mode.Txn.Doomed = s.mode.Txn.Doomed || next.situation.Mode == plan.Queuing
+		s.conn.Reply(refusal)
 	}
 }
 
@@ -125,17 +124,17 @@ func (srv *Server) changeRules(change func(*rules)) {
 			cfg.Rules = append(cfg.Rules, conf.Rule{Match: pin, Cache: true, Wait: conf.DefaultRule(pin).Wait})
 		}
 	}
-	srv.engine.Reload(&cfg)
+	srv.cache.Engine.Reload(&cfg)
 	srv.pool.Reload(cfg.Acting())
 }
 
 func (srv *Server) pin(pins []glob.Pattern) {
 	srv.changeRules(func(r *rules) { r.pins = pins })
 	// Nothing checks the copies of a pin that has ended, so the next pin must not find them.
-	srv.copies.Evict(func(key string) bool { return srv.engine.DeclaredBy([]byte(key)) == "" })
+	srv.cache.Copies.Evict(func(key string) bool { return srv.cache.Engine.DeclaredBy([]byte(key)) == "" })
 }
 
 // Copies returns how many keys that match have copies.
 func (srv *Server) Copies(pattern glob.Pattern) int {
-	return srv.copies.Count(func(key string) bool { return pattern.Match(keyname.Decode([]byte(key), nil)) })
+	return srv.cache.Copies.Count(func(key string) bool { return pattern.Match(keyname.Decode([]byte(key), nil)) })
 }

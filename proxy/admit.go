@@ -15,6 +15,9 @@ import (
 	"seawall/internal/backend/auth"
 	"seawall/internal/netio"
 	"seawall/internal/resp"
+	"seawall/proxy/internal/route"
+	"seawall/proxy/internal/stats"
+	"seawall/proxy/internal/verbs"
 )
 
 const protectedMode = "DENIED Seawall is running in protected mode: Redis has no password, so connections are " +
@@ -59,12 +62,12 @@ func (c *clients) init(ctx context.Context, reserved int) {
 func (c *clients) descriptorsLeft() int64 { return c.descriptors - c.open.Load() }
 
 // hasPlace reports whether a connection that has just been counted can stay.
-func (srv *Server) hasPlace() (bool, refusal) {
+func (srv *Server) hasPlace() (bool, stats.Refusal) {
 	c := &srv.clients
 	if open := c.open.Load(); open > int64(srv.acting.Load().Limits.Clients) {
-		return false, refusedClients
+		return false, stats.MaxClients
 	} else if open > c.descriptors-max(min(c.descriptors/4, backendDescriptors), srv.pool.Connections()) {
-		return false, refusedDescriptors
+		return false, stats.NoDescriptors
 	}
 	return true, 0
 }
@@ -89,7 +92,7 @@ func (srv *Server) Serve(listener net.Listener) error {
 		case errors.Is(err, net.ErrClosed):
 			return nil
 		default:
-			srv.refused(refusedDescriptors, "", err.Error())
+			srv.stats.Refused(stats.NoDescriptors, "", err.Error())
 			time.Sleep(acceptPause)
 		}
 	}
@@ -99,7 +102,7 @@ var tooManyClients = resp.Error("ERR max number of clients reached")
 
 func (srv *Server) accept(conn net.Conn) {
 	c := &srv.clients
-	srv.stats.accepted.Add(1)
+	srv.stats.Accepted.Add(1)
 	c.open.Add(1)
 	ok, reason := srv.hasPlace()
 	if ok {
@@ -111,7 +114,7 @@ func (srv *Server) accept(conn net.Conn) {
 		return
 	}
 	c.open.Add(-1)
-	srv.refused(reason, conn.RemoteAddr().String(), "max number of clients reached; see limits.clients, and ulimit -n")
+	srv.stats.Refused(reason, conn.RemoteAddr().String(), "max number of clients reached; see limits.clients, and ulimit -n")
 	select {
 	case c.lingering <- struct{}{}:
 		c.running.Go(func() {
@@ -144,19 +147,19 @@ func (srv *Server) serveClient(conn net.Conn) {
 	}
 	s.run()
 	c.mu.Lock()
-	delete(c.sessions, s.id)
+	delete(c.sessions, s.conn.ID)
 	c.mu.Unlock()
 }
 
 // admit makes the session for a new connection, or tells the client why not.
 func (srv *Server) admit(conn net.Conn) *session {
-	refuse := func(reason refusal, reply []byte) {
-		srv.refused(reason, conn.RemoteAddr().String(), string(resp.Text(reply)))
+	refuse := func(reason stats.Refusal, reply []byte) {
+		srv.stats.Refused(reason, conn.RemoteAddr().String(), string(resp.Text(reply)))
 		turnAway(conn, reply)
 	}
 	certified, err := handshake(conn)
 	if err != nil {
-		srv.refused(refusedTLS, conn.RemoteAddr().String(), err.Error())
+		srv.stats.Refused(stats.BadHandshake, conn.RemoteAddr().String(), err.Error())
 		return nil
 	}
 	<-srv.pool.Attempted() // until then not even the topology is known
@@ -164,16 +167,16 @@ func (srv *Server) admit(conn net.Conn) *session {
 		node := srv.pool.Routes().Any()
 		switch needsPassword, err := node.NeedsPassword(); {
 		case err != nil:
-			refuse(refusedProtected, errorReply(node, err, false))
+			refuse(stats.ProtectedMode, route.ErrorReply(node, err, false))
 			return nil
 		case !needsPassword:
-			refuse(refusedProtected, resp.Error(protectedMode))
+			refuse(stats.ProtectedMode, resp.Error(protectedMode))
 			return nil
 		}
 	}
 	group, err := srv.pool.Join(auth.Identity{})
 	if err != nil {
-		refuse(refusedClients, ownError(err.Error()))
+		refuse(stats.MaxClients, resp.OwnError(err.Error()))
 		return nil
 	}
 	c := &srv.clients
@@ -197,18 +200,18 @@ func handshake(conn net.Conn) (certified bool, err error) {
 	return len(secure.ConnectionState().VerifiedChains) > 0, conn.SetDeadline(time.Time{})
 }
 
-// allSessions lists the clients, oldest first.
-func (srv *Server) allSessions() []*session {
-	c := &srv.clients
+// all lists the clients, oldest first.
+func (c *clients) all() []*session {
 	c.mu.Lock()
 	sessions := slices.Collect(maps.Values(c.sessions))
 	c.mu.Unlock()
-	slices.SortFunc(sessions, func(a, b *session) int { return cmp.Compare(a.id, b.id) })
+	slices.SortFunc(sessions, func(a, b *session) int { return cmp.Compare(a.conn.ID, b.conn.ID) })
 	return sessions
 }
 
-func (srv *Server) session(id uint64) *session {
-	srv.clients.mu.Lock()
-	defer srv.clients.mu.Unlock()
-	return srv.clients.sessions[id]
+func (c *clients) parts() (parts []*verbs.Parts) {
+	for _, s := range c.all() {
+		parts = append(parts, &s.parts)
+	}
+	return parts
 }

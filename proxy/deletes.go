@@ -33,16 +33,16 @@ func (srv *Server) Delete(ctx context.Context, db int, keys []string) error {
 	for i, name := range keys {
 		key := &resolved[i]
 		deletions[i] = redelete.Deletion{Key: name, Owner: group}
-		srv.engine.Resolve(key, db, []byte(name), nil)
-		srv.engine.RowChanged(key, group, clock.Now())
-		srv.copies.EndCopies(key.Name, key.NameHash, hotkey.Removing)
+		srv.cache.Engine.Resolve(key, db, []byte(name), nil)
+		srv.cache.Engine.RowChanged(key, group, clock.Now())
+		srv.cache.Copies.EndCopies(key.Name, key.NameHash, hotkey.Removing)
 	}
-	if err := cmp.Or(srv.deleter.Send(ctx, deletions)...); err != nil {
+	if err := cmp.Or(srv.cache.Deleter.Send(ctx, deletions)...); err != nil {
 		return err
 	}
 	write := policy.Write{Spec: command.Del, Request: new(resp.Request), Changed: true, Now: clock.Now(), Owner: group}
 	for i := range resolved {
-		srv.engine.Wrote(&resolved[i], &write)
+		srv.cache.Engine.Wrote(&resolved[i], &write)
 	}
 	return nil
 }
@@ -50,14 +50,14 @@ func (srv *Server) Delete(ctx context.Context, db int, keys []string) error {
 // deleted takes a delete of Seawall's own that may have run.
 func (srv *Server) deleted(key []byte, db int) {
 	name := keyhash.Name(key)
-	srv.copies.EndCopies(key, name, hotkey.Removed)
-	srv.bigKeys.Forget(keyhash.InDB(name, db))
-	srv.engine.Expiries.Clear(expiry.Key{DB: db, Hash: keyhash.InDB(name, db)})
+	srv.cache.Copies.EndCopies(key, name, hotkey.Removed)
+	srv.cache.BigKeys.Forget(keyhash.InDB(name, db))
+	srv.cache.Engine.Expiries.Clear(expiry.Key{DB: db, Hash: keyhash.InDB(name, db)})
 }
 
 // RowAdded puts a key in its rule's Bloom filter, and clears its absence.
 func (srv *Server) RowAdded(db int, name string) {
 	var key policy.Key
-	srv.engine.Resolve(&key, db, []byte(name), nil)
-	srv.engine.RowAdded(&key)
+	srv.cache.Engine.Resolve(&key, db, []byte(name), nil)
+	srv.cache.Engine.RowAdded(&key)
 }

@@ -1,215 +1,247 @@
 package proxy
 
-import (
-	"bytes"
+// From a command to its way to Redis.
 
-	"seawall/hotkey"
+import (
+	"errors"
+	"time"
+
 	"seawall/internal/command"
 	"seawall/internal/resp"
+	"seawall/internal/status"
 	"seawall/policy"
-	"seawall/policy/lease"
+	"seawall/proxy/internal/cache"
+	"seawall/proxy/internal/client"
+	"seawall/proxy/internal/plan"
+	"seawall/proxy/internal/request"
+	"seawall/proxy/internal/stats"
+	"seawall/proxy/internal/txn"
 	"seawall/proxy/internal/usage"
+	"seawall/proxy/internal/verbs"
 )
 
-// scratch is space that a session uses again and again, so that a command allocates nothing. Nothing in it outlasts
-// the function that fills it, except that key and plan are those of the command being dispatched.
-type scratch struct {
-	situation situation
-	plan      plan
-	key       policy.Key
-	keyAt     int // its position, or 0 if the command has no key
-	question  question
-	text      []byte
-	decoded   []byte // a key that is held against the actions
-	arrival   policy.Arrival
-	read      policy.Read
-	reader    lease.Reader
-	positions []int
-	items     []item
-	order     []uint64
-	merged    []byte
-}
-
-// state returns the mode that the client's own commands have put it in.
-func (s *session) state() mode {
-	p := &s.private
-	isSubscribed := p.Subscribing > 0 || len(p.Links) > 0 && p.Subscriptions().Any()
-	switch {
-	case p.Relaying:
-		return relaying
-	case isSubscribed && !s.who.group.Identity.RESP3:
-		return subscribed
-	case s.txn.Open:
-		return queuing
-	case isSubscribed || s.txn.Watching || p.Tracking.On || p.Unknown > 0 || len(p.Links) > 0 && p.Listener() != nil:
-		return exact
-	case p.Configured():
-		return configured
-	case p.Kept || p.Target || s.who.group.Unshared():
-		return pinned
-	}
-	return plain
-}
-
-func (s *session) mode() mode {
-	switch s.who.access {
-	case admitted:
-		return s.state()
-	case unchecked:
-		return newcomer
-	}
-	return stranger
+// upcoming is what has been worked out about the command being dispatched.
+type upcoming struct {
+	situation plan.Situation
+	plan      plan.Plan
+	key       *policy.Key // its first; nil without one
+	keyAt     int
 }
 
 // dispatch takes on one command, or returns false if it has to wait.
-func (s *session) dispatch(req *resp.Request, streamed bool) bool {
-	spec, x := s.lookup(req), &s.scratch
-	x.keyAt = 0
-	if streamed || spec.Accepts(req) {
-		x.keyAt = spec.FirstKey(req)
-		if x.keyAt != 0 {
-			s.resolve(s.who.group.Identity.DB, req.Arg(x.keyAt))
-			s.prefetchPipeline()
-		}
+func (s *session) dispatch(args *resp.Request, streamed bool) bool {
+	spec, next := command.Lookup(args), &s.next
+	if spec == command.Unlisted { // the server may have described it
+		spec = s.conn.Pool.Routes().Any().Lookup(args)
 	}
-	s.assess(spec, req, streamed)
-	x.plan.make(s.topology, &x.situation, spec, req)
-	if x.plan.wait != noWait {
-		s.waitFor(x.plan.wait)
+	s.makePlan(spec, args, streamed)
+	if next.plan.Wait != plan.NoWait {
+		s.waitFor(next.plan.Wait)
 		return false
 	}
 	var refusal []byte
 	if actions, waits := s.srv.actions.InForce(), false; actions != nil {
-		refusal, waits = s.applyActions(actions, spec, req)
+		refusal, waits = s.applyActions(actions, spec, args)
 		if waits {
 			return false
 		}
 	}
-	s.who.lastCommand = spec
-	s.counts.command(s.stats, spec)
+
+	s.mode.LastCommand = spec
+	s.conn.Stats.Command(spec)
 	if usage.IsDangerous(spec) {
-		s.audit(spec, req, refusal != nil)
+		s.srv.audit(s, spec, args, refusal != nil)
 	}
 	if refusal != nil {
 		s.forbid(refusal)
 		return true
 	}
-	if isSearch(spec) && x.situation.mode < stranger {
-		s.srv.engine.Purged()
+	if (spec == command.Keys || spec == command.Scan) && next.situation.Mode < plan.Stranger { // a purge may follow
+		s.srv.cache.Engine.Purged()
 	}
-	switch p := &x.plan; p.step {
-	case stepRead:
-		s.read(req)
-	case stepRefuse, stepDoom:
-		s.txn.Doomed = s.txn.Doomed || p.step == stepDoom
-		s.reply(p.refusal)
-	case stepRelay:
-		s.relay(spec, req)
+	switch p := &next.plan; p.Step {
+	case plan.Read:
+		s.read(args)
+	case plan.Refuse, plan.Doom:
+		s.mode.Txn.Doomed = s.mode.Txn.Doomed || p.Step == plan.Doom
+		s.conn.Reply(p.Refusal)
+	case plan.Relay:
+		if spec.Has(command.Write) || spec == command.Exec {
+			s.srv.cache.Copies.DropAll()
+		}
+		s.lane.Relay(args)
 	default:
-		steps[p.step](s, s.newCall(req))
+		s.take(p.Step, s.newRequest(args))
 	}
-	if s.who.access == unverified && s.state() == plain {
-		s.who.access = unchecked
+	if s.mode.Access == client.Unverified && s.mode.State() == plan.Plain {
+		s.mode.Access = client.Unchecked
 	}
 	return true
 }
 
-// assess fills in the scratch situation. With nothing in flight, the session first takes up the present routes.
-func (s *session) assess(spec *command.Spec, req *resp.Request, streamed bool) {
-	inFlight, routes := s.flow.inFlight > 0, s.srv.pool.Routes()
-	if routes != s.routes && !inFlight {
-		s.useRoutes(routes)
-		s.followRoutes()
+func (s *session) makePlan(spec *command.Spec, args *resp.Request, streamed bool) {
+	conn, next, keyHash := &s.conn, &s.next, uint64(0)
+	next.key, next.keyAt = nil, 0
+	if streamed || spec.Accepts(args) {
+		next.keyAt = spec.FirstKey(args)
 	}
-	s.scratch.situation = situation{
-		mode: s.mode(), onPrivate: len(s.private.Links) > 0, heavy: s.isHeavy(spec, s.scratch.keyAt != 0),
-		inFlight: inFlight, queued: s.replies.Len() > 0, streamed: streamed,
-		diverted: inFlight && (routes != s.routes || len(s.flow.links) > 0 && len(s.private.Links) > 0 ||
-			s.flow.sharing > 0 && !bytes.Equal(req.Raw, s.replies.Tail().Call.req.Raw)),
-		triedLogin: s.who.logins >= handshakeLogins, sentinel: s.config.Backend.Sentinel != nil,
-		scannable: spec == keysCommand && !streamed && s.mayScan(req),
+	if next.keyAt != 0 {
+		next.key = s.cache.Keys.Resolve(s.mode.Group.Identity.DB, args.Arg(next.keyAt))
+		keyHash = next.key.Hash
+		s.cache.Keys.Prefetch(conn.In.Rest)
+	}
+	now := &next.situation
+	s.lane.Assess(now, spec, args, keyHash)
+	now.Mode, now.Queued, now.Streamed = s.mode.Current(), conn.Replies.Len() > 0, streamed
+	now.TriedLogin, now.Sentinel = s.mode.Logins >= client.HandshakeLogins, conn.Config.Backend.Sentinel != nil
+	now.Scannable = spec == command.Keys && !streamed && verbs.Server{Parts: &s.parts}.MayScan(args)
+	next.plan.Make(now, spec, args)
+}
+
+// newRequest takes on the command being dispatched, as planned.
+func (s *session) newRequest(args *resp.Request) *request.Request {
+	next, p := &s.next, &s.next.plan
+	r := s.conn.NewRequest(p.Spec, args, next.situation.Mode, s.mode.Group)
+	if next.key != nil && p.Spec != command.Unlisted {
+		r.TakeKey(next.key, next.keyAt)
+	}
+	s.lane.Admit(r, p.Route)
+	r.Alone, r.Blocks, r.InMulti = p.Alone, p.Blocks, s.mode.Txn.Open
+	r.Trip.Streamed, r.Verbatim = next.situation.Streamed, args.Irregular || next.situation.Streamed
+	if r.Alone {
+		s.conn.Barrier = r
+	}
+	if r.InMulti && txn.IsMember(r.Spec) {
+		r.Retain()
+		s.mode.Txn.Add(r, len(args.Raw))
+	}
+	if r.Blocks || r.Spec.Has(command.Unknown) {
+		s.mode.BeginOpenEnded(r, !r.Blocks && r.Spec == command.Unlisted && p.Step != plan.Enqueue)
+	}
+	return r
+}
+
+func (s *session) take(step plan.Step, r *request.Request) {
+	server, transactions, subscriptions := verbs.Server{Parts: &s.parts}, verbs.Transactions{Parts: &s.parts}, verbs.Subscriptions{Parts: &s.parts}
+	switch step {
+	case plan.Write:
+		s.write(r)
+	case plan.Quit:
+		s.conn.Enter(client.Closing)
+		s.conn.Finish(r, resp.OK)
+	case plan.HTTP:
+		s.conn.Refused(stats.BadProtocol, "an HTTP request")
+		s.conn.Enter(client.Closing)
+		s.conn.Finish(r, nil)
+	case plan.Transaction:
+		transactions.OnServer(r)
+	case plan.ShardedTransaction:
+		transactions.OnCluster(r)
+	case plan.Enqueue:
+		transactions.Enqueue(r)
+	case plan.Subscription:
+		subscriptions.Subscribe(r)
+	case plan.MirroredSubscription:
+		subscriptions.Everywhere(r)
+	case plan.Monitor:
+		subscriptions.Monitor(r)
+	case plan.Identity:
+		s.logins.Change(r)
+	case plan.Validate:
+		s.parts.Validate(r)
+	case plan.Client:
+		(&verbs.Clients{Parts: &s.parts, All: s.srv.clients.parts}).Take(r)
+	case plan.Caching:
+		(&verbs.Clients{Parts: &s.parts}).Caching(r)
+	case plan.WaitForReplicas:
+		server.Wait(r)
+	case plan.BusyServer:
+		server.AskBusy(r)
+	case plan.Info:
+		server.Info(r)
+	case plan.Cluster:
+		server.Cluster(r)
+	case plan.Sentinel:
+		server.Sentinel(r)
+	case plan.ScriptFlush:
+		server.FlushScripts(r)
+	case plan.Scan:
+		server.Scan(r)
+	case plan.LooseScript:
+		if r.Spec.Has(command.Write) {
+			server.VetScript(r, s.write)
+		} else {
+			server.VetScript(r, s.lane.Forward)
+		}
+	default:
+		s.lane.Forward(r)
 	}
 }
 
-var steps [stepCount]func(*session, *call)
-
-func init() {
-	steps = [...]func(*session, *call){
-		stepForward:      (*session).forward,
-		stepWrite:        (*session).write,
-		stepQuit:         (*session).quit,
-		stepHTTP:         (*session).refuseHTTP,
-		stepTransaction:  (*session).transact,
-		stepSubscription: (*session).subscribe,
-		stepIdentity:     (*session).changeIdentity,
-		stepValidate:     (*session).validate,
-		stepClient:       (*session).client,
-		stepWait:         (*session).waitForReplicas,
-		stepMonitor:      (*session).monitor,
-		stepBusyServer:   (*session).askBusyServer,
-		stepInfo:         (*session).info,
-		stepCluster:      (*session).cluster,
-		stepSentinel:     (*session).sentinel,
-		stepScriptFlush:  (*session).flushScripts,
-		stepScan:         (*session).scanForKeys,
-
-		stepShardedTransaction:   (*session).transactOnCluster,
-		stepEnqueue:              (*session).enqueue,
-		stepMirroredSubscription: (*session).subscribeEverywhere,
-		stepCaching:              (*session).caching,
-		stepLooseScript:          (*session).looseScript,
+func (s *session) read(args *resp.Request) {
+	next, reads := &s.next, &s.cache.Reads
+	switch spec := next.plan.Spec; {
+	case spec == command.MGet && args.Len() > 2:
+		r := s.newRequest(args)
+		reads.BeginMany(r)
+		s.lane.Forward(r)
+	case cache.IsReadScript(spec):
+		r := s.newRequest(args)
+		s.cache.Writes.BeginReadScript(r)
+		s.lane.Forward(r)
+	default:
+		if header, value := reads.Arrive(next.key, spec, args, next.situation.Mode); value != nil {
+			s.conn.Stats.Time(stats.Timing{Arrived: s.conn.In.At})
+			s.conn.Replies.ReplyShared(header, value)
+			return
+		}
+		r := s.newRequest(args)
+		result := reads.Begin(r)
+		if s.lane.IsSharing() { // it must not overtake the same read before it
+			result.Next = cache.Share
+		}
+		s.carryOut(r, result)
 	}
 }
 
-// longestDecodedKey is the longest Java key that is decoded without allocating.
-const longestDecodedKey = 1 << 10
-
-// resolve works out a key into the scratch key.
-func (s *session) resolve(db int, name []byte) *policy.Key {
-	x := &s.scratch
-	if len(name) > cap(x.text) && len(name) <= longestDecodedKey {
-		x.text = make([]byte, 2*len(name))
+func (s *session) write(r *request.Request) {
+	writes := &s.cache.Writes
+	if wait := writes.AwaitRights(r); wait != nil {
+		s.conn.Prepare(r, wait, s.write)
+		return
 	}
-	s.srv.engine.Resolve(&x.key, db, name, x.text)
-	return &x.key
-}
-
-// keyAt returns a key of the call. Unless it is the first, it is valid only until the next one is asked for.
-func (s *session) keyAt(c *call, position int) *policy.Key {
-	if position == c.keyAt {
-		return &c.key
+	writes.Before(r)
+	if away, isAway := cache.Away(r.Trip.Node); isAway && s.conn.Writes == 1 {
+		if result := s.cache.Outage.Write(r, away); result.Next != cache.Hold {
+			s.carryOut(r, result)
+			return
+		}
 	}
-	return s.resolve(c.group.Identity.DB, c.req.Arg(position))
+	writes.EndCopies(r)
+	s.lane.Forward(r)
 }
 
-// eachKey calls f for every key of the call. f must not call it again.
-func (s *session) eachKey(c *call, f func(key *policy.Key, position int)) {
-	x := &s.scratch
-	x.positions = c.spec.AppendKeys(x.positions[:0], &c.req)
-	for _, position := range x.positions {
-		f(s.keyAt(c, position), position)
+// longestFence: past this, asking Redis is likely to be quicker.
+const longestFence = 20 * time.Millisecond
+
+var errOverBudget = errors.New("the database has all the misses that it may take")
+
+// carryOut takes the step that the cache asks for.
+func (s *session) carryOut(r *request.Request, result cache.Result) {
+	switch result.Next {
+	case cache.Answer:
+		s.conn.Finish(r, result.Frame)
+	case cache.Send:
+		s.lane.Forward(r)
+	case cache.Share:
+		s.lane.Share(r)
+	case cache.Reread:
+		s.lane.Reread(r)
+	case cache.Hold:
+		s.lane.Failed(r, errOverBudget)
+	case cache.Fence:
+		node, arrivedAt := r.Trip.Node, r.ArrivedAt
+		s.conn.Stats.Count(status.ReplicaFenced)
+		s.conn.Prepare(r, func() { node.AwaitFence(arrivedAt, longestFence) }, func(r *request.Request) { s.carryOut(r, s.cache.Reads.AfterFence(r)) })
 	}
-	x.positions = kept(x.positions)
 }
-
-// kept returns scratch space that is worth keeping for the next command, and else nothing.
-func kept[E int | uint64 | byte | item](space []E) []E {
-	if cap(space) > 4<<10 {
-		return nil
-	}
-	return space[:0]
-}
-
-func hotKey(key *policy.Key) *hotkey.Key {
-	return &hotkey.Key{Name: key.Name, DB: key.DB, Hash: key.Hash}
-}
-
-// reply answers the command being dispatched, without Redis.
-func (s *session) reply(frame []byte) {
-	if frame[0] == '-' {
-		s.stats.errors.Add(1)
-	}
-	s.replies.Reply(nil, frame)
-}
-
-func ownError(text string) []byte { return resp.Error("ERR seawall: " + text) }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"seawall/internal/resp"
-	"seawall/policy/lease"
+	"seawall/internal/status"
 )
 
 // claimTimeout keeps a slow lease write from costing readers more than it saves.
@@ -16,21 +16,21 @@ const claimTimeout = 200 * time.Millisecond
 // proxy that dies leaves nothing behind.
 type fleet struct{ srv *Server }
 
-// Claim implements lease.Arbiter.
-func (f *fleet) Claim(name string, ttl time.Duration, done func(lease.Claim)) {
+// Claim implements policy.Arbiter.
+func (f *fleet) Claim(name string, ttl time.Duration, done func(status.Outcome)) {
 	go func() {
 		switch reply := f.send(name, "SET", name, "1", "NX", "PX", strconv.FormatInt(max(ttl.Milliseconds(), 1), 10)); {
 		case reply == nil || resp.IsError(reply):
-			done(lease.Refused)
+			done(status.FleetRefused)
 		case resp.IsNil(reply):
-			done(lease.Lost)
+			done(status.FleetLost)
 		default:
-			done(lease.Won)
+			done(status.FleetWon)
 		}
 	}()
 }
 
-// Release implements lease.Arbiter.
+// Release implements policy.Arbiter.
 func (f *fleet) Release(names ...string) { go f.send(names[0], append([]string{"DEL"}, names...)...) }
 
 func (f *fleet) send(key string, args ...string) []byte {

@@ -1,173 +1,106 @@
 package proxy
 
+// From a client's bytes to its commands.
+
 import (
 	"errors"
 	"strings"
 
 	"seawall/internal/clock"
+	"seawall/internal/command"
 	"seawall/internal/netio"
 	"seawall/internal/resp"
-	"seawall/proxy/internal/flight"
+	"seawall/proxy/internal/client"
+	"seawall/proxy/internal/plan"
+	"seawall/proxy/internal/request"
+	"seawall/proxy/internal/stats"
 )
 
-// input is what the client has sent and Seawall has not yet dispatched.
-type input struct {
-	parser  resp.RequestParser
-	limits  resp.Limits
-	req     resp.Request // the one being dispatched
-	rest    []byte       // what follows it
-	backlog netio.Buffer
-	wait    wait // of the first command in the backlog
-	stream  stream
-	at      clock.Time     // all of it had arrived by then
-	launch  *flight.Flight // to be started when the input at hand has been dispatched
-	ended   bool           // nothing more will come
-
-	lastRead   int // bytes that the last read brought
-	prefetched int // commands in rest whose keys need no prefetch
-}
-
-// hasInSight reports whether so many commands with keys follow the one being dispatched.
-func (in *input) hasInSight(commands int) bool {
-	for key, rest := resp.PeekKey(in.rest); key != nil && commands > 0; key, rest = resp.PeekKey(rest) {
-		commands--
-	}
-	return commands <= 0
-}
-
-// exhausted reports whether no whole command is left.
-func (in *input) exhausted() bool { return in.backlog.Len() == 0 || in.wait == forInput }
-
-// shortRead is the size of a read while memory is tight. It divides the usual size, and is that of a TLS record.
-const shortRead = smallShare / 4
-
-// hasPaused reports whether the input so far has ended after a whole command, and not because a buffer was full.
-func (in *input) hasPaused() bool {
-	return in.backlog.Len() == 0 && !in.stream.active && (in.lastRead == 0 || in.lastRead%shortRead != 0)
-}
-
-// receiver is a session as netio.Reader.
-type receiver session
-
-func (r *receiver) Receive(data []byte) netio.Next {
-	s := (*session)(r)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.now = clock.Now()
-	s.in.at = s.now
-	s.stats.bytesIn.Add(uint64(len(data)))
-	s.parking.noteInput(s.now)
-	if s.in.hasPaused() && s.flow.barrier == nil {
-		s.parking.pipelineFrom = s.replies.Serial() + 1
-	}
-	s.in.lastRead = len(data)
-	switch in := &s.in; {
-	case s.phase >= closing:
-	case in.backlog.Len() == 0:
-		in.backlog.Append(data[s.pump(data, len(data)):])
+// Receive implements netio.Reader.
+func (s *session) Receive(data []byte) netio.Next {
+	conn, in := &s.conn, &s.conn.In
+	conn.Lock()
+	defer conn.Unlock()
+	conn.Received(len(data))
+	s.cache.Reads.NoteInput()
+	switch {
+	case conn.Phase >= client.Closing:
+	case in.Backlog.Len() == 0:
+		if used := s.pump(data, len(data)); conn.Phase != client.Closed {
+			in.Backlog.Append(data[used:])
+		}
 	default:
-		in.backlog.Append(data)
-		if in.wait == forInput {
-			in.wait = forRoom
+		in.Backlog.Append(data)
+		if in.Wait == plan.ForInput {
+			in.Wait = plan.ForRoom
 		}
 	}
 	s.advance()
-	switch {
-	case s.in.backlog.Len() > 0 && s.pausesInput():
+
+	switch off, _ := conn.Replies.Silenced(); {
+	case in.Backlog.Len() > 0 && conn.PausesInput():
 		return netio.Pause
-	case s.in.backlog.Len() > 0 || len(s.private.Links) > 0 || len(s.resends.calls) > 0 || s.replies.Ended():
+	case in.Backlog.Len() > 0 || len(s.mode.Private.Links) > 0 || s.lane.Resending() || conn.Replies.Ended() || off:
 		return netio.Watch
-	}
-	if off, _ := s.replies.Silenced(); off {
-		return netio.Watch
-	}
-	if s.replies.Delivered() {
+	case conn.Replies.Delivered():
 		return netio.Poll
 	}
 	return netio.Wait
 }
 
-func (r *receiver) AwaitRoom() int {
-	s := (*session)(r)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.awaitRoom(s.pausesInput)
-	if s.srv.memory.Tight() {
-		return shortRead
-	}
-	return netio.ReadSize
-}
+// AwaitRoom implements netio.Reader.
+func (s *session) AwaitRoom() int { return s.conn.AwaitRoom() }
 
-func (s *session) mayResume() bool {
-	if s.in.backlog.Len() == 0 || s.phase == closed {
-		return false
-	}
-	switch drained := s.flow.inFlight == 0; s.in.wait {
-	case forRoom:
-	case forAnswers:
-		if !drained {
-			return false
-		}
-	case forReplies:
-		if !drained || s.replies.Len() > 0 {
-			return false
-		}
-	default:
-		return false
-	}
-	return s.hasRoom()
-}
+func (s *session) mayResume() bool { return s.conn.IsUnblocked() && s.lane.HasRoom() }
 
 // turn is the most commands of a backlog that are dispatched in one go. A link's reader may be the one doing it.
 const turn = 1024
 
 func (s *session) pumpBacklog() {
-	s.now = clock.Now()
-	if used := s.pump(s.in.backlog.Bytes(), turn); s.phase != closed {
-		s.in.backlog.Discard(used)
+	s.conn.Now = clock.Now()
+	if used := s.pump(s.conn.In.Backlog.Bytes(), turn); s.conn.Phase != client.Closed {
+		s.conn.In.Backlog.Discard(used)
 	}
 }
 
 // pump dispatches commands until one has to wait, and returns the bytes used.
 func (s *session) pump(data []byte, commands int) (used int) {
-	in := &s.in
-	s.config, in.wait, in.prefetched = s.srv.acting.Load(), forInput, 0
-	s.correctTransaction()
+	conn, in := &s.conn, &s.conn.In
+	conn.Config, in.Wait = s.srv.acting.Load(), plan.ForInput
+	s.cache.Keys.BeginInput()
+	s.lane.CorrectTransaction()
 	for size := -1; size != 0 && used < len(data); used += size {
 		commands--
 		switch {
-		case s.phase >= closing:
+		case conn.Phase >= client.Closing:
 			size = len(data) - used
-		case !s.hasRoom():
-			size, in.wait = 0, forRoom
+		case !s.lane.HasRoom():
+			size, in.Wait = 0, plan.ForRoom
 		case commands < 0:
 			size = 0
-			s.await(func() {})
-		case in.stream.active:
+			conn.Await(func() {})
+		case in.Stream.Active:
 			size = s.continueStream(data[used:])
 		default:
 			size = s.dispatchNext(data[used:])
 		}
 	}
-	in.rest, in.req = nil, (resp.Request{})
-	if in.launch != nil {
-		in.launch.Start()
-		in.launch = nil
-	}
+	in.Rest, in.Args = nil, resp.Request{}
+	s.lane.Launch()
 	return used
 }
 
 // dispatchNext returns the size of the command that it has taken on, or 0.
 func (s *session) dispatchNext(data []byte) int {
-	in := &s.in
-	size, err := in.parser.Next(data, &in.limits, &in.req)
-	in.rest = data[size:]
+	in := &s.conn.In
+	size, err := in.Parser.Next(data, &in.Limits, &in.Args)
+	in.Rest = data[size:]
 	switch {
 	case err != nil:
 		return s.malformed(err, len(data))
 	case size == 0:
 		return s.beginStream(data)
-	case in.req.Len() > 0 && !s.dispatch(&in.req, false):
+	case in.Args.Len() > 0 && !s.dispatch(&in.Args, false):
 		return 0
 	}
 	return size
@@ -175,39 +108,74 @@ func (s *session) dispatchNext(data []byte) int {
 
 // malformed answers as Redis does, and returns the bytes that it is done with.
 func (s *session) malformed(err error, size int) int {
-	var text resp.ProtocolError
-	if errors.As(err, &text) && s.who.access == unchecked && strings.HasPrefix(string(text), "unauthenticated") {
-		s.waitFor(forAccess) // the limit may not apply
+	if text, ok := errors.AsType[resp.ProtocolError](err); ok && s.mode.Access == client.Unchecked && strings.HasPrefix(string(text), "unauthenticated") {
+		s.waitFor(plan.ForAccess) // the limit may not apply
 		return 0
 	}
-	s.refused(refusedProtocol, err.Error())
-	s.reply(resp.Error("ERR " + err.Error()))
-	s.enter(closing)
+	s.conn.Refused(stats.BadProtocol, err.Error())
+	s.conn.Reply(resp.Error("ERR " + err.Error()))
+	s.conn.Enter(client.Closing)
 	return size
 }
 
 // waitFor leaves the first command in the backlog.
-func (s *session) waitFor(reason wait) {
+func (s *session) waitFor(reason plan.Wait) {
 	switch {
-	case reason != forAccess:
-		s.in.wait = reason
-	case s.flow.inFlight > 0:
-		s.in.wait = forAnswers
+	case reason != plan.ForAccess:
+		s.conn.In.Wait = reason
+	case s.conn.InFlight > 0:
+		s.conn.In.Wait = plan.ForAnswers
 	default:
-		s.await(s.checkAccess)
+		s.conn.Await(s.logins.CheckAccess)
 	}
 }
 
-// await leaves the first command in the backlog until work, which runs without the lock and may block, is done.
-func (s *session) await(work func()) {
-	s.in.wait = forWork
-	go func() {
-		work()
-		s.locked(func() { s.in.wait = forRoom })
-	}()
+// streamFrom is the size from which an incomplete write is passed on as it comes, while memory is not tight. A streamed
+// write keeps its own TTL, and cannot follow a cluster's redirection.
+const streamFrom = 4 << 20
+
+// beginStream takes an incomplete command, and returns how much of it has been dispatched.
+func (s *session) beginStream(data []byte) int {
+	conn, args := &s.conn, &s.conn.In.Args
+	if len(data) < client.SmallShare || len(data) < streamFrom && !conn.Memory.Tight() {
+		return 0
+	}
+	conn.In.Parser.Head(data, args)
+	if args.Len() < 2 {
+		return 0
+	}
+	spec := command.Lookup(args)
+	switch showsKeys := request.NamesAllKeys(spec, args); {
+	case !spec.Has(command.Write) && spec.Name != "publish" || spec.Has(command.Conn|command.Block|command.Unknown|command.Flush):
+		return 0
+	case !showsKeys && !conn.Memory.Tight() || s.mode.Current() > plan.Queuing || s.lane.Routes.Sharded() && (!showsKeys || s.mode.Txn.Open):
+		return 0
+	case !s.dispatch(args, true):
+		return 0
+	}
+	conn.In.Stream = client.Stream{Active: true}
+	if last := conn.Replies.Tail(); last != nil && last.Serial == conn.Replies.Serial() && !last.Done() { // it was not refused
+		conn.In.Stream.Request = last.Call
+		last.Call.Trip.NextArgument = conn.In.Parser.NextSize(data)
+	}
+	return conn.In.Parser.Release(data)
 }
 
-// hasMoreInput reports whether the client has sent anything behind the call.
-func (s *session) hasMoreInput(c *call) bool {
-	return c.whole().slot.Serial != s.replies.Serial() || s.in.backlog.Len() > 0
+func (s *session) continueStream(data []byte) int {
+	in := &s.conn.In
+	r := in.Stream.Request
+	size, err := in.Parser.Next(data, &in.Limits, &in.Args)
+	switch {
+	case err != nil:
+		s.conn.Evict(stats.BadProtocol, err.Error())
+		return len(data)
+	case size == 0:
+		size = in.Parser.Release(data)
+	default:
+		in.Stream = client.Stream{}
+	}
+	if r != nil && size > 0 {
+		s.lane.PassOn(r, data[:size])
+	}
+	return size
 }

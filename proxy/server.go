@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"log/slog"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,13 +20,13 @@ import (
 	"seawall/internal/memory"
 	"seawall/internal/status"
 	"seawall/policy"
-	"seawall/policy/lease"
-	"seawall/proxy/internal/cluster"
+	"seawall/proxy/internal/cache"
+	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/copies"
 	"seawall/proxy/internal/deleter"
-	"seawall/proxy/internal/flight"
-	"seawall/proxy/internal/scripts"
+	"seawall/proxy/internal/route"
 	"seawall/proxy/internal/slowlog"
+	"seawall/proxy/internal/stats"
 	"seawall/proxy/internal/usage"
 )
 
@@ -36,8 +37,9 @@ type Options struct {
 	Filters    func(*conf.Rule) policy.Filter // the Bloom filter of a rule that has one
 	// Descriptors is how many the rest of the process needs.
 	Descriptors int
-	// Patience replaces lease.DefaultPatience, unless it is 0.
-	Patience time.Duration
+	// Dial and Clock replace the network and the leases' timers, in a simulation.
+	Dial  func(ctx context.Context, network, addr string) (net.Conn, error)
+	Clock clock.Clock
 }
 
 // Server is the proxy.
@@ -45,24 +47,17 @@ type Server struct {
 	log    *slog.Logger
 	acting atomic.Pointer[conf.Config]
 
-	pool     *backend.Pool
-	engine   *policy.Engine
-	detector *hotkey.Detector
-	copies   *copies.Keeper
-	bigKeys  *bigkey.Tracker
-	deleter  *deleter.Deleter
-	flights  flight.Table
-	scripts  scripts.Store
-	shards   cluster.Memory
-	apps     lease.Apps
-	bulky    bulkyReads
-	memory   memory.Budget
-	stats    stats
-	clients  clients
-	usage    usage.Table
-	slowLog  slowlog.Reader
-	actions  *action.Board
-	rules    rules
+	pool    *backend.Pool
+	shared  client.Shared
+	cache   cache.Shared
+	lanes   route.Shared
+	memory  memory.Budget
+	stats   *stats.Server
+	clients clients
+	usage   usage.Table
+	slowLog slowlog.Reader
+	actions *action.Board
+	rules   rules
 
 	ctx         context.Context // ends when the last client has gone
 	cancel      context.CancelFunc
@@ -72,46 +67,42 @@ type Server struct {
 
 // New starts connecting to Redis, and returns at once.
 func New(cfg *conf.Config, options Options) *Server {
-	srv := &Server{
-		log:         cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
-		detector:    hotkey.NewDetector(cfg.HotKeys.ReadsPerSecond, clock.System{}),
-		bigKeys:     bigkey.NewTracker(cfg.BigKeys, clock.System{}),
-		unreachable: make(chan struct{}, 1),
-	}
+	srv := &Server{log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)), unreachable: make(chan struct{}, 1)}
+	srv.stats = stats.New(srv.log)
+	srv.cache.Detector, srv.cache.BigKeys = hotkey.NewDetector(cfg.HotKeys.ReadsPerSecond, clock.System{}), bigkey.NewTracker(cfg.BigKeys, clock.System{})
 	srv.acting.Store(cfg.Acting())
-	srv.detector.SetInFleet(cfg.Fleet && cfg.AdminToken != "")
-	srv.stats.init()
+	srv.cache.Detector.SetInFleet(cfg.Fleet && cfg.AdminToken != "")
 	srv.ctx, srv.cancel = context.WithCancel(context.Background())
 	srv.clients.init(srv.ctx, options.Descriptors)
-	srv.engine = policy.New(cfg, policy.Options{
-		Clock: clock.System{}, Log: srv.log, Outcomes: &srv.stats.outcomes, Filters: options.Filters, Arbiter: &fleet{srv},
-		Patience: cmp.Or(options.Patience, lease.DefaultPatience),
+	srv.cache.Engine = policy.New(cfg, policy.Options{
+		Clock: cmp.Or[clock.Clock](options.Clock, clock.System{}), Log: srv.log, Outcomes: &srv.stats.Outcomes, Filters: options.Filters, Arbiter: &fleet{srv},
 	})
 	srv.pool = backend.NewPool(cfg.Acting(), backend.Options{
-		TLS: options.BackendTLS, Events: backendEvents{srv}, Log: srv.log, Memory: &srv.memory, Descriptors: srv.clients.descriptorsLeft,
+		TLS: options.BackendTLS, Dial: options.Dial, Events: backendEvents{srv}, Log: srv.log, Memory: &srv.memory, Descriptors: srv.clients.descriptorsLeft,
 	})
-	srv.copies = &copies.Keeper{
-		Replica: hotkey.NewReplica(cfg.HotKeys.ReplicaSize, clock.System{}), Pool: srv.pool, LivesUntil: srv.livesUntil,
+	srv.cache.Copies = &copies.Keeper{
+		Replica: hotkey.NewReplica(cfg.HotKeys.ReplicaSize, clock.System{}), Pool: srv.pool,
 		MaxFields: func() int64 { return srv.acting.Load().BigKeys.Elements },
 	}
-	srv.deleter = &deleter.Deleter{
-		Pool: srv.pool, Queue: srv.engine.Deletes, Config: srv.acting.Load, Outcomes: &srv.stats.outcomes, Log: srv.log,
-		RuleOf: srv.engine.DeclaredBy, Deleted: srv.deleted,
+	srv.cache.Deleter = &deleter.Deleter{
+		Pool: srv.pool, Queue: srv.cache.Engine.Deletes, Config: srv.acting.Load, Outcomes: &srv.stats.Outcomes, Log: srv.log,
+		RuleOf: srv.cache.Engine.DeclaredBy, Deleted: srv.deleted,
 	}
+	srv.shared, srv.lanes.Deleter = client.Shared{Context: srv.ctx, Pool: srv.pool, Memory: &srv.memory, Totals: srv.stats}, srv.cache.Deleter
 	srv.memory.SetLimit(cfg.Limits.TotalBuffers)
 	srv.slowLog.Ask = srv.askNode
 	srv.rules.configured = cfg
-	srv.actions = action.NewBoard(action.Options{Clock: clock.System{}, Log: srv.log, Pinned: srv.pin, Evict: srv.copies.Evict})
+	srv.actions = action.NewBoard(action.Options{Clock: clock.System{}, Log: srv.log, Pinned: srv.pin, Evict: srv.cache.Copies.Evict})
 	srv.actions.Deny(cfg.Deny)
 	srv.logDefences(cfg)
 	srv.pool.Start()
-	srv.every(hotkey.TickInterval, srv.detector.Tick, srv.engine.Tick, srv.actions.Expire)
+	srv.every(hotkey.TickInterval, srv.cache.Detector.Tick, srv.cache.Engine.Tick, srv.actions.Expire)
 	srv.every(time.Second, srv.countUsage)
 	srv.every(time.Second, srv.readSlowLogs)
-	srv.every(time.Second, srv.copies.Sweep, func() { srv.apps.Sweep(clock.Now()) })
-	srv.every(time.Second, func() { srv.bigKeys.Recheck(srv.askAsOwn) })
-	srv.every(time.Second, func() { srv.engine.Expiries.AskAfterScripts(srv.askAsOwn, clock.System{}) })
-	srv.background.Go(func() { srv.deleter.Run(srv.ctx) })
+	srv.every(time.Second, srv.cache.Copies.Sweep)
+	srv.every(time.Second, func() { srv.cache.BigKeys.Recheck(srv.askAsOwn) })
+	srv.every(time.Second, func() { srv.cache.Engine.Expiries.AskAfterScripts(srv.askAsOwn, clock.System{}) })
+	srv.background.Go(func() { srv.cache.Deleter.Run(srv.ctx) })
 	srv.background.Go(srv.rescueReads)
 	return srv
 }
@@ -121,10 +112,10 @@ func (srv *Server) Reload(cfg *conf.Config) {
 	srv.acting.Store(cfg.Acting())
 	srv.changeRules(func(r *rules) { r.configured = cfg })
 	srv.actions.Deny(cfg.Deny)
-	srv.detector.SetThreshold(cfg.HotKeys.ReadsPerSecond)
-	srv.detector.SetInFleet(cfg.Fleet && cfg.AdminToken != "")
-	srv.copies.SetLimit(cfg.HotKeys.ReplicaSize)
-	srv.bigKeys.SetLimits(cfg.BigKeys)
+	srv.cache.Detector.SetThreshold(cfg.HotKeys.ReadsPerSecond)
+	srv.cache.Detector.SetInFleet(cfg.Fleet && cfg.AdminToken != "")
+	srv.cache.Copies.SetLimit(cfg.HotKeys.ReplicaSize)
+	srv.cache.BigKeys.SetLimits(cfg.BigKeys)
 	srv.memory.SetLimit(cfg.Limits.TotalBuffers)
 	srv.logDefences(cfg)
 }
@@ -157,11 +148,6 @@ func (srv *Server) askNode(node *backend.Node, request []byte) ([]byte, error) {
 	return srv.pool.AskAsOwn(ctx, node, 0, request)
 }
 
-func (srv *Server) livesUntil(hash uint64, expiresAt clock.Time) {
-	now := clock.Now()
-	srv.engine.Leases.LivesUntil(hash, cmp.Or(expiresAt, now.Add(24*time.Hour)), now)
-}
-
 func (srv *Server) rescueReads() {
 	for {
 		select {
@@ -169,16 +155,14 @@ func (srv *Server) rescueReads() {
 			return
 		case <-srv.unreachable:
 		}
-		if srv.engine.LongestOutage() > 0 {
-			for _, s := range srv.allSessions() {
-				s.mu.Lock()
-				if s.replies.Len() > 0 {
-					s.now = clock.Now()
-					s.rescueReads()
-					s.advance()
-				}
-				s.mu.Unlock()
+		for _, s := range srv.clients.all() {
+			s.conn.Lock()
+			if s.conn.Replies.Len() > 0 {
+				s.conn.Now = clock.Now()
+				s.rescueReads()
+				s.advance()
 			}
+			s.conn.Unlock()
 		}
 	}
 }
@@ -187,17 +171,12 @@ func (srv *Server) rescueReads() {
 type backendEvents struct{ srv *Server }
 
 func (e backendEvents) Invalidated(_ *backend.Node, key []byte) {
-	if hash := keyhash.Name(key); e.srv.copies.EndCopies(key, hash, hotkey.Pushed) {
-		e.srv.stats.outcomes.Add(hash, status.ReplicaInvalidated, 1)
+	if hash := keyhash.Name(key); e.srv.cache.Copies.EndCopies(key, hash, hotkey.Pushed) {
+		e.srv.stats.Outcomes.Add(hash, status.ReplicaInvalidated, 1)
 	}
 }
 
-func (e backendEvents) Flushed() { e.srv.flushed() }
-
-func (srv *Server) flushed() {
-	srv.copies.DropAll()
-	srv.engine.Purged()
-}
+func (e backendEvents) Flushed() { e.srv.cache.Flushed() }
 
 func (e backendEvents) Unreachable() {
 	select {
@@ -207,8 +186,8 @@ func (e backendEvents) Unreachable() {
 }
 
 func (e backendEvents) Recovered() {
-	e.srv.copies.Recovered()
-	e.srv.engine.Recovered()
+	e.srv.cache.Copies.Recovered()
+	e.srv.cache.Engine.Recovered()
 }
 
 func (e backendEvents) Probed(node *backend.Node) { e.srv.logCapabilities(node) }

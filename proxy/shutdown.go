@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"seawall/internal/clock"
+	"seawall/proxy/internal/client"
 )
 
 const (
@@ -34,7 +35,7 @@ func (srv *Server) Shutdown(ctx context.Context) error {
 	}()
 	cutOff := false
 	for began, ticks, waiting := time.Now(), time.Tick(quietBeforeClose/4), true; waiting; {
-		for _, s := range srv.allSessions() {
+		for _, s := range srv.clients.all() {
 			cutOff = s.drain(time.Since(began), ctx.Err() != nil) || cutOff
 		}
 		select {
@@ -45,7 +46,7 @@ func (srv *Server) Shutdown(ctx context.Context) error {
 	}
 	srv.cancel()
 	srv.background.Wait()
-	err := srv.deleter.Finish(ctx)
+	err := srv.cache.Deleter.Finish(ctx)
 	srv.pool.Close()
 	if cutOff {
 		srv.log.Warn("clients with unfinished work were cut off; see the setting drain")
@@ -55,19 +56,19 @@ func (srv *Server) Shutdown(ctx context.Context) error {
 
 // drain reports whether it cut off unfinished work.
 func (s *session) drain(elapsed time.Duration, force bool) (cutOff bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if force {
-		cutOff = s.phase != closed && !s.idle()
-		s.close()
-		return cutOff
+	conn := &s.conn
+	conn.Lock()
+	defer conn.Unlock()
+	switch {
+	case force:
+		cutOff = !s.ended && !s.idle()
+		conn.Cut()
+	case elapsed >= busyGrace || s.idle() && clock.Now().Sub(conn.Now) >= quietBeforeClose:
+		conn.Enter(client.Leaving)
 	}
-	if elapsed >= busyGrace || s.idle() && clock.Now().Sub(s.now) >= quietBeforeClose {
-		s.enter(leaving)
-	}
-	if elapsed >= blockedGrace && s.blocking.calls > 0 {
-		s.stopBlocking()
+	if elapsed >= blockedGrace && s.mode.OpenEnded > 0 {
+		s.lane.StopBlocking()
 	}
 	s.advance()
-	return false
+	return cutOff
 }

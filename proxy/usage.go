@@ -6,57 +6,45 @@ import (
 	"strings"
 	"time"
 
-	"seawall/internal/backend"
+	"seawall/internal/clock"
 	"seawall/internal/command"
 	"seawall/internal/keyname"
 	"seawall/internal/resp"
 	"seawall/internal/status"
-	"seawall/proxy/internal/slowlog"
+	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/usage"
 )
 
-func (s *session) application() status.Who {
-	who := status.Who{Host: s.who.client.Host, Name: s.who.client.Name, Library: s.who.libName}
-	if who.Library != "" && s.who.libVersion != "" {
-		who.Library += " " + s.who.libVersion
-	}
-	return who
-}
-
 // handOver returns what the session has counted since it last did.
-func (s *session) handOver() (who status.Who, counts usage.Counts) {
-	who, counts, s.stats.own = s.application(), s.stats.own, usage.Counts{}
-	s.srv.slowLog.Take(who, &s.stats.late)
+func (srv *Server) handOver(s *session) (who status.Who, counts usage.Counts) {
+	who, counts, s.conn.Stats.Own = s.mode.Application(), s.conn.Stats.Own, usage.Counts{}
+	srv.slowLog.Take(who, &s.conn.Stats.Late)
 	return who, counts
 }
 
-// mayBeNaming reports whether a handshake may be under way, whose counts belong to a name that is not yet known.
-func (s *session) mayBeNaming() bool {
-	last := s.who.lastCommand
-	return s.who.client.Name == "" && (last == nil || last.Has(command.Conn) && s.replies.Len() > 0)
-}
-
-func (s *session) handOverLast() {
-	who, counts := s.handOver()
-	s.srv.usage.Add(who, counts, time.Now())
+// noteUsage takes a session that is ending.
+func (srv *Server) noteUsage(s *session) {
+	who, counts := srv.handOver(s)
+	srv.usage.Add(who, counts, time.Now())
 }
 
 func (srv *Server) takeCensus() {
 	census, loads := usage.Census{}, map[status.Who]uint64{}
-	for name, n := range srv.apps.TakeLoads() { // first, so that the misses behind them are in the census
+	for name, n := range srv.cache.Engine.Callers.TakeLoads(clock.Now()) { // first, so that the misses behind them are in the census
 		host, name, _ := strings.Cut(name, " ")
 		loads[status.Who{Host: host, Name: name}] = n
 	}
-	for _, s := range srv.allSessions() {
-		s.mu.Lock()
-		switch {
-		case s.phase == closed:
-		case s.mayBeNaming():
-			census.Add(s.application(), usage.Counts{})
+	for _, s := range srv.clients.all() {
+		s.conn.Lock()
+		switch last := s.mode.LastCommand; {
+		case s.ended:
+		case s.mode.Client.Name == "" && (last == nil || last.Has(command.Conn) && s.conn.Replies.Len() > 0):
+			// A handshake may be under way, whose counts belong to a name that is not yet known.
+			census.Add(s.mode.Application(), usage.Counts{})
 		default:
-			census.Add(s.handOver())
+			census.Add(srv.handOver(s))
 		}
-		s.mu.Unlock()
+		s.conn.Unlock()
 	}
 	srv.usage.Take(census, loads, time.Now())
 }
@@ -73,30 +61,15 @@ func (srv *Server) Clients() []status.Application {
 }
 
 // audit logs a dangerous command before it is sent, as it may be the last that Redis answers.
-func (s *session) audit(spec *command.Spec, req *resp.Request, refused bool) {
-	if s.who.access == locked { // Redis will refuse it, and a stranger must not fill the log
+func (srv *Server) audit(s *session, spec *command.Spec, args *resp.Request, refused bool) {
+	if s.mode.Access == client.Locked { // Redis will refuse it, and a stranger must not fill the log
 		return
 	}
-	who, name, subject := s.application(), usage.Name(spec, req), usage.Subject(spec, req)
-	if logged, skipped := s.srv.usage.Audit(who, name, subject, time.Now()); logged {
-		identity, text := s.who.group.Identity, func(raw string) string { return keyname.Escape(raw[:min(len(raw), 256)]) }
-		s.srv.log.Warn("audit", "command", name, "subject", keyname.Printable(subject), "refused", refused, "db", identity.DB,
-			"client", s.conn.RemoteAddr().String(), "name", text(who.Name), "library", text(who.Library), "user", text(identity.User), "unlogged_before", skipped)
-	}
-}
-
-// noteIfLate keeps a call that may be in the node's slow log. That lists a transaction's commands one by one.
-func (s *session) noteIfLate(c *call, node *backend.Node, took time.Duration) {
-	if !slowlog.IsLate(c.spec, took) || c.mode >= stranger {
-		return
-	}
-	if sent := c.outgoing(); sent.Len() > 0 {
-		s.stats.late.Add(node, c.spec, sent, took)
-	}
-	if c.exec != nil {
-		for _, member := range c.exec.members {
-			s.noteIfLate(member, node, took)
-		}
+	who, name, subject := s.mode.Application(), usage.Name(spec, args), usage.Subject(spec, args)
+	if logged, skipped := srv.usage.Audit(who, name, subject, time.Now()); logged {
+		identity, text := s.mode.Group.Identity, func(raw string) string { return keyname.Escape(raw[:min(len(raw), 256)]) }
+		srv.log.Warn("audit", "command", name, "subject", keyname.Printable(subject), "refused", refused, "db", identity.DB,
+			"client", s.conn.Socket.RemoteAddr().String(), "name", text(who.Name), "library", text(who.Library), "user", text(identity.User), "unlogged_before", skipped)
 	}
 }
 
@@ -116,7 +89,7 @@ func (srv *Server) SlowSender(node string, id int64, at time.Time) (status.Who, 
 
 // BusyKeys returns the hot keys and, without a Since, those that may be hot in a fleet's sum. The busiest is first.
 func (srv *Server) BusyKeys() []status.HotKey {
-	keys := srv.detector.Busy()
+	keys := srv.cache.Detector.Busy()
 	for i := range keys {
 		srv.locate(&keys[i])
 	}

@@ -12,6 +12,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
+	"net"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -44,6 +45,7 @@ type Events interface {
 // Options are what a pool needs beside its configuration.
 type Options struct {
 	TLS    *tls.Config
+	Dial   func(ctx context.Context, network, addr string) (net.Conn, error) // nil for the real network
 	Events Events
 	Log    *slog.Logger
 	Memory *memory.Budget
@@ -83,7 +85,7 @@ const maxLanes = 16
 
 // NewPool prepares a pool. Start connects it.
 func NewPool(cfg *conf.Config, options Options) *Pool {
-	p := &Pool{Options: options, dialer: link.Dialer{Settings: cfg.Backend, TLS: options.TLS}, lanes: cfg.Backend.Links}
+	p := &Pool{Options: options, dialer: link.Dialer{Settings: cfg.Backend, TLS: options.TLS, Open: options.Dial}, lanes: cfg.Backend.Links}
 	if p.lanes == 0 { // fewer links make larger batches; a link's reader can keep about two cores busy
 		p.lanes = min(max(runtime.GOMAXPROCS(0)/2, 1), maxLanes)
 	}

@@ -23,11 +23,14 @@ func (r *Routes) Sharded() bool { return r.owners != nil }
 func (r *Routes) Has(node *Node) bool { return slices.Contains(r.Nodes, node) }
 
 // ForKey returns the node that holds a key.
-func (r *Routes) ForKey(key []byte) *Node {
+func (r *Routes) ForKey(key []byte) *Node { return r.ForSlot(r.Slot(key)) }
+
+// Slot returns the same number for keys that one command may name together.
+func (r *Routes) Slot(key []byte) int {
 	if r.owners == nil {
-		return r.Nodes[0]
+		return 0
 	}
-	return r.ForSlot(topology.Slot(key))
+	return topology.Slot(key)
 }
 
 // ForSlot returns the node that holds a slot.

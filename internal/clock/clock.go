@@ -36,8 +36,8 @@ func (a *Atomic) CompareAndSwap(old, t Time) bool {
 	return a.value.CompareAndSwap(int64(old), int64(t))
 }
 
-// Start is the first instant of a clock.
-const Start = Time(24 * time.Hour)
+// Start is where the clock of a test begins: in the year 2000.
+const Start = Time(30 * 365 * 24 * time.Hour)
 
 // Clock tells the time and runs functions later.
 type Clock interface {
@@ -52,10 +52,15 @@ type Timer interface {
 	Stop() bool
 }
 
-var origin = time.Now()
+// origin is the day before 1970, as the monotonic clock would have read it. So a simulation's clock, which starts in
+// 2000, gives positive times too, and the same ones in every run.
+var origin = func() time.Time {
+	now := time.Now()
+	return now.Add(time.Unix(0, 0).Sub(now) - 24*time.Hour)
+}()
 
 // Now reads the system's monotonic clock.
-func Now() Time { return Start.Add(time.Since(origin)) }
+func Now() Time { return Time(time.Since(origin)) }
 
 // System is the real clock.
 type System struct{}

@@ -8,17 +8,18 @@ type Miss uint8
 
 // The forms of a miss.
 const (
-	NoMiss    Miss = iota
-	MissNil        // nil
-	MissNils       // a nil among the elements, one for each key or field
-	MissZero       // 0
-	MissTTL        // -2
-	MissEmpty      // no elements
-	MissRange      // no elements, for a range that starts with the first
+	NoMiss     Miss = iota
+	MissNil         // nil
+	MissNils        // a nil among the elements, one for each key or field
+	MissZero        // 0
+	MissTTL         // -2
+	MissLength      // 0, for the length of a collection
+	MissEmpty       // no elements
+	MissRange       // no elements, for a range that starts with the first
 )
 
 var missNames = map[string]Miss{
-	"nil": MissNil, "nils": MissNils, "zero": MissZero, "ttl": MissTTL, "empty": MissEmpty, "range": MissRange,
+	"nil": MissNil, "nils": MissNils, "zero": MissZero, "ttl": MissTTL, "length": MissLength, "empty": MissEmpty, "range": MissRange,
 }
 
 // MissOf returns the form of the request's miss, or NoMiss if its reply cannot show one.
@@ -33,20 +34,22 @@ func (s *Spec) MissOf(req *resp.Request) Miss {
 }
 
 // MissesFields reports whether the read's misses are those of the fields that it names, from its second argument on.
-func (s *Spec) MissesFields() bool { return s.Has(Fields) && s.Miss != NoMiss && s.Miss != MissEmpty }
+func (s *Spec) MissesFields() bool {
+	return s.Has(Fields) && s.Miss != NoMiss && !s.Miss.IsOfCollection()
+}
 
 // Probes reports whether the read only asks whether its key or field is there, before another reads it.
-func (m Miss) Probes() bool { return m == MissZero || m == MissTTL }
+func (m Miss) Probes() bool { return m == MissZero || m == MissTTL || m == MissLength }
 
-// IsOfCollection reports whether the read lists a collection's elements.
-func (m Miss) IsOfCollection() bool { return m == MissEmpty || m == MissRange }
+// IsOfCollection reports whether the read lists or counts a collection's elements.
+func (m Miss) IsOfCollection() bool { return m == MissEmpty || m == MissRange || m == MissLength }
 
 // Is reports whether a reply, or an element of one with the form MissNils, is a miss.
 func (m Miss) Is(frame []byte) bool {
 	switch m {
 	case MissNil, MissNils:
 		return resp.IsNil(frame)
-	case MissZero:
+	case MissZero, MissLength:
 		return resp.HasPrefix(frame, ":0")
 	case MissTTL:
 		return resp.HasPrefix(frame, ":-2")
@@ -62,7 +65,7 @@ var (
 // Absent returns what the read gets for a key or field that is not there.
 func (s *Spec) Absent(resp3 bool) []byte {
 	switch {
-	case s.Miss == MissZero:
+	case s.Miss == MissZero || s.Miss == MissLength:
 		return zero
 	case s.Miss == MissTTL:
 		return noKey

@@ -88,3 +88,6 @@ func aggregate(kind byte, count int, frames [][]byte) []byte {
 	}
 	return out
 }
+
+// OwnError encodes an error that is Seawall's, and not Redis's.
+func OwnError(text string) []byte { return Error("ERR seawall: " + text) }

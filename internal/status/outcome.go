@@ -17,7 +17,7 @@ const (
 	LeaseSettled
 	LeaseAbandoned
 	LeaseBackedOff
-	LeaseOwnLock
+	LeaseRechecked
 	LeaseOverflow
 	LeasePoolRanOut
 	LeaseTryAgain
@@ -27,7 +27,6 @@ const (
 	FleetLost
 	FleetRefused
 	RefreshedEarly
-	RefreshUnanswered
 	RefreshBridged
 	ServedStale
 	ReplicaHit
@@ -63,6 +62,8 @@ const (
 	DeleteDropped
 	DeleteOwed
 	OutcomeCount
+	// NoOutcome is that of something in which no defence had a part.
+	NoOutcome = OutcomeCount
 )
 
 // OutcomeInfo names an outcome.
@@ -77,7 +78,7 @@ var Outcomes = [OutcomeCount]OutcomeInfo{
 	Jittered:                {"jitter", "jittered", false, "A TTL was spread."},
 	DefaultTTLSet:           {"jitter", "default_ttl", false, "A refill without a TTL was given default_ttl."},
 	LeaseLed:                {"lease", "led", false, "A reader got nil and the lease."},
-	LeaseReread:             {"lease", "reread", false, "The holder's connection read once more."},
+	LeaseReread:             {"lease", "reread", false, "One more reader got nil, in case it was the loader reading again."},
 	LeaseSecondReader:       {"lease", "second_reader", false, "One more reader was let through, in case the holder was gone."},
 	LeaseParked:             {"lease", "parked", false, "A reader waited for another's refill."},
 	LeaseRefilled:           {"lease", "refilled", true, "A parked reader got the refill."},
@@ -85,8 +86,8 @@ var Outcomes = [OutcomeCount]OutcomeInfo{
 	LeaseTimedOut:           {"lease", "timed_out", false, "A parked reader got nil, as the refill did not come in time."},
 	LeaseSettled:            {"lease", "settled", false, "A parked read got nil because of a later command on its connection."},
 	LeaseAbandoned:          {"lease", "abandoned", false, "A parked reader disconnected."},
-	LeaseBackedOff:          {"lease", "backed_off", false, "A reader was not parked because waiting has not paid."},
-	LeaseOwnLock:            {"lease", "own_lock", false, "Parking ended because the application took its own lock."},
+	LeaseBackedOff:          {"lease", "backed_off", false, "A reader did not wait, because nobody refilled the key last time."},
+	LeaseRechecked:          {"lease", "rechecked", false, "One reader loaded a deleted key again, in case the first load read its row before the commit."},
 	LeaseOverflow:           {"lease", "overflow", false, "A reader was not parked because too many are."},
 	LeasePoolRanOut:         {"lease", "pool_ran_out", false, "Waiters were let go because their application had no connection left for the refill."},
 	LeaseTryAgain:           {"lease", "try_again", true, "A reader got TRYAGAIN while another refilled."},
@@ -96,7 +97,6 @@ var Outcomes = [OutcomeCount]OutcomeInfo{
 	FleetLost:               {"fleet", "lost", false, "Another proxy holds the shared lease."},
 	FleetRefused:            {"fleet", "refused", false, "Redis refused the lease write, so the lease was local."},
 	RefreshedEarly:          {"early_refresh", "refreshed_early", false, "One reader got nil shortly before expiry."},
-	RefreshUnanswered:       {"early_refresh", "unanswered", false, "An early nil brought no refill."},
 	RefreshBridged:          {"early_refresh", "bridged", true, "A reader got the value while an early refill ran."},
 	ServedStale:             {"stale", "served_stale", true, "A reader got the last value while another refilled."},
 	ReplicaHit:              {"replica", "hit", false, "A read was answered from a copy."},

@@ -12,15 +12,13 @@ import (
 
 // Evidence counts a family's writes by what they suggest.
 type Evidence struct {
-	name      *stateName // what its name suggests, or nil
-	ruleWords uint8      // the kinds of state that its rule's glob names
-	// Overflowed is set when one of its keys showed a sign of state, and there was no room to remember which.
-	Overflowed atomic.Bool
+	name      *stateName   // what its name suggests, or nil
+	ruleWords uint8        // the kinds of state that its rule's glob names
+	unlisted  atomic.Int32 // sweeps for which it still has state keys that are not remembered one by one
 
 	writes, deletes           atomic.Uint64
 	locks, counts, writeBacks atomic.Uint64
 	ttl                       atomic.Int64
-	OwnLocks                  atomic.Uint64 // misses for which the application took a lock of its own
 	Refusals, ignored         atomic.Uint64 // placeholders and fallbacks, and those after which it loaded anyway
 	vetoed, warned            atomic.Bool
 
@@ -94,6 +92,13 @@ func (ev *Evidence) placeholder() (value []byte, found bool) {
 // TTL returns that of the latest refill that had one.
 func (ev *Evidence) TTL() time.Duration { return time.Duration(ev.ttl.Load()) }
 
+// SawUnlistedState takes a key that has shown a sign of state, and is not remembered by itself. The whole family is
+// then state for at least a Lifetime.
+func (ev *Evidence) SawUnlistedState() { ev.unlisted.Store(2) }
+
+// HasUnlistedState reports whether that lasts.
+func (ev *Evidence) HasUnlistedState() bool { return ev.unlisted.Load() > 0 }
+
 // FirstVeto is true the first time that it is called.
 func (ev *Evidence) FirstVeto() bool { return !ev.vetoed.Load() && !ev.vetoed.Swap(true) }
 
@@ -141,8 +146,11 @@ func (f *Family) behaviour() string {
 	return ""
 }
 
-// IsState reports whether the family's keys are locks, logins, throttles or counters.
-func (f *Family) IsState() bool { return f.name != nil || f.Overflowed.Load() || f.behaviour() != "" }
+// LooksLikeState reports whether the family's name or its present traffic is that of locks, logins, throttles or counters.
+func (f *Family) LooksLikeState() bool { return f.name != nil || f.behaviour() != "" }
+
+// IsState reports whether the family's keys are taken to be those.
+func (f *Family) IsState() bool { return f.HasUnlistedState() || f.LooksLikeState() }
 
 // StateEvidence says why IsState holds, and of what kind.
 func (f *Family) StateEvidence() (kind string, evidence []string) {
@@ -155,7 +163,7 @@ func (f *Family) StateEvidence() (kind string, evidence []string) {
 	case "login":
 		evidence = append(evidence, "its values are written back or renewed about as often as they are read")
 	}
-	if kind == "" && f.Overflowed.Load() && !f.Named {
+	if kind == "" && f.HasUnlistedState() && !f.Named {
 		kind, evidence = "counter", []string{"too many of its keys have shown signs of state to tell them from the rest"}
 	}
 	if f.name != nil {

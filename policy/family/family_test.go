@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"seawall/internal/testenv"
 	"seawall/policy/family"
@@ -29,6 +30,7 @@ func flood(r *rig.Rig, c *rig.Conn, n int, prefix string) {
 		name = strconv.AppendInt(name[:len(prefix)], int64(5_000_000+i), 10)
 		r.Resolve(g.Key, 0, name, nil)
 		r.Miss(&g.Read)
+		r.GaveMiss(&g.Read)
 	}
 }
 
@@ -73,7 +75,7 @@ func TestWordsUsedAsKeysLeaveRoomForOtherFamilies(t *testing.T) {
 		r.Get(word(i))
 	}
 	for range 5 {
-		r.Load("user:", ms)
+		r.Load("user:", time.Millisecond)
 	}
 	if refills := r.Family("user:*").Refills; refills != 5 {
 		t.Errorf("user:* has %d refills", refills)

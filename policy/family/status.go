@@ -13,11 +13,11 @@ import (
 // poolMemory is how long a family is said to be unprotected after its application's pool ran out.
 const poolMemory = 10 * time.Minute
 
-// Status describes the family. wait is the longest that its readers may be parked.
-func (f *Family) Status(wait time.Duration, now clock.Time) status.Family {
+// Status describes the family. wait is the longest that its readers may wait, and stuck is set while that is cut short.
+func (f *Family) Status(wait time.Duration, stuck bool, now clock.Time) status.Family {
 	s := status.Family{
 		Shape: f.Shape, Rule: f.Rule, Hits: f.Hits.Load(), Misses: f.Misses.Load(), Leases: f.Leases.Load(),
-		Refills: f.Refills.Load(), Writes: f.writes.Load(), FillTime: time.Duration(f.fills.usual.Load()),
+		Refills: f.Refills.Load(), Writes: f.writes.Load(), FillTime: time.Duration(f.usualFill.Load()),
 		SlowFillTime: f.SlowFill(), TTL: f.TTL(), Vetoed: f.Rule != "" && !f.Named && f.IsState(), HasWordIDs: f.wide.Load(), IgnoresRefusals: f.IgnoresRefusals(),
 	}
 	if p := cmp.Or(f.framework.Load(), preset.ForKey([]byte(f.sample))); p != nil {
@@ -25,10 +25,8 @@ func (f *Family) Status(wait time.Duration, now clock.Time) status.Family {
 	}
 	s.Placeholder, s.WritePlaceholder = f.placeholder()
 	f.judge(&s)
-	s.Protected, s.Why = f.protection(&s, wait, now)
-	if p := f.Refresh.pause(now); p != nil {
-		s.Why += "; early refresh has " + p.describe(now)
-	} else if f.Refresh.OnlyAdds.Load() && f.Rule != "" {
+	s.Protected, s.Why = f.protection(&s, wait, stuck, now)
+	if s.Refills > 0 && !f.plainSet.Load() && f.Rule != "" {
 		s.Why += "; it is not refreshed early, as its refill is not one plain SET"
 	}
 	return s
@@ -52,9 +50,6 @@ func (f *Family) judge(s *status.Family) {
 	default:
 		s.Verdict = "unknown"
 	}
-	if n := f.OwnLocks.Load(); n > 0 {
-		s.Evidence = append(s.Evidence, fmt.Sprintf("the application took its own lock for %d misses", n))
-	}
 	if f.IgnoresRefusals() {
 		s.Evidence = append(s.Evidence, fmt.Sprintf("the application loaded %d keys for which it got the placeholder or the fallback", f.ignored.Load()))
 	}
@@ -67,14 +62,11 @@ func roundDuration(d time.Duration) time.Duration {
 	return d.Round(time.Millisecond)
 }
 
-func (f *Family) protection(s *status.Family, wait time.Duration, now clock.Time) (protected bool, why string) {
-	declared := f.Rule != ""
-	known, unknown := f.Parks(declared, true, now), f.Parks(declared, false, now)
-	pause := cmp.Or(f.waiting.knownKeys.pause(now), f.waiting.unknownKeys.pause(now))
-	switch ranOutAt := f.waiting.poolRanOutAt.Load(); {
+func (f *Family) protection(s *status.Family, wait time.Duration, stuck bool, now clock.Time) (protected bool, why string) {
+	switch ranOutAt := f.PoolRanOutAt.Load(); {
 	case f.IsState() && !f.Named:
 		return false, "it is left alone as state: " + s.Evidence[0]
-	case !declared:
+	case f.Rule == "":
 		return false, "it is not declared as cache"
 	case wait == 0:
 		return false, "parking is turned off"
@@ -84,18 +76,14 @@ func (f *Family) protection(s *status.Family, wait time.Duration, now clock.Time
 		return false, "most of its reads are ones whose miss Seawall cannot see, such as SISMEMBER, an unknown script or any inside MULTI"
 	case 2*f.Unparkable.Load() > s.Misses:
 		return false, "most of its misses cannot wait: they come under WATCH or tracking"
-	case f.Rereads.Yes():
-		return false, "the application reads again under a lock of its own, and lets one caller load"
+	case stuck:
+		return false, "a loader was stuck behind the readers that waited for it, so they now wait only briefly"
 	case ranOutAt != 0 && now.Sub(ranOutAt) < poolMemory:
 		return false, "the application's pool is smaller than its crowd of callers, so a cold key cannot be saved; set stale"
 	case f.Reloads.Load() >= enoughEvidence && f.Reloads.Load() > s.Refills:
 		return false, "most of its loads follow a hit: the application finds the value out of date, or takes it for a miss"
-	case known && f.waiting.lateFills.Load() > 0 && pause == nil:
-		return false, "its last crowd of readers had to be let go before the refill came"
-	case known && unknown:
-		return true, "declared as cache"
-	case known:
-		return true, "only keys known to have had a value; for the rest it has " + pause.describe(now)
+	case s.FillTime > wait:
+		return false, "refills take longer than readers may wait; raise wait, or set stale"
 	}
-	return false, pause.describe(now)
+	return true, "declared as cache"
 }

@@ -108,10 +108,15 @@ func names(rule, shape string) bool {
 	return letters(rule) != "" && (letters(rule) == letters(shape) || !strings.ContainsAny(rule, "*?["))
 }
 
-// NamesKey reports whether the rule names the very key. A family that has taken in other shapes has keys with more
-// parts than its own, such as article:7:lock in article:*, and its rule only covers those.
+// NamesKey reports whether the rule names the very key. A family that has taken in other shapes, such as article:7-views
+// in article:*, has keys that its rule only covers.
 func (f *Family) NamesKey(text []byte) bool {
-	return f.Named && bytes.Count(text, []byte(":")) <= strings.Count(f.Shape, ":")
+	if !f.Named || !f.wide.Load() {
+		return f.Named
+	}
+	scratch := shapes.Get().(*[keyname.MaxShape]byte)
+	defer shapes.Put(scratch)
+	return string(keyname.AppendShape(scratch[:0], text)) == f.Shape
 }
 
 // The id of a family that takes in other shapes ends in a mark.
@@ -207,6 +212,7 @@ func (t *Table) Sweep(now clock.Time) {
 	}
 	next, traffic := index{}, map[*Family]uint64{}
 	for id, f := range *t.index.Load() {
+		f.unlisted.Store(max(f.unlisted.Load()-1, 0))
 		if total := f.traffic(); total != t.traffic[f] {
 			next[id], traffic[f] = f, total
 		}

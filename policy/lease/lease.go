@@ -1,26 +1,42 @@
 // Package lease lets one reader of a missing key load it, while the others wait for its refill.
 //
-// The first reader to miss gets nil and holds the lease. A waiter is never given a value or a nil by another: it is
-// woken, reads again, and comes back through Miss. So all the rules are in decide.go, and a wake-up that comes early,
-// late or twice is harmless. Whether to wait is decided by where the holder is, in holder.go.
+// A Lease is a pure state machine for one key. Step takes the time and an event, and returns what is to be done. It has
+// no lock, timer or clock, and knows connections only by their ids. Its owner supplies those.
+//
+// The first reader to miss gets nil and holds the lease. A later one is told to wait until some time. It then comes
+// back as a new event, or sooner if a write wakes it. So every reader is decided by the one function missed, from the
+// facts of that moment, and coming back early, late or twice does no harm. The scenarios in testdata show each rule.
 //
 //	idle → (claiming → vacant →) loading → (filling →) idle
-//	                                ↓                    ↑
-//	                             released ───────────────┘
-//
-// A lease ends with one family.Ending, from which its family learns.
 package lease
 
 import (
+	"cmp"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"seawall/internal/clock"
-	"seawall/internal/command"
 	"seawall/internal/status"
-	"seawall/policy/family"
-	"seawall/policy/internal/table"
+)
+
+const (
+	// Slice is how much waiting each further reader buys for all of them. Waiting holds up a pool or a shared
+	// connection, so two callers may do that for one slice, and a crowd for as long as its query takes.
+	Slice = 25 * time.Millisecond
+	// crowd is the number of slices from which waiters are taken to have had callers queueing behind them.
+	crowd = 3
+	// shortWait is the limit where a loader may be stuck behind its waiters, or may have been given a held value.
+	shortWait = 150 * time.Millisecond
+	stuckFor  = 10 * time.Minute
+	// A key that readers have waited for in vain is left alone for quietFor, and twice as long each further time.
+	quietFor     = 30 * time.Second
+	maxDoublings = 6
+	// A refill can bypass this proxy. So one waiter reads again every few milliseconds, more seldom as the lease ages.
+	quickestPoll = 5 * time.Millisecond
+	// partsWithin is how long a collection's next part is awaited. One slice is enough where there has never been one.
+	partsWithin = 200 * time.Millisecond
+	// quickestRetry is how soon a caller that got TRYAGAIN may be back. It must not be counted twice.
+	quickestRetry = 100 * time.Millisecond
 )
 
 type phase uint8
@@ -28,201 +44,510 @@ type phase uint8
 const (
 	idle     phase = iota // nobody is expected to refill the key
 	claiming              // the fleet has been asked whose turn it is
-	vacant                // it is this proxy's: the next reader gets the nil
-	loading               // the holder, here or on another proxy, is at its database
-	filling               // the first part of a collection has been written
-	released              // the waiters have been let go, and the refill may still come
+	vacant                // the next reader is to be the holder
+	loading               // the holder is at its database
+	filling               // a part of a collection has been written
 )
 
-const (
-	// quietFor is how long a key is left alone after waiting for it did not pay, and quietAgainFor after the next time.
-	quietFor      = 30 * time.Second
-	quietAgainFor = 10 * time.Minute
-	// slowestFill: a write that takes longer than this says nothing of how long a fill takes.
-	slowestFill = 10 * time.Second
-)
+// Lease is the state of one key, or of one field of a hash. The zero value is idle.
+type Lease struct {
+	run
+	waiters []ConnID
 
-// lease is the state of one key, or one field of a hash, that was missed. Its table's lock guards it.
-type lease struct {
-	phase           phase
-	kind            kind
-	family          *family.Family
-	began, deadline clock.Time
-	holder          holder
-	contest         *contest // nil until a second reader meets the lease
-	queue           *queue   // nil unless somebody waits
-	parts           parts
-	tally           tally
-	past            past
+	writtenAt, quietUntil  clock.Time
+	lastRead, refreshedFor clock.Time // of a key that is about to expire
+
+	// These show whether waiters that timed out had held their loader up.
+	firstTimeout, lastTimeout clock.Time
+	writesSince               uint8
+	taughtStuck               bool
+
+	quietTimes uint8
+	owesNil    bool // the refill may hold an old row, so one waiter is to load it again
+	owedToAny  bool // readers had a held value and did not wait, so the next one is to
 }
 
-// kind is what a lease was begun for.
-type kind struct {
-	wait             time.Duration
-	style            command.Miss
-	declared, known  bool
-	early            bool // the key still has its value
-	doubted, bridged bool
-	fleetName        string // empty unless the fleet was asked for it
+// run is what lasts from the first nil until the refill.
+type run struct {
+	holder    ConnID // 0 if it is another proxy's client
+	began     clock.Time
+	heldSince clock.Time
+	expiresAt clock.Time // set if the key still has its value, and is being refreshed early
+
+	countedSince, lastReader clock.Time
+
+	firstWait, lastDeadline clock.Time
+	askedAt, nextPoll       clock.Time
+	fullAt                  clock.Time // when the holder's pool was first found full
+	completeAt              clock.Time // of a collection, unless another part comes
+	readers                 int32      // since countedSince, after the first
+	parts                   uint8
+	phase                   phase
+
+	claimed, doubted, bridged bool
+	// Each of these extra nils is handed out only once, or once for each pair.
+	gaveSecond, gaveHandover, gaveToLock, gaveToPipeline, halfPair bool
 }
 
-// past is what outlasts a lease.
-type past struct {
-	writtenAt    clock.Time
-	refreshedFor clock.Time // the expiry for which an early miss was last handed out
-	quietUntil   clock.Time
-	waitedInVain bool // since the last write
-	earlyInVain  bool
-	ownLock      bool
-	owesNil      bool // the refill may hold an old row, and readers were kept from loading a newer one
+// HeldBy returns the connection that is expected to refill the key and since when, or 0.
+func (l *Lease) HeldBy() (ConnID, clock.Time) { return l.holder, l.heldSince }
+
+// step is one call of Step.
+type step struct {
+	*Lease
+	Event
+	now clock.Time
+	// The caller's slice would escape to the heap if it were kept here.
+	effects [6]Effect
+	emitted int
+	woken   []ConnID
 }
 
-// Options are what a Table needs from outside.
-type Options struct {
-	Clock    clock.Clock
-	Outcomes *status.OutcomeCounter
-	Loads    *status.Counter
-	FillTime *status.Timer
-	Arbiter  Arbiter
-	// Patience is how long readers wait, without evidence that it pays, for a holder whose connection is busy.
-	Patience time.Duration
-}
-
-// DefaultPatience leaves room under the 300 ms by which a defence may delay a caller in vain.
-const DefaultPatience = 200 * time.Millisecond
-
-// Table is every lease. It is safe for concurrent use.
-type Table struct {
-	Options
-	leases     table.Table[lease]
-	evicted    func(*lease)
-	parked     atomic.Int64
-	maxWaiters atomic.Int64
-	lastBegan  clock.Atomic // to the second
-}
-
-// NewTable returns an empty table.
-func NewTable(options Options) *Table {
-	t := &Table{Options: options}
-	t.evicted = func(l *lease) { t.closeTally(0, l) }
-	return t
-}
-
-// SetMaxWaiters bounds the parked reads.
-func (t *Table) SetMaxWaiters(n int) { t.maxWaiters.Store(int64(n)) }
-
-// Parked returns the number of reads that wait for a refill.
-func (t *Table) Parked() int { return int(t.parked.Load()) }
-
-// LastBegan returns about when a lease last began.
-func (t *Table) LastBegan() clock.Time { return t.lastBegan.Load() }
-
-// worth ranks leases by their last use, with a head start for those that a crawler's flood must not push out.
-func worth(l *lease, now clock.Time) clock.Time {
-	switch last := max(l.tally.lastNil, l.began); {
-	case l.queue != nil:
-		return table.Pinned
-	case now < l.past.quietUntil || l.kind.known && l.tally.unanswered > 0:
-		return last.Add(time.Minute)
+// Step takes an event, and appends its effects to out.
+func (l *Lease) Step(now clock.Time, event *Event, out []Effect) []Effect {
+	s := step{Lease: l, Event: *event, now: now}
+	switch event.Kind {
+	case Missed:
+		s.endIfDue()
+		s.missed()
+	case Found:
+		s.endIfDue()
+		s.found()
+	case Expiring:
+		s.endIfDue()
+		s.expiring()
+	case Withdrawn:
+		s.withdrawn()
+	case Won, Lost:
+		s.answered()
 	default:
-		return last
+		s.wrote()
 	}
+	for _, conn := range s.woken {
+		out = append(out, Effect{Action: Wake, Conn: conn})
+	}
+	return append(out, s.effects[:s.emitted]...)
 }
 
-func (l *lease) runs(now clock.Time) bool { return l.phase != idle && now < l.deadline }
-
-// ending describes the lease as far as that does not depend on how it ended.
-func (l *lease) ending(result family.Result) family.Ending {
-	e := family.Ending{
-		Result: result, Declared: l.kind.declared, Known: l.kind.known, Early: l.kind.early && l.phase != idle,
-		Style: l.kind.style, Wait: l.kind.wait, Nils: int(l.tally.unanswered),
-	}
-	if c := l.contest; c != nil {
-		e.Waited, e.HolderWasBusy, e.Release, e.ReleasedAfter = c.waiters > 0, l.holder.busySince != 0, c.release, c.releasedAt.Sub(l.began)
-	}
-	if l.past.waitedInVain && e.Release == family.NotReleased && !e.Waited {
-		e.Release = family.AtDeadline
-	}
-	return e
+func (s *step) emit(e Effect) {
+	s.effects[s.emitted] = e
+	s.emitted++
 }
 
-// lapse ends a lease that nobody has filled by its deadline.
-func (t *Table) lapse(l *lease, now clock.Time) {
-	e := l.ending(family.Unfilled)
-	switch {
-	case l.kind.early && l.holder.conn == nil: // the early miss was another proxy's to hand out
-		e.Early = false
-	case l.kind.early:
-		l.past.earlyInVain = true
-		t.Outcomes.Add(0, status.RefreshUnanswered, 1)
-	case !e.Waited || l.past.ownLock:
-		e.Waited = false
-	case l.past.waitedInVain:
-		l.past.quietUntil, e.Waited = l.deadline.Add(quietAgainFor), false // the family has heard of this key
+// missed has the rules for a reader without a value, in their order.
+func (s *step) missed() {
+	r := &s.Reader
+	if s.expiresAt != 0 { // the early miss may have brought no load, so nobody is to wait for it
+		s.end()
+	}
+	if s.phase != idle && !r.Waited {
+		s.readers, s.lastReader = s.readers+1, s.now
+	}
+	s.askedAt = max(s.askedAt, r.SentAt)
+
+	switch isOutdated := r.SentAt <= s.writtenAt && s.canWait(); {
+	case isOutdated && s.owesNil && r.Waited:
+		s.loadAgain()
+	case isOutdated:
+		s.emit(Effect{Action: Reread})
+	case s.phase == idle:
+		s.lead()
+	case s.phase == vacant:
+		s.hold(status.LeaseLed)
+	case r.HasValue:
+		s.bridge(status.ServedStale)
+	case s.now < s.quietUntil:
+		s.giveNil(status.LeaseBackedOff)
+	case !r.CanWait || s.Wait == 0:
+		s.giveNil(status.NoOutcome)
+	case s.now >= s.deadline():
+		s.timeOut()
+	case s.phase == filling:
+		s.wait(s.completeAt)
+	case s.phase == claiming:
+		s.wait(s.deadline())
 	default:
-		l.past.quietUntil, l.past.waitedInVain = l.deadline.Add(quietFor), true
+		s.follow()
 	}
-	l.family.Learn(&e, now)
-	l.stop()
 }
 
-// stop makes the lease idle. Whoever waits reads again.
-func (l *lease) stop() {
-	l.phase, l.holder, l.contest, l.parts = idle, holder{}, nil, parts{}
-	l.queue.wakeAll()
-}
+func (s *step) deadline() clock.Time { return s.Reader.ArrivedAt.Add(s.Wait) }
 
-// Tick ends the leases and closes the tallies that no reader has come back to. It is called ten times a second.
-func (t *Table) Tick() {
-	now := t.Clock.Now()
-	t.leases.Visit(func(unit uint64, l *lease) bool {
-		t.advance(unit, l, now)
-		return l.tally.closeAt != 0 || l.phase != idle && (l.contest != nil || l.kind.early || l.phase == filling)
-	})
-}
+func (s *step) canWait() bool { return s.Reader.CanWait && s.now < s.deadline() }
 
-// advance does what is due by now.
-func (t *Table) advance(unit uint64, l *lease, now clock.Time) {
+// follow has the rules for a reader that could wait while the holder loads.
+func (s *step) follow() {
+	r, until, isHolder := &s.Reader, s.deadline(), s.Reader.Conn == s.holder
+	if r.NilAt != 0 { // that other key cannot be loaded before this reader has its reply
+		until = min(until, r.NilAt.Add(time.Duration(r.Ahead)*Slice))
+	}
 	switch {
-	case l.phase == filling && now >= l.parts.completeAt:
-		t.refilled(l, l.parts.ending(l), now)
-	case l.phase != idle && l.phase != filling && now >= l.deadline:
-		t.lapse(l, now)
-	}
-	if l.tally.closeAt != 0 && now >= l.tally.closeAt && !l.queuesForLock(now) {
-		t.closeTally(unit, l)
+	case s.Holder.State == Closed && s.gaveHandover: // two loaders have found no row
+		s.giveUp()
+		s.giveNil(status.LeaseBackedOff)
+	case s.Holder.State == Closed:
+		s.gaveHandover = true
+		s.hold(status.LeaseSecondReader)
+	case isHolder && r.LockedAt > s.heldSince && !r.Waited && !s.gaveToLock: // it checks again under its own lock
+		s.gaveToLock = true
+		s.hold(status.LeaseReread)
+	case !isHolder && r.LeadsSince != 0 && r.LeadsSince <= s.began && !s.gaveToPipeline:
+		// A pipeline loads nothing until it has every reply, so two of them could wait for each other. That cannot
+		// happen if each waits only for leases that are older than its own.
+		s.gaveToPipeline = true
+		s.giveNil(status.LeaseSecondReader)
+	case s.now >= until:
+		s.giveNil(status.LeaseTimedOut)
+	case s.Holder.State == InUse || isHolder:
+		s.followHolderInUse(until)
+	case !s.gaveSecond && s.now.Sub(s.heldSince) >= s.Wait/4: // the holder may have died
+		s.gaveSecond = true
+		s.claimOr(SecondRound, status.LeaseSecondReader)
+	default:
+		s.poll(until)
 	}
 }
 
-// Held reports whether some reader is still expected to refill the unit.
-func (t *Table) Held(unit uint64, now clock.Time) bool {
-	l := t.leases.Find(unit)
-	if l == nil {
-		return false
+// followHolderInUse cannot tell a slow loader from one that is stuck behind its waiters. So the readers wait only for
+// as long as their number is worth.
+func (s *step) followHolderInUse(until clock.Time) {
+	r := &s.Reader
+	if r.LetGoAt != 0 && r.ArrivedAt.Sub(r.LetGoAt) <= Slice && !r.Waited { // callers queue for this connection
+		s.freeConnection()
+		return
 	}
-	defer t.leases.Unlock(unit)
-	return l.runs(now) && l.phase != released
+	until = min(until, s.countedSince.Add(time.Duration(s.readers)*Slice))
+	if s.now < s.StuckUntil {
+		until = min(until, r.ArrivedAt.Add(shortWait))
+	}
+	if s.now >= until {
+		s.readers, s.countedSince = 0, s.now // this reader loads too, so a crowd that comes now has a load to wait for
+		s.emit(Effect{Action: GiveNil, Outcome: status.LeaseTimedOut, LetGo: s.now.Sub(r.ArrivedAt) >= crowd*Slice})
+		return
+	}
+	if full := s.Holder.FullSince; full != 0 {
+		// A pool that can still grow looks full too, between two readers. So the pause must be long for their pace.
+		const pauses = 10
+		dryAt := full.Add(max(Slice, pauses*s.lastReader.Sub(s.countedSince)/time.Duration(s.readers)))
+		if s.now >= dryAt {
+			s.fullAt = cmp.Or(s.fullAt, s.now)
+			s.freeConnection()
+			return
+		}
+		until = min(until, dryAt)
+	}
+	s.poll(until)
 }
 
-// Describe says in words what state a key's lease is in, or nothing.
-func (t *Table) Describe(unit uint64, now clock.Time) string {
-	l := t.leases.Find(unit)
-	if l == nil {
-		return ""
-	}
-	defer t.leases.Unlock(unit)
-	left := func(until clock.Time) time.Duration { return until.Sub(now).Round(time.Millisecond) }
+// freeConnection answers a reader at once, as the refill needs its connection.
+func (s *step) freeConnection() {
 	switch {
-	case now < l.past.quietUntil && l.past.ownLock:
-		return "not parked: the application holds its own lock"
-	case now < l.past.quietUntil:
-		return fmt.Sprintf("not parked for another %v: waiting for it did not pay", left(l.past.quietUntil))
-	case !l.runs(now):
-		return ""
-	case l.kind.early:
+	case !s.TryAgain || s.fullAt == 0 || s.readers < crowd:
+		s.emit(Effect{Action: GiveNil, Outcome: status.LeasePoolRanOut, LetGo: true})
+	case s.now.Sub(s.fullAt) < quickestRetry:
+		s.emit(Effect{Action: GiveError, Outcome: status.LeaseTryAgain, LetGo: true})
+	default:
+		s.emit(Effect{Action: GiveError, Outcome: status.LeaseTryAgainLate, LetGo: true})
+	}
+}
+
+func (s *step) timeOut() {
+	if s.Reader.Waited && s.Holder.State == InUse {
+		s.firstTimeout, s.lastTimeout = cmp.Or(s.firstTimeout, s.now), s.now
+	}
+	if s.Reader.Waited && s.deadline() >= s.lastDeadline { // every waiter has waited in vain
+		s.giveUp()
+	}
+	s.emit(Effect{Action: GiveNil, Outcome: status.LeaseTimedOut, LetGo: s.Reader.Waited})
+}
+
+// poll has the reader wait, and take its turn at asking Redis. Turns are handed out one interval apart, so their cost
+// does not grow with the waiters.
+func (s *step) poll(until clock.Time) {
+	r, interval := &s.Reader, min(max(s.now.Sub(s.began)/8, quickestPoll), Slice)
+	switch turn := max(s.nextPoll, s.now).Add(interval); {
+	case r.Behind:
+	case !r.Asked && s.now.Sub(s.askedAt) >= interval/2:
+		s.askedAt = s.now
+		s.emit(Effect{Action: Reread})
+		return
+	case turn < until && turn.Sub(s.now) <= 4*Slice:
+		s.nextPoll, until = turn, turn
+	}
+	s.wait(until)
+}
+
+func (s *step) wait(until clock.Time) {
+	r := &s.Reader
+	if n := len(s.waiters); !r.Listed && (n == 0 || s.waiters[n-1] != r.Conn) {
+		s.waiters = append(s.waiters, r.Conn)
+	}
+	if s.phase != claiming { // waiting for the fleet says nothing of the loader
+		s.firstWait, s.lastDeadline = cmp.Or(s.firstWait, s.now), max(s.lastDeadline, s.deadline())
+	}
+	s.emit(Effect{Action: Wait, Until: min(until, s.deadline())})
+}
+
+func (s *step) giveNil(outcome status.Outcome) { s.emit(Effect{Action: GiveNil, Outcome: outcome}) }
+
+func (s *step) giveValue(outcome status.Outcome) { s.emit(Effect{Action: GiveValue, Outcome: outcome}) }
+
+// lead begins a lease.
+func (s *step) lead() {
+	s.run = run{began: s.now, heldSince: s.now, countedSince: s.now, lastReader: s.now, askedAt: s.now, expiresAt: s.ExpiresAt}
+	s.doubted, s.owesNil = s.Doubted && s.Kind == Missed, false
+	if s.now >= s.quietUntil {
+		s.firstTimeout, s.writesSince, s.taughtStuck = 0, 0, false
+	}
+	if s.Kind == Expiring {
+		s.claimOr(EarlyRound, status.RefreshedEarly)
+	} else {
+		s.claimOr(FirstRound, status.LeaseLed)
+	}
+}
+
+// claimOr hands out a nil, after asking the fleet if there is one and the reader can do without an answer meanwhile.
+func (s *step) claimOr(round Round, outcome status.Outcome) {
+	switch {
+	case s.Fleet && (s.Reader.HasValue || s.canWait() && s.now >= s.quietUntil):
+		s.phase, s.claimed = claiming, round != EarlyRound
+		s.emit(Effect{Action: Claim, Round: round, Until: cmp.Or(s.expiresAt, s.now.Add(max(s.Wait, s.SlowFill)))})
+		if s.Reader.HasValue {
+			s.giveValue(status.NoOutcome)
+		} else {
+			s.wait(s.deadline())
+		}
+	case round == SecondRound:
+		s.giveNil(outcome)
+	default:
+		s.hold(outcome)
+	}
+}
+
+// answered takes the fleet's answer. The winner reads again before it loads: another proxy may have refilled the key,
+// and released the lease, since Redis answered it.
+func (s *step) answered() {
+	if s.phase != claiming {
+		return
+	}
+	s.phase = loading
+	if s.Kind == Won {
+		s.phase, s.writtenAt = vacant, s.now
+	}
+	s.wakeAll()
+}
+
+func (s *step) hold(outcome status.Outcome) {
+	s.phase, s.holder, s.heldSince = loading, s.Reader.Conn, s.now
+	s.giveNil(outcome)
+}
+
+func (s *step) withdrawn() {
+	if s.phase == loading && s.holder == s.Reader.Conn && s.heldSince == s.now {
+		s.release()
+		s.end()
+	}
+}
+
+// bridge is for a reader that has a held value, and so does not wait.
+func (s *step) bridge(outcome status.Outcome) {
+	s.bridged = true
+	switch {
+	case s.phase != loading || s.holder == 0:
+	case s.halfPair && s.Reader.ArrivedAt > s.heldSince:
+		s.halfPair = false
+		s.giveNil(status.LeaseReread)
+		return
+	case s.Holder.State == Closed && !s.gaveHandover:
+		s.gaveHandover = true
+		s.hold(status.LeaseSecondReader)
+		return
+	case s.Holder.State != Silent && s.now.Sub(s.heldSince) >= max(shortWait, s.SlowFill*3/2):
+		// A loader may read twice, and its second read may have got the held value. Then nobody loads, so two more
+		// misses are handed out, one after the other.
+		s.halfPair = true
+		s.hold(status.LeaseReread)
+		return
+	}
+	s.giveValue(outcome)
+}
+
+// expiring lets one reader refresh the key, once for each expiry, and only if the key is read so often that its expiry
+// would cost a second load.
+func (s *step) expiring() {
+	const sameExpiryWithin, quickestFill = 50 * time.Millisecond, 10 * time.Millisecond
+	isBusy := s.now.Sub(s.lastRead) <= 2*max(s.SlowFill, quickestFill)
+	isNew := s.refreshedFor.Sub(s.ExpiresAt).Abs() > max(sameExpiryWithin, s.ExpiresAt.Sub(s.now)/4)
+	s.lastRead = s.now
+	switch {
+	case s.phase == vacant:
+		s.hold(status.RefreshedEarly)
+	case s.expiresAt != 0:
+		s.bridge(status.RefreshBridged)
+	case isBusy && isNew:
+		s.end()
+		s.refreshedFor = s.ExpiresAt
+		s.lead()
+	default:
+		s.giveValue(status.NoOutcome)
+	}
+}
+
+// found takes a reader that has a value from Redis.
+func (s *step) found() {
+	r := &s.Reader
+	if s.phase != idle && s.phase != filling && s.expiresAt == 0 && r.SentAt >= s.began { // the refill took another route
+		if s.Collection {
+			s.awaitPart()
+		} else {
+			s.refilled()
+		}
+	}
+	switch mayBePart := r.Waited && s.canWait(); {
+	case mayBePart && s.phase == filling:
+		s.wait(s.completeAt)
+	case s.owesNil && (r.Waited || s.owedToAny):
+		s.loadAgain()
+	case mayBePart && s.Collection && r.SentAt <= s.writtenAt:
+		s.emit(Effect{Action: Reread})
+	default:
+		s.giveValue(status.NoOutcome)
+	}
+}
+
+// loadAgain heals this order, as a later loader would on a direct connection:
+//
+//	an update deletes the key → the holder reads the old row → the update commits → the holder writes the old row
+func (s *step) loadAgain() {
+	s.owesNil = false
+	s.giveNil(status.LeaseRechecked)
+}
+
+func (s *step) wrote() {
+	s.quietUntil, s.quietTimes = 0, 0
+	s.doubted = s.doubted && !s.OnlyAdds || s.Kind == Removed
+	switch {
+	case s.Kind == Removed:
+	case s.Kind == Timed && s.phase != filling:
+	case s.Kind == Timed:
+		s.refilled()
+	case s.Kind == Added && s.phase != idle:
+		s.judgeTimeouts()
+		s.parts = min(s.parts+1, 2)
+		s.awaitPart()
+	default:
+		s.judgeTimeouts()
+		s.refilled()
+	}
+}
+
+func (s *step) awaitPart() {
+	s.completeAt = s.now.Add(partsWithin)
+	if s.OnePart && s.parts <= 1 {
+		s.completeAt = s.now.Add(Slice)
+	}
+	if s.phase != filling {
+		s.phase = filling
+		s.wakeAll()
+	}
+}
+
+// judgeTimeouts takes a refill. If the waiters timed out and the key was then loaded quickly, its loader was stuck
+// behind them. A first write soon after may also be a slow holder's, which the waiters' own writes will show.
+func (s *step) judgeTimeouts() {
+	if s.firstTimeout == 0 {
+		return
+	}
+	const holders = 2 // the writes that can answer nils from before the timeouts
+	s.writesSince = min(s.writesSince, holders) + 1
+	switch took := s.now.Sub(s.firstTimeout); {
+	case s.now.Sub(s.lastTimeout) >= s.Wait:
+		if s.taughtStuck && s.now.Sub(s.lastTimeout) < 2*s.Wait {
+			s.emit(Effect{Action: Stuck})
+		}
+		s.firstTimeout = 0
+	case !s.taughtStuck && (took < s.Wait/4 || s.writesSince > holders && took < s.Wait):
+		s.taughtStuck = true
+		s.emit(Effect{Action: Stuck, Until: s.now.Add(stuckFor)})
+	}
+}
+
+func (s *step) refilled() {
+	switch {
+	case s.parts == 1:
+		s.emit(Effect{Action: OnePart})
+	case s.parts > 1:
+		s.emit(Effect{Action: Parts})
+	}
+	if s.phase != idle {
+		s.owedToAny = s.bridged && s.expiresAt == 0
+		s.owesNil = s.doubted && (s.firstWait != 0 || s.owedToAny)
+	}
+	s.writtenAt = s.now
+	s.release()
+	s.end()
+}
+
+func (s *step) release() {
+	if s.claimed {
+		s.emit(Effect{Action: Release})
+	}
+}
+
+func (s *step) end() {
+	s.run = run{}
+	s.wakeAll()
+}
+
+func (s *step) wakeAll() { s.woken, s.waiters = append(s.woken, s.waiters...), nil }
+
+// giveUp leaves the key alone until it is written, or for a while.
+func (s *step) giveUp() {
+	s.quietUntil, s.quietTimes = s.now.Add(quietFor<<s.quietTimes), min(s.quietTimes+1, maxDoublings)
+	s.firstWait, s.lastDeadline = 0, 0
+	s.wakeAll()
+}
+
+// endIfDue does what has fallen due since the last event. The lease has no timer: whoever waits comes back by itself.
+func (s *step) endIfDue() {
+	switch {
+	case s.phase == idle:
+	case s.phase == filling:
+		if s.now >= s.completeAt {
+			s.refilled()
+		}
+	case s.expiresAt != 0:
+		if s.now >= s.expiresAt || s.Kind == Expiring && s.ExpiresAt.Sub(s.expiresAt) > s.expiresAt.Sub(s.began) {
+			s.end()
+		}
+	case s.firstWait == 0 || s.now >= s.lastDeadline.Add(s.Wait): // nobody waits for it any more
+		if s.now.Sub(s.began) >= 2*max(s.Wait, s.SlowFill, time.Second/2) {
+			s.end()
+		}
+	case s.now.Sub(s.firstWait) >= 2*s.Wait:
+		s.giveUp()
+	}
+}
+
+// Held reports whether some reader is still expected to refill the key.
+func (l *Lease) Held(now clock.Time, wait time.Duration) bool {
+	return l.phase != idle && now >= l.quietUntil && now.Sub(cmp.Or(l.firstWait, l.began)) < 2*wait
+}
+
+// Worth ranks leases when there is no room for all. It returns false for one that readers may be waiting for.
+func (l *Lease) Worth(now clock.Time) (_ clock.Time, mayGo bool) {
+	return max(l.began, l.writtenAt, l.lastRead, l.quietUntil), len(l.waiters) == 0 || now > max(l.lastDeadline, l.began.Add(time.Second))
+}
+
+// Describe says in words what state the lease is in, or nothing.
+func (l *Lease) Describe(now clock.Time, wait time.Duration) string {
+	switch {
+	case now < l.quietUntil:
+		return fmt.Sprintf("readers do not wait for another %v, as nobody refilled it", l.quietUntil.Sub(now).Round(time.Second))
+	case l.expiresAt != 0 && now < l.expiresAt:
 		return "being refreshed early"
-	case l.phase == released:
-		return "being loaded; its waiters have been let go"
+	case !l.Held(now, wait):
+		return ""
 	}
-	return fmt.Sprintf("held for another %v, with %d waiting", left(l.deadline), l.queue.len())
+	return fmt.Sprintf("being loaded for %v, with %d waiting", now.Sub(l.began).Round(time.Millisecond), l.readers)
 }

@@ -127,7 +127,7 @@ func TestNoOrderOfMissesRefillsAndDeletesLeavesAnOldRow(t *testing.T) {
 }
 
 func TestARefillWhoseMissCameAfterTheDeleteStays(t *testing.T) {
-	r := rig.New(t, rig.Products("delete_again: 20ms"))
+	r := rig.New(t, rig.Products("delete_again: 20ms", "wait: 0s"))
 	early, late := r.Connect(), r.Connect()
 	early.Get("product:1")
 	r.Del("product:1")

@@ -12,6 +12,7 @@ import (
 	"seawall/internal/clock"
 	"seawall/policy/internal/table"
 	"seawall/policy/lease"
+	"seawall/policy/loads"
 )
 
 // Owner is who a delete is sent as, and in which database. It must be comparable.
@@ -23,7 +24,7 @@ type taint struct {
 	at          clock.Time
 	nils        int // handed out before the delete, and still unanswered
 	doubts      int // refills that may yet be removed though a later nil could account for them
-	holder      *lease.Conn
+	holder      lease.ConnID
 	holderWrote bool
 }
 
@@ -37,34 +38,35 @@ func worth(t *taint, _ clock.Time) clock.Time { return t.at }
 
 // RowChanged makes the refills of the outstanding nils suspect. It is called before the delete is sent: a refill can
 // run after the delete and still be answered before it.
-func (s *Suspects) RowChanged(hash uint64, outstanding lease.Outstanding, owner Owner, now clock.Time) {
-	if outstanding.Nils == 0 {
+func (s *Suspects) RowChanged(hash uint64, outstanding loads.Unanswered, owner Owner, now clock.Time) {
+	if outstanding.Misses == 0 {
 		return
 	}
 	t := s.taints.Ensure(hash, now, worth, nil)
 	defer s.taints.Unlock(hash)
-	*t = taint{owner: owner, at: now, nils: outstanding.Nils, doubts: MaxDoubts, holder: outstanding.Holder}
+	*t = taint{owner: owner, at: now, nils: outstanding.Misses, doubts: MaxDoubts, holder: outstanding.First}
 }
 
-// Refilled takes a write, with the nils that are left after it. If it is suspect, it returns who is to delete it.
-func (s *Suspects) Refilled(hash uint64, conn *lease.Conn, left lease.Outstanding, now clock.Time) Owner {
+// Refilled takes a write, with the misses as they were before it. If it is suspect, it returns who is to delete it.
+func (s *Suspects) Refilled(hash uint64, conn lease.ConnID, before loads.Unanswered, now clock.Time) Owner {
 	t := s.taints.Find(hash)
 	if t == nil {
 		return nil
 	}
 	defer s.taints.Unlock(hash)
-	if t.nils == 0 || now.Sub(t.at) > lease.RefillWithin {
+	if t.nils == 0 || now.Sub(t.at) > loads.RefillWithin {
 		*t = taint{}
 		return nil
 	}
-	suspect := left.Nils < t.nils
-	switch fromOld, fromNew := conn == t.holder, conn == left.Holder; {
+	left := before.Misses - 1
+	suspect := left < t.nils
+	switch fromOld, fromNew := conn == t.holder, conn == before.First; {
 	case fromOld && !fromNew && !t.holderWrote:
 		suspect, t.holderWrote = true, true
-	case (fromOld || !fromNew || t.holder == nil) && t.doubts > 0: // without a holder, any connection may have had an old nil
+	case (fromOld || !fromNew || t.holder == 0) && t.doubts > 0: // without a holder, any connection may have had an old nil
 		suspect, t.doubts = true, t.doubts-1
 	}
-	t.nils = min(t.nils, left.Nils)
+	t.nils = min(t.nils, left)
 	if !suspect {
 		return nil
 	}

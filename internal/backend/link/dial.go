@@ -18,6 +18,7 @@ import (
 type Dialer struct {
 	Settings conf.Backend
 	TLS      *tls.Config
+	Open     func(ctx context.Context, network, addr string) (net.Conn, error) // nil for the real network
 }
 
 // Network is TCP for a cluster's members, even if the cluster was found through a Unix socket.
@@ -30,7 +31,11 @@ func (d *Dialer) Network(addr string) string {
 
 // Connect opens a connection for a client library.
 func (d *Dialer) Connect(ctx context.Context, addr string) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: d.Settings.Timeout}).DialContext(ctx, d.Network(addr), addr)
+	open := d.Open
+	if open == nil {
+		open = (&net.Dialer{Timeout: d.Settings.Timeout}).DialContext
+	}
+	conn, err := open(ctx, d.Network(addr), addr)
 	if err != nil || d.TLS == nil {
 		return conn, err
 	}

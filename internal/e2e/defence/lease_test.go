@@ -48,7 +48,7 @@ func TestARefillByAnyRouteReleasesTheWaiters(t *testing.T) {
 	}
 }
 
-func TestAfterADeleteTheLeaseGoesToAWaiterThatIsStillConnected(t *testing.T) {
+func TestAClosedHoldersLeaseGoesToAWaiterThatIsStillConnected(t *testing.T) {
 	s := newStage(t, products())
 	s.expect(s.conn, "GET product:1", null)
 	readers := s.park(20, "product:1")
@@ -56,9 +56,18 @@ func TestAfterADeleteTheLeaseGoesToAWaiterThatIsStillConnected(t *testing.T) {
 		conn.Close()
 	}
 	s.AwaitCount(status.LeaseAbandoned, 19)
-	s.run(s.conn, "DEL product:1")
+	s.conn.Close()
 	s.expectAll(readers[19:], null)
-	s.expectCount(status.LeaseLed, 2)
+	s.expectCount(status.LeaseSecondReader, 1)
+}
+
+func TestALoaderThatChecksAgainUnderItsOwnLockDoesNotWaitForItself(t *testing.T) {
+	s := newStage(t, products())
+	s.expect(s.conn, "GET product:1", null)
+	readers := s.park(5, "product:1")
+	s.expect(s.conn, "SET lock:product:1 me NX EX 10; GET product:1", null)
+	s.run(s.conn, "SET product:1 row")
+	s.expectAll(readers, "row")
 }
 
 func TestADeadHolderStrandsNobody(t *testing.T) {
@@ -70,36 +79,6 @@ func TestADeadHolderStrandsNobody(t *testing.T) {
 		conn.Send("GET", "product:1")
 	}
 	s.expectAll(readers, null)
-}
-
-func TestTheApplicationsOwnLockEndsParking(t *testing.T) {
-	s := newStage(t, products())
-	s.expect(s.conn, "GET product:1", null)
-	readers := s.park(5, "product:1")
-	s.run(s.conn, "SET lock:product:1 me NX EX 10")
-	s.expectAll(readers, null)
-	s.expect(s.Dial(), "GET product:1", null)
-	s.expectCount(status.LeaseOwnLock, 6)
-}
-
-func TestTwoPipelinesDoNotWaitForEachOther(t *testing.T) {
-	s := newStage(t, productsWaiting("10m"))
-	const gate = "product:gate"
-	s.expect(s.conn, "GET "+gate, null)
-	// Each leads a key, and is held at the gate until the other does too.
-	one, other := s.Dial(), s.Dial()
-	one.Write(testenv.Encode("GET", "product:1") + testenv.Encode("GET", gate) + testenv.Encode("GET", "product:2"))
-	s.AwaitParked(1)
-	other.Write(testenv.Encode("GET", "product:2") + testenv.Encode("GET", gate) + testenv.Encode("GET", "product:1"))
-	s.AwaitParked(2)
-	s.run(s.conn, "SET "+gate+" open")
-	s.AwaitCount(status.LeaseSecondReader, 1)
-	s.run(s.conn, "MSET product:1 row product:2 row")
-	for _, conn := range []*testenv.Conn{one, other} {
-		e2e.Expect(t, conn.Read(), null)
-		e2e.Expect(t, conn.Read(), "open")
-		conn.Read()
-	}
 }
 
 func TestNoReadIsParkedInATransactionOrUnderTracking(t *testing.T) {
@@ -127,12 +106,13 @@ func TestAWaiterGetsOnlyWhatItsOwnUserMayRead(t *testing.T) {
 
 func TestCallersThatShareOneConnectionGetTheRefillSentOnIt(t *testing.T) {
 	s := newStage(t, products())
-	s.conn.Write(strings.Repeat(testenv.Encode("GET", "product:1"), 50) + testenv.Encode("INCR", "visits"))
-	s.expectAll([]*testenv.Conn{s.conn, s.conn}, null)
+	const callers = 1000 // who buy 25 s of waiting
+	s.conn.Write(strings.Repeat(testenv.Encode("GET", "product:1"), callers) + testenv.Encode("INCR", "visits"))
+	e2e.Expect(t, s.conn.Read(), null)
 	s.await(s.direct, "GET visits", "1")
 	s.AwaitParked(1)
 	s.conn.Send("SET", "product:1", "row")
-	for range 48 {
+	for range callers - 1 {
 		e2e.Expect(t, s.conn.Read(), "row")
 	}
 	e2e.Expect(t, s.conn.Read(), "1")

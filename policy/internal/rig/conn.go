@@ -9,42 +9,35 @@ import (
 	"seawall/internal/command"
 	"seawall/internal/resp"
 	"seawall/policy"
+	"seawall/policy/callers"
 	"seawall/policy/lease"
 )
 
 // Conn is a client's connection.
 type Conn struct {
-	lease.Conn
+	*callers.Conn
 	Watching bool
 
 	rig    *Rig
-	parked int
-	closed bool
+	parked *Read
 }
 
-// Connect opens a connection of the one application that most tests have.
-func (r *Rig) Connect() *Conn { return r.ConnectAs("shop") }
-
-// ConnectAs opens a connection of an application.
-func (r *Rig) ConnectAs(application string) *Conn {
+// Connect opens a connection, which carries one read at a time.
+func (r *Rig) Connect() *Conn {
 	c := &Conn{rig: r}
-	r.apps.Join(&c.Conn, application, r.Now())
+	r.serial++
+	c.Conn = r.Callers.Open(lease.ConnID(r.serial), func() {
+		c.TakeWoken()
+		if c.parked != nil {
+			c.parked.attempt()
+		}
+	})
+	c.Join("shop", r.Now())
 	return c
 }
 
 // Close closes it.
-func (c *Conn) Close() {
-	c.closed = true
-	c.rig.apps.Leave(&c.Conn, c.rig.Now())
-}
-
-// Ping is any command that has no key.
-func (c *Conn) Ping() {
-	c.Active(c.rig.Now())
-	if c.parked > 0 {
-		c.Multiplexed()
-	}
-}
+func (c *Conn) Close() { c.Conn.Close(c.rig.Now()) }
 
 // Request splits a command at its spaces.
 func Request(line string) (*command.Spec, *resp.Request) {
@@ -57,82 +50,67 @@ type Read struct {
 	policy.Read
 	// Result is "value", "nil", "stale", "early" for a miss before the expiry, "parked", "held", or the text of a refusal.
 	Result string
-	Found  []string // what the key held when it was read
 	Took   time.Duration
-	Then   func() // called once it is answered
 
-	conn   *Conn
-	parked bool
+	conn *Conn
 }
 
 // Prepare returns a read that has just arrived.
 func (c *Conn) Prepare(line string) *Read {
 	spec, req := Request(line)
-	g := &Read{conn: c, Read: policy.Read{Key: c.rig.Key(string(req.Arg(1))), Style: spec.MissOf(req), Appends: spec.Type == "list"}}
+	g := &Read{conn: c, Read: policy.Read{Key: c.rig.Key(string(req.Arg(1))), Style: spec.MissOf(req), Appends: spec.Type == "list", Conn: c.Conn}}
 	if spec.MissesFields() {
 		g.Field = req.Arg(2)
 	}
-	g.Reader = &lease.Reader{Conn: &c.Conn, ArrivedAt: c.rig.Now(), Now: c.rig.Now(), Parker: g}
+	g.Reader = lease.Reader{Conn: c.ID, ArrivedAt: c.rig.Now(), Asked: true}
 	return g
 }
 
 // Send sends it.
 func (g *Read) Send() *Read {
-	g.conn.Ping()
 	g.arrive()
 	g.attempt()
 	return g
 }
 
 func (g *Read) arrive() {
-	if refusal := g.conn.rig.BeforeRead(&policy.Arrival{Key: g.Key, Style: g.Style, Hot: g.Hot}); refusal != nil {
-		g.conn.rig.t.Fatalf("%s is refused: %v", g.Key.Name, refusal)
-	}
+	g.Now, g.CanWait = g.conn.rig.Now(), !g.Keeps
+	g.conn.Active(g.Now)
+	g.conn.rig.BeforeRead(&policy.Arrival{Key: g.Key, Style: g.Style, Hot: g.Hot})
 }
 
 func (g *Read) attempt() {
-	r, reader := g.conn.rig, g.Reader
-	reader.SentAt, reader.Now = r.Now()+1, r.Now() // after any write of this instant
-	g.Found = r.Stored[string(g.Key.Name)]
-	if len(g.Found) > 0 && (g.Field == nil || slices.Contains(g.Found, string(g.Field))) {
+	r := g.conn.rig
+	g.SentAt, g.Now = r.Now()+1, r.Now() // after any write of this instant
+	if found := r.Stored[string(g.Key.Name)]; len(found) > 0 && (g.Field == nil || slices.Contains(found, string(g.Field))) {
 		g.conclude(r.Hit(&g.Read), "value")
 		return
 	}
-	decision := r.Miss(&g.Read)
+	g.conclude(r.Miss(&g.Read), "nil")
 	g.Missed = true
-	g.conclude(decision, "nil")
 }
 
 var results = map[policy.Verdict]string{policy.Park: "parked", policy.Hold: "held", policy.Stale: "stale", policy.Refresh: "early"}
 
 func (g *Read) conclude(decision policy.Decision, found string) {
-	g.Took = g.conn.rig.Now().Sub(g.Reader.ArrivedAt)
-	g.Result = results[decision.Verdict]
+	g.Took, g.Result, g.conn.parked = g.Now.Sub(g.ArrivedAt), results[decision.Verdict], nil
 	switch decision.Verdict {
 	case policy.Park:
-		return
-	case policy.Reread:
-		g.conn.rig.t.Fatalf("%s is to be read again, though nothing was written after this attempt", g.Key.Name)
+		g.conn.parked, g.Waited = g, true
+		g.conn.SetAlarm(decision.Until.Sub(g.Now))
 	case policy.Proceed:
 		g.Result = found
 	case policy.Refuse:
 		g.Result = string(decision.Answer.Value) + decision.Answer.Error
 	}
-	if g.parked {
-		g.conn.parked--
-		if g.conn.parked == 0 {
-			g.conn.Unparked()
-		}
-	}
-	if g.Then != nil {
-		g.Then()
+	if g.Result == "nil" || g.Result == "early" {
+		g.conn.rig.GaveMiss(&g.Read)
 	}
 }
 
 // FromCopy answers the read from a copy, of a key that was given ten seconds and expires then.
 func (g *Read) FromCopy(expiresAt clock.Time) *Read {
 	r, decision := g.conn.rig, policy.Decision{}
-	g.conn.Ping()
 	g.arrive()
 	r.HitCopy(&g.Read)
 	if g.Key.Rule.NearsExpiry(expiresAt, r.Now()) {
@@ -140,26 +118,6 @@ func (g *Read) FromCopy(expiresAt clock.Time) *Read {
 	}
 	g.conclude(decision, "value")
 	return g
-}
-
-// CanPark implements lease.Parker.
-func (g *Read) CanPark() bool { return !g.Keeps }
-
-// Park implements lease.Parker.
-func (g *Read) Park() lease.Waiter {
-	if !g.parked {
-		g.parked = true
-		g.conn.parked++
-	}
-	return g
-}
-
-// Wake implements lease.Waiter.
-func (g *Read) Wake() bool {
-	if !g.conn.closed {
-		g.attempt()
-	}
-	return !g.conn.closed
 }
 
 // Read sends a read.
@@ -198,12 +156,12 @@ func (c *Conn) Do(line string) policy.Rewrite {
 	r := c.rig
 	spec, req := Request(line)
 	w := &policy.Write{
-		Spec: spec, Request: req, Position: spec.FirstKey(req), Store: policy.ReadStore(spec, req), Conn: &c.Conn, Owner: database(0),
+		Spec: spec, Request: req, Position: spec.FirstKey(req), Store: policy.ReadStore(spec, req), Conn: c.Conn, Owner: database(0),
 		Now: r.Now(), Watched: c.Watching,
 	}
 	name := string(req.Arg(w.Position))
 	key := r.Key(name)
-	c.Ping()
+	c.Active(w.Now)
 	rewrite := r.BeforeWrite(key, w)
 	w.Changed = !w.Store.NX || r.Stored[name] == nil
 	switch {

@@ -63,7 +63,7 @@ func (r *Rig) ExpectCount(outcome status.Outcome, want int) {
 // ExpectLoads ends the test unless so many database queries were counted.
 func (r *Rig) ExpectLoads(want int) {
 	r.t.Helper()
-	if got := int(r.Loads.Total()); got != want {
+	if got := int(r.Loads.Total.Total()); got != want {
 		r.t.Fatalf("%d loads were counted, want %d", got, want)
 	}
 }

@@ -15,48 +15,29 @@ import (
 	"seawall/internal/clock/clocktest"
 	"seawall/internal/status"
 	"seawall/policy"
-	"seawall/policy/lease"
 )
 
 // Rig is one proxy.
 type Rig struct {
 	*policy.Engine
-	*World
+	Time   *clocktest.Clock
 	Filter Filter
 	Logged bytes.Buffer
-
-	t    testing.TB
-	apps lease.Apps
-}
-
-// World is what the proxies of a fleet share.
-type World struct {
-	Time *clocktest.Clock
 	// Stored is Redis. It has the value of a string, the fields of a hash, and the elements of any other collection.
 	Stored map[string][]string
 
-	proxies []*Rig
-	serial  int
+	t      testing.TB
+	serial int
 }
 
-// NewWorld returns an empty Redis without a proxy.
-func NewWorld() *World { return &World{Time: clocktest.New(), Stored: map[string][]string{}} }
-
-// New returns a lone proxy under a configuration in YAML.
+// New returns a proxy under a configuration in YAML.
 func New(t testing.TB, config string) *Rig {
 	t.Helper()
-	return NewWorld().Proxy(t, nil, config)
-}
-
-// Proxy adds one.
-func (w *World) Proxy(t testing.TB, arbiter lease.Arbiter, config string) *Rig {
-	t.Helper()
-	r := &Rig{World: w, t: t, Filter: Filter{keys: map[string]bool{}}}
+	r := &Rig{Time: clocktest.New(), Stored: map[string][]string{}, t: t, Filter: Filter{keys: map[string]bool{}}}
 	r.Engine = policy.New(r.parse(config), policy.Options{
-		Clock: w.Time, Log: slog.New(slog.NewTextHandler(&r.Logged, nil)), Outcomes: &status.OutcomeCounter{}, Arbiter: arbiter,
-		Filters: func(*conf.Rule) policy.Filter { return &r.Filter }, Patience: lease.DefaultPatience,
+		Clock: r.Time, Log: slog.New(slog.NewTextHandler(&r.Logged, nil)), Outcomes: &status.OutcomeCounter{},
+		Filters: func(*conf.Rule) policy.Filter { return &r.Filter },
 	})
-	w.proxies = append(w.proxies, r)
 	return r
 }
 
@@ -95,32 +76,30 @@ func (f *Filter) Admits(key []byte) bool { return f.Loading || f.keys[string(key
 func (f *Filter) Add(key []byte) { f.keys[string(key)] = true }
 
 // Now returns the time.
-func (w *World) Now() clock.Time { return w.Time.Now() }
+func (r *Rig) Now() clock.Time { return r.Time.Now() }
 
-// Pass moves the clock. The engines tick ten times a second, or a hundred times in all if that is less.
-func (w *World) Pass(d time.Duration) {
-	step, end := max(100*time.Millisecond, d/100), w.Now().Add(d)
+// Pass moves the clock. The engine ticks ten times a second, or a hundred times in all if that is less.
+func (r *Rig) Pass(d time.Duration) {
+	step, end := max(100*time.Millisecond, d/100), r.Now().Add(d)
 	for {
-		untilTick := step - time.Duration(w.Now())%step
-		if left := end.Sub(w.Now()); left < untilTick {
-			w.Time.Advance(left)
+		untilTick := step - time.Duration(r.Now())%step
+		if left := end.Sub(r.Now()); left < untilTick {
+			r.Time.Advance(left)
 			return
 		}
-		w.Time.Advance(untilTick)
-		for _, r := range w.proxies {
-			r.Tick()
-		}
+		r.Time.Advance(untilTick)
+		r.Tick()
 	}
 }
 
 // NewKey returns a name that ends in a number not used before.
-func (w *World) NewKey(prefix string) string {
-	w.serial++
-	return fmt.Sprint(prefix, 1_000_000+w.serial)
+func (r *Rig) NewKey(prefix string) string {
+	r.serial++
+	return fmt.Sprint(prefix, 1_000_000+r.serial)
 }
 
-// Expire removes a key unseen by any proxy.
-func (w *World) Expire(name string) { delete(w.Stored, name) }
+// Expire removes a key unseen by the proxy.
+func (r *Rig) Expire(name string) { delete(r.Stored, name) }
 
 // Key resolves a name.
 func (r *Rig) Key(name string) *policy.Key {

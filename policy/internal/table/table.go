@@ -41,6 +41,9 @@ func (s *shard[R]) place(hash uint64) int {
 	return -1
 }
 
+// Has reports whether the key has a record. It takes no lock.
+func (t *Table[R]) Has(hash uint64) bool { return t.shard(hash).place(hash) >= 0 }
+
 // Find returns the key's record, locked, or nil. Most keys have none, and take no lock.
 func (t *Table[R]) Find(hash uint64) *R {
 	s := t.shard(hash)

@@ -168,3 +168,13 @@ func (k Kill) Reply(killed int64) []byte {
 	}
 	return resp.OK
 }
+
+// RedirectPosition returns that of the id in a CLIENT TRACKING, or one past the end.
+func RedirectPosition(req *resp.Request) (position int) {
+	for position = 4; position < req.Len() && !req.Is(position-1, "redirect"); position++ {
+		if req.Is(position-1, "prefix") {
+			position++
+		}
+	}
+	return position
+}

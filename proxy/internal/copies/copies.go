@@ -9,8 +9,6 @@ import (
 	"seawall/hotkey"
 	"seawall/internal/backend"
 	"seawall/internal/backend/link"
-	"seawall/internal/clock"
-	"seawall/internal/keyhash"
 	"seawall/internal/resp"
 )
 
@@ -18,8 +16,6 @@ import (
 type Keeper struct {
 	*hotkey.Replica
 	Pool *backend.Pool
-	// LivesUntil is told when a watched key expires, or 0 for never.
-	LivesUntil func(hash uint64, expiresAt clock.Time)
 	// MaxFields returns the size past which asking for every field's TTL costs Redis more than a copy saves.
 	MaxFields func() int64
 }
@@ -103,8 +99,7 @@ func (q *question) Reply(frame []byte, _ *link.Batch) {
 func (q *question) Fail(error, bool, *link.Batch) { q.watch.Failed() }
 
 func (q *question) answer(ttl, fieldTTL int64) {
-	expiresAt := q.watch.Answered(milliseconds(ttl), milliseconds(fieldTTL), q.feed != nil && q.feed.Tracks)
-	q.keeper.LivesUntil(keyhash.InDB(keyhash.Name([]byte(q.watch.Key())), q.watch.DB()), expiresAt)
+	q.watch.Answered(milliseconds(ttl), milliseconds(fieldTTL), q.feed != nil && q.feed.Tracks)
 }
 
 // askTimeout keeps a frozen node from gathering goroutines.

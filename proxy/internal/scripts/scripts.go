@@ -36,8 +36,9 @@ type Store struct {
 }
 
 type body struct {
-	text    []byte
-	clients int
+	text              []byte
+	writesOnlyItsKeys bool
+	clients           int
 }
 
 // Flushed records a SCRIPT FLUSH that worked.
@@ -54,7 +55,7 @@ func (s *Store) hold(digest preset.Digest, text []byte) *body {
 		if s.bodies == nil {
 			s.bodies = map[preset.Digest]*body{}
 		}
-		b = &body{text: bytes.Clone(text)}
+		b = &body{text: bytes.Clone(text), writesOnlyItsKeys: writesOnlyItsKeys(text)}
 		s.bodies[digest] = b
 		s.bytes.Add(int64(len(text)))
 	}
@@ -83,6 +84,9 @@ type Script struct {
 
 // Text returns the script itself.
 func (s *Script) Text() []byte { return s.body.text }
+
+// WritesOnlyItsKeys reports whether the script plainly writes no key but those that it is given.
+func (s *Script) WritesOnlyItsKeys() bool { return s.body.writesOnlyItsKeys }
 
 // IsOn reports whether the server with that incarnation has been given the script.
 func (s *Script) IsOn(incarnation uint64) bool { return slices.Contains(s.incarnations, incarnation) }

@@ -1,0 +1,235 @@
+// Package callers is what the leases know of client connections, and of the applications that they belong to.
+//
+// A lease names a connection by its id. This package turns that id into facts, and wakes the connection's waiting reads.
+// A closed connection has no entry, so nothing keeps it alive.
+package callers
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"seawall/internal/clock"
+	"seawall/policy/lease"
+)
+
+// Conn is one client's connection. Its session calls its methods one at a time.
+type Conn struct {
+	ID lease.ConnID
+
+	table    *Table
+	app      atomic.Pointer[App]
+	activeAt clock.Atomic
+	waiting  atomic.Bool // it has a read that waits
+	blocked  bool        // and it can carry nothing else meanwhile
+
+	mu    sync.Mutex
+	alarm func()
+	timer clock.Timer // nil until a read first waits
+	woken map[uint64]bool
+}
+
+// App is the connections of one application: those from one host, with one name.
+type App struct {
+	conns, blocked atomic.Int32
+	changedAt      clock.Atomic  // when one last opened or was blocked
+	loads          atomic.Uint64 // since TakeLoads
+
+	name   string
+	leftAt clock.Time // guarded by the table's lock
+}
+
+// Table holds the open connections. Its lock is taken only when one opens, is named or closes.
+type Table struct {
+	Clock clock.Clock
+
+	conns sync.Map // by lease.ConnID
+
+	mu   sync.Mutex
+	apps map[string]*App
+}
+
+// An application is remembered for appMemory after its last connection, as PHP's last for one request. Past
+// maxIdleApps it is forgotten at once.
+const (
+	appMemory   = 10 * time.Minute
+	maxIdleApps = 10_000
+)
+
+// Open adds a connection. Join must follow. alarm is called, on a goroutine of its own, when a waiting read is due.
+func (t *Table) Open(id lease.ConnID, alarm func()) *Conn {
+	c := &Conn{ID: id, table: t, alarm: alarm}
+	t.conns.Store(id, c)
+	return c
+}
+
+func (t *Table) find(id lease.ConnID) *Conn {
+	found, _ := t.conns.Load(id)
+	c, _ := found.(*Conn)
+	return c
+}
+
+// Join moves the connection to the application with the name.
+func (c *Conn) Join(name string, now clock.Time) {
+	t := c.table
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	app := t.apps[name]
+	if app == nil {
+		if t.apps == nil {
+			t.apps = map[string]*App{}
+		}
+		app = &App{name: name}
+		t.apps[name] = app
+	}
+	app.conns.Add(1)
+	app.changedAt.Store(now)
+	c.leave(now)
+	c.app.Store(app)
+}
+
+// Close removes the connection.
+func (c *Conn) Close(now clock.Time) {
+	c.table.conns.Delete(c.ID)
+	c.table.mu.Lock()
+	c.leave(now)
+	c.table.mu.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+	c.alarm, c.timer = nil, nil
+}
+
+func (c *Conn) leave(now clock.Time) {
+	if app := c.app.Load(); app != nil {
+		c.SetWaiting(c.waiting.Load(), false, now)
+		app.leftAt = now
+		if app.conns.Add(-1) == 0 && len(c.table.apps) > maxIdleApps {
+			delete(c.table.apps, app.name)
+		}
+	}
+}
+
+// App returns the connection's application, or nil for no connection.
+func (c *Conn) App() *App {
+	if c == nil {
+		return nil
+	}
+	return c.app.Load()
+}
+
+// Active records input.
+func (c *Conn) Active(now clock.Time) { c.activeAt.Store(now) }
+
+// SetWaiting records whether it has a read that waits, and whether that keeps it from carrying a refill.
+func (c *Conn) SetWaiting(waiting, blocked bool, now clock.Time) {
+	c.waiting.Store(waiting)
+	switch app := c.app.Load(); {
+	case blocked && !c.blocked:
+		app.changedAt.Store(now)
+		app.blocked.Add(1)
+	case !blocked && c.blocked:
+		app.blocked.Add(-1)
+	}
+	c.blocked = blocked
+}
+
+// sparePool is how many connections a library keeps beside its pool: for subscriptions, and to a Sentinel.
+const sparePool = 2
+
+// Holder returns the facts about a lease's holder, as they bear on a reader from this connection. wouldBlock is set if
+// that reader would keep the connection from carrying anything else.
+func (c *Conn) Holder(id lease.ConnID, since, now clock.Time, wouldBlock bool) (facts lease.Holder) {
+	holder := c
+	if id == 0 {
+		return facts
+	} else if id != c.ID {
+		holder = c.table.find(id)
+	}
+	switch {
+	case holder == nil:
+		return lease.Holder{State: lease.Closed}
+	case holder != c && !holder.waiting.Load():
+		if holder.activeAt.Load() > since {
+			facts.State = lease.InUse
+		}
+		return facts
+	}
+	facts.State = lease.InUse
+	app := c.app.Load()
+	blocked, changedAt := app.blocked.Load(), app.changedAt.Load()
+	if wouldBlock && !c.blocked {
+		blocked, changedAt = blocked+1, now
+	}
+	if wouldBlock && holder.app.Load() == app && blocked >= max(app.conns.Load()-sparePool, 2) {
+		facts.FullSince = changedAt
+	}
+	return facts
+}
+
+// Wake has a connection's reads of one key come back. It takes no lock of the connection's session.
+func (t *Table) Wake(id lease.ConnID, unit uint64) {
+	c := t.find(id)
+	if c == nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.woken == nil {
+		c.woken = map[uint64]bool{}
+		c.ring(0)
+	}
+	c.woken[unit] = true
+}
+
+// TakeWoken returns the keys that Wake has named since the last call.
+func (c *Conn) TakeWoken() (units map[uint64]bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	units, c.woken = c.woken, nil
+	return units
+}
+
+// SetAlarm has the alarm called after a time, or sooner by Wake.
+func (c *Conn) SetAlarm(after time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.woken == nil {
+		c.ring(after)
+	}
+}
+
+func (c *Conn) ring(after time.Duration) {
+	switch {
+	case c.timer != nil:
+		c.timer.Reset(after)
+	case c.alarm != nil:
+		c.timer = c.table.Clock.AfterFunc(after, c.alarm)
+	}
+}
+
+// CountLoads adds database loads to the application, which may be nil.
+func (a *App) CountLoads(n uint64) {
+	if a != nil {
+		a.loads.Add(n)
+	}
+}
+
+// TakeLoads returns the database loads since the last call, by the name of their application. It also forgets the
+// applications that have long had no connection.
+func (t *Table) TakeLoads(now clock.Time) map[string]uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	loads := map[string]uint64{}
+	for name, app := range t.apps {
+		if n := app.loads.Swap(0); n > 0 {
+			loads[name] = n
+		}
+		if app.conns.Load() == 0 && now.Sub(app.leftAt) > appMemory {
+			delete(t.apps, name)
+		}
+	}
+	return loads
+}

@@ -1,0 +1,165 @@
+// Package loads counts an application's database queries from its misses and writes. It decides nothing.
+//
+// A miss is not always a query: a loader may read twice, and the callers behind its lock never load. But every loader
+// writes, unless it finds no row. So a key costs one load for each write that answers a miss or, if nobody writes it,
+// one for each miss. Either way the first miss is a load, so that one is counted at once.
+package loads
+
+import (
+	"time"
+
+	"seawall/internal/clock"
+	"seawall/internal/status"
+	"seawall/policy/callers"
+	"seawall/policy/internal/table"
+	"seawall/policy/lease"
+)
+
+const (
+	// RefillWithin is how long after a miss a write is taken to answer it.
+	RefillWithin = time.Minute
+	// unwrittenAfter is the least time for which a write is awaited before the misses themselves are counted.
+	unwrittenAfter = 1500 * time.Millisecond
+	maxMisses      = 1 << 15
+)
+
+// Counting says how a miss counts.
+type Counting uint8
+
+// The ways.
+const (
+	Always    Counting = iota
+	IfWritten          // nothing else shows that a database is behind the key
+	Never              // it is loaded together with another, or is state
+)
+
+// Miss is a nil that a client gets.
+type Miss struct {
+	Conn     *callers.Conn
+	Counting Counting
+	SlowFill time.Duration // how long a slow refill has taken
+}
+
+// Unanswered is the misses of a key that no write has followed.
+type Unanswered struct {
+	Misses int
+	// Since and First are the time and the connection of the first miss since the key was last written, or 0.
+	Since clock.Time
+	First lease.ConnID
+}
+
+type record struct {
+	since, lastMiss clock.Time
+	countAt         clock.Time // when the pending ones are to be counted
+	first           lease.ConnID
+	app             *callers.App
+	counting        Counting
+
+	unanswered       uint16
+	counted, pending uint16 // of those: the ones that are counted already, and that will be if no write comes
+}
+
+// Ledger has the recent misses of each key. The zero value is empty, and it is safe for concurrent use.
+type Ledger struct {
+	Total   status.Counter
+	records table.Table[record]
+}
+
+// Count adds loads that the caller has seen in some other way.
+func (l *Ledger) Count(app *callers.App, unit uint64, n uint16) {
+	l.Total.Add(unit, uint64(n))
+	app.CountLoads(uint64(n))
+}
+
+// Missed records a miss, and reports whether it is the first since the key was last written.
+func (l *Ledger) Missed(unit uint64, m Miss, now clock.Time) (first bool) {
+	r := l.records.Ensure(unit, now, func(r *record, _ clock.Time) clock.Time { return r.lastMiss }, func(r *record) { l.countPending(unit, r) })
+	defer l.records.Unlock(unit)
+	patience := max(unwrittenAfter, 2*m.SlowFill)
+	if now.Sub(r.lastMiss) > RefillWithin {
+		*r = record{}
+	}
+	first = r.since == 0 || now.Sub(r.lastMiss) > 4*patience
+	if first {
+		r.since, r.first = now, m.Conn.ID
+	}
+	r.lastMiss, r.app, r.counting = now, m.Conn.App(), m.Counting
+	if r.unanswered == maxMisses {
+		l.countPending(unit, r)
+		r.unanswered, r.counted = maxMisses/2, min(r.counted, maxMisses/2)
+	}
+	r.unanswered++
+	switch {
+	case m.Counting != Always:
+	case first:
+		r.counted++
+		l.Count(r.app, unit, 1)
+	case r.pending == 0:
+		r.pending, r.countAt = 1, now.Add(patience)
+		l.records.Mark(unit)
+	default:
+		r.pending++
+	}
+	return first
+}
+
+func (l *Ledger) countPending(unit uint64, r *record) {
+	l.Count(r.app, unit, r.pending)
+	r.counted, r.pending = r.counted+r.pending, 0
+}
+
+// Tick counts the misses of keys that nobody has written in time.
+func (l *Ledger) Tick(now clock.Time) {
+	l.records.Visit(func(unit uint64, r *record) bool {
+		if r.pending > 0 && now >= r.countAt {
+			l.countPending(unit, r)
+		}
+		return r.pending > 0
+	})
+}
+
+func (r *record) describe(now clock.Time) Unanswered {
+	if now.Sub(r.lastMiss) > RefillWithin {
+		return Unanswered{}
+	}
+	return Unanswered{int(r.unanswered), r.since, r.first}
+}
+
+// Unanswered returns the key's misses that a write could answer.
+func (l *Ledger) Unanswered(unit uint64, now clock.Time) Unanswered {
+	r := l.records.Find(unit)
+	if r == nil {
+		return Unanswered{}
+	}
+	defer l.records.Unlock(unit)
+	return r.describe(now)
+}
+
+// Wrote records a write of a value, and returns the misses as they were before it. It answers one of them, if any.
+func (l *Ledger) Wrote(unit uint64, now clock.Time) (before Unanswered) {
+	r := l.records.Find(unit)
+	if r == nil {
+		return before
+	}
+	defer l.records.Unlock(unit)
+	before = r.describe(now)
+	r.since, r.first, r.pending = 0, 0, 0
+	switch {
+	case before.Misses == 0:
+		return before
+	case r.counted > 0:
+		r.counted--
+	case r.counting != Never:
+		l.Count(r.app, unit, 1)
+	}
+	r.unanswered--
+	return before
+}
+
+// Removed records a delete. The next miss is then a first one.
+func (l *Ledger) Removed(unit uint64) {
+	if r := l.records.Find(unit); r != nil {
+		r.since, r.first = 0, 0
+		l.records.Unlock(unit)
+	}
+}

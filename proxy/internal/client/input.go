@@ -1,0 +1,85 @@
+package client
+
+import (
+	"seawall/internal/clock"
+	"seawall/internal/netio"
+	"seawall/internal/resp"
+	"seawall/proxy/internal/plan"
+	"seawall/proxy/internal/request"
+)
+
+// Input is what the client has sent and Seawall has not yet dispatched.
+type Input struct {
+	Parser  resp.RequestParser
+	Limits  resp.Limits
+	Args    resp.Request // of the command being dispatched
+	Rest    []byte       // what follows it
+	Backlog netio.Buffer
+	Wait    plan.Wait // of the first command in the backlog
+	Stream  Stream
+	At      clock.Time // all of it had arrived by then
+	Ended   bool       // nothing more will come
+
+	// PipelineFrom is the serial of the first command of the pipeline that is being dispatched. A pipeline can arrive in
+	// pieces. It is taken to go on until the input pauses after a whole command.
+	PipelineFrom uint64
+	lastRead     int
+}
+
+// Stream is a command whose first arguments have been dispatched, and whose others are passed on as they come.
+type Stream struct {
+	Active  bool
+	Request *request.Request // nil once it has been answered: the rest is then dropped
+}
+
+// HasInSight reports whether so many commands with keys follow the one being dispatched.
+func (in *Input) HasInSight(commands int) bool {
+	for key, rest := resp.PeekKey(in.Rest); key != nil && commands > 0; key, rest = resp.PeekKey(rest) {
+		commands--
+	}
+	return commands <= 0
+}
+
+// Exhausted reports whether no whole command is left.
+func (in *Input) Exhausted() bool { return in.Backlog.Len() == 0 || in.Wait == plan.ForInput }
+
+// shortRead is the size of a read while memory is tight. It divides the usual size, and is that of a TLS record.
+const shortRead = SmallShare / 4
+
+// Received records that so many bytes have come. A read that filled its buffer shows no pause of the client's.
+func (c *Conn) Received(size int) {
+	in := &c.In
+	c.Now = clock.Now()
+	c.Stats.BytesIn.Add(uint64(size))
+	if in.Backlog.Len() == 0 && !in.Stream.Active && (in.lastRead == 0 || in.lastRead%shortRead != 0) && c.Barrier == nil {
+		in.PipelineFrom = c.Replies.Serial() + 1
+	}
+	in.At, in.lastRead = c.Now, size
+}
+
+// AwaitRoom implements part of netio.Reader.
+func (c *Conn) AwaitRoom() int {
+	c.Lock()
+	defer c.Unlock()
+	c.WaitWhile(c.PausesInput)
+	if c.Memory.Tight() {
+		return shortRead
+	}
+	return netio.ReadSize
+}
+
+// IsUnblocked reports whether what the backlog's first command waits for has happened, flow control aside.
+func (c *Conn) IsUnblocked() bool {
+	if c.In.Backlog.Len() == 0 || c.Phase == Closed {
+		return false
+	}
+	switch c.In.Wait {
+	case plan.ForRoom:
+		return true
+	case plan.ForAnswers:
+		return c.InFlight == 0
+	case plan.ForReplies:
+		return c.InFlight == 0 && c.Replies.Len() == 0
+	}
+	return false
+}
