@@ -149,7 +149,7 @@ func (r *Read) stepLease(kind lease.Kind, expiresAt clock.Time) lease.Effect {
 	event := lease.Event{Kind: kind, Reader: r.Reader, Terms: lease.Terms{
 		Wait: r.settings.wait(rule), SlowFill: r.family.SlowFill(), ExpiresAt: expiresAt, StuckUntil: rule.stuckUntil.Load(),
 		Fleet: r.settings.Fleet && !r.Outage && e.Arbiter != nil, TryAgain: rule.Preset != nil && rule.Preset.TryAgain,
-		Doubted:    !r.Appends && !r.Expired && (e.seen.value.Has(unit) || r.Now.Sub(e.removedAt(r.Key)) < doubtLasts),
+		Doubted:    !r.Appends && !r.Expired && (e.seen.value.Has(unit) && !r.Outage || r.Now.Sub(e.removedAt(r.Key)) < doubtLasts),
 		Collection: r.Style.IsOfCollection(), OnePart: r.family.RefillsInOnePart(),
 	}}
 	return e.leases.step(subject{r.Key, r.Field, unit, r.family}, &event, r, r.Now)
@@ -192,7 +192,7 @@ func (r *Read) obey(effect lease.Effect, forNil, forValue Verdict) Decision {
 func (r *Read) load(effect lease.Effect, verdict Verdict) Decision {
 	if r.afford() {
 		r.count(effect.Outcome)
-		if effect.Outcome == status.LeasePoolRanOut {
+		if effect.Outcome == status.LeasePoolRanOut && !r.Waited { // it was queueing for the connection
 			r.family.PoolRanOutAt.Store(r.Now)
 		}
 		return Decision{Verdict: verdict, LetGo: effect.LetGo, Leads: effect.Outcome == status.LeaseLed}

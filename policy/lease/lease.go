@@ -54,8 +54,8 @@ type Lease struct {
 	run
 	waiters []ConnID
 
-	writtenAt, quietUntil  clock.Time
-	lastRead, refreshedFor clock.Time // of a key that is about to expire
+	lastRead, writtenAt, quietUntil clock.Time
+	refreshedFor                    clock.Time // the last expiry that had an early miss
 
 	// These show whether waiters that timed out had held their loader up.
 	firstTimeout, lastTimeout clock.Time
@@ -74,11 +74,11 @@ type run struct {
 	heldSince clock.Time
 	expiresAt clock.Time // set if the key still has its value, and is being refreshed early
 
-	countedSince, lastReader clock.Time
+	countedSince clock.Time
 
 	firstWait, lastDeadline clock.Time
 	askedAt, nextPoll       clock.Time
-	fullAt                  clock.Time // when the holder's pool was first found full
+	freedAt                 clock.Time // when the holder's pool was last found full
 	completeAt              clock.Time // of a collection, unless another part comes
 	readers                 int32      // since countedSince, after the first
 	parts                   uint8
@@ -141,7 +141,7 @@ func (s *step) missed() {
 		s.end()
 	}
 	if s.phase != idle && !r.Waited {
-		s.readers, s.lastReader = s.readers+1, s.now
+		s.readers, s.lastRead = s.readers+1, s.now
 	}
 	s.askedAt = max(s.askedAt, r.SentAt)
 
@@ -225,12 +225,12 @@ func (s *step) followHolderInUse(until clock.Time) {
 		s.emit(Effect{Action: GiveNil, Outcome: status.LeaseTimedOut, LetGo: s.now.Sub(r.ArrivedAt) >= crowd*Slice})
 		return
 	}
-	if full := s.Holder.FullSince; full != 0 {
+	if full := s.Holder.FullSince; full > s.freedAt {
 		// A pool that can still grow looks full too, between two readers. So the pause must be long for their pace.
 		const pauses = 10
-		dryAt := full.Add(max(Slice, pauses*s.lastReader.Sub(s.countedSince)/time.Duration(s.readers)))
+		dryAt := full.Add(max(Slice, pauses*s.lastRead.Sub(s.countedSince)/time.Duration(s.readers)))
 		if s.now >= dryAt {
-			s.fullAt = cmp.Or(s.fullAt, s.now)
+			s.freedAt = s.now
 			s.freeConnection()
 			return
 		}
@@ -242,9 +242,9 @@ func (s *step) followHolderInUse(until clock.Time) {
 // freeConnection answers a reader at once, as the refill needs its connection.
 func (s *step) freeConnection() {
 	switch {
-	case !s.TryAgain || s.fullAt == 0 || s.readers < crowd:
+	case !s.TryAgain || s.freedAt == 0 || s.readers < crowd:
 		s.emit(Effect{Action: GiveNil, Outcome: status.LeasePoolRanOut, LetGo: true})
-	case s.now.Sub(s.fullAt) < quickestRetry:
+	case s.now.Sub(s.began) < quickestRetry:
 		s.emit(Effect{Action: GiveError, Outcome: status.LeaseTryAgain, LetGo: true})
 	default:
 		s.emit(Effect{Action: GiveError, Outcome: status.LeaseTryAgainLate, LetGo: true})
@@ -294,7 +294,7 @@ func (s *step) giveValue(outcome status.Outcome) { s.emit(Effect{Action: GiveVal
 
 // lead begins a lease.
 func (s *step) lead() {
-	s.run = run{began: s.now, heldSince: s.now, countedSince: s.now, lastReader: s.now, askedAt: s.now, expiresAt: s.ExpiresAt}
+	s.run = run{began: s.now, heldSince: s.now, countedSince: s.now, askedAt: s.now, expiresAt: s.ExpiresAt}
 	s.doubted, s.owesNil = s.Doubted && s.Kind == Missed, false
 	if s.now >= s.quietUntil {
 		s.firstTimeout, s.writesSince, s.taughtStuck = 0, 0, false

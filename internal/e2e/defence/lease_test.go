@@ -270,7 +270,7 @@ func TestAPipelineOfLeasedKeysCostsRedisLinearWork(t *testing.T) {
 	const keys = 200
 	follower, reads := s.Dial(), ""
 	for i := range keys {
-		s.expect(s.conn, fmt.Sprintf("GET product:%d", i), null)
+		s.expect(s.Dial(), fmt.Sprintf("GET product:%d", i), null)
 		reads += testenv.Encode("GET", fmt.Sprintf("product:%d", i))
 	}
 	follower.Write(reads)
