@@ -1,14 +1,18 @@
 # Extra arguments for `go test`, as in: make test TESTFLAGS='-run Lease -v'
 TESTFLAGS ?=
 
-.PHONY: build test test-servers test-tools apps lint lint-web lint-apps dist
+.PHONY: build test simulate test-servers test-tools apps lint lint-web lint-apps dist
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o seawall .
 
 # Every test, under the race detector, against real servers.
-test: test-tools
+test: test-tools simulate
 	go test -race $(TESTFLAGS) ./...
+
+# A thousand scenarios on a simulated clock and network. The race detector would make them much slower.
+simulate:
+	go test -count=1 -timeout 60s ./proxy/internal/simulation -run Seeds -seeds 1000
 
 # The end-to-end tests against other releases of Redis and Valkey, and the databases' against MySQL. Needs micromamba.
 test-servers: test-tools

@@ -149,10 +149,17 @@ func (r *Read) stepLease(kind lease.Kind, expiresAt clock.Time) lease.Effect {
 	event := lease.Event{Kind: kind, Reader: r.Reader, Terms: lease.Terms{
 		Wait: r.settings.wait(rule), SlowFill: r.family.SlowFill(), ExpiresAt: expiresAt, StuckUntil: rule.stuckUntil.Load(),
 		Fleet: r.settings.Fleet && !r.Outage && e.Arbiter != nil, TryAgain: rule.Preset != nil && rule.Preset.TryAgain,
-		Doubted:    !r.Appends && !r.Expired && (e.seen.value.Has(unit) && !r.Outage || r.Now.Sub(e.removedAt(r.Key)) < doubtLasts),
-		Collection: r.Style.IsOfCollection(), OnePart: r.family.RefillsInOnePart(),
+		Doubted: kind == lease.Missed && r.mayBeDeleted(), Collection: r.Style.IsOfCollection(), OnePart: r.family.RefillsInOnePart(),
 	}}
 	return e.leases.step(subject{r.Key, r.Field, unit, r.family}, &event, r, r.Now)
+}
+
+// mayBeDeleted reports whether the missing key was seen deleted, or has vanished before its TTL. A list is never in
+// doubt, as a second refill would make it longer.
+func (r *Read) mayBeDeleted() bool {
+	e := r.engine
+	return !r.Appends && !r.Expired && (r.Now.Sub(e.removedAt(r.Key)) < doubtLasts ||
+		!r.Outage && e.seen.value.Has(r.Unit()) && !e.Expiries.JustExpired(r.Key.forecast(), r.Now))
 }
 
 // takeLease is the last of the defences. It decides whether the reader loads, and the budget has the final word on that.

@@ -49,6 +49,9 @@ func (s *session) dispatch(args *resp.Request, streamed bool) bool {
 
 	s.mode.LastCommand = spec
 	s.conn.Stats.Command(spec)
+	if next.plan.Step != plan.Write { // a write may be the refill that is waited for
+		s.parts.Caller.Active(s.conn.Now)
+	}
 	if usage.IsDangerous(spec) {
 		s.srv.audit(s, spec, args, refusal != nil)
 	}

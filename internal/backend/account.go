@@ -3,7 +3,6 @@ package backend
 import (
 	"bytes"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,7 +25,7 @@ type Account struct {
 	logins int // guarded by the group table's lock
 
 	rights  atomic.Pointer[knownRights]
-	probing sync.Mutex
+	probing chan struct{} // holds a token while the rights are probed
 }
 
 type knownRights struct {
@@ -42,12 +41,16 @@ func (a *Account) ForgetRights() { a.rights.Store(nil) }
 func (g *Group) Rights(node *Node, key []byte, now clock.Time) *auth.Rights {
 	account := g.Account()
 	known := account.rights.Load()
-	if (known == nil || now >= known.recheckAt && !g.login.expired.Load()) && account.probing.TryLock() {
-		key := bytes.Clone(key)
-		go func() {
-			defer account.probing.Unlock()
-			g.probeRights(node, key)
-		}()
+	if known == nil || now >= known.recheckAt && !g.login.expired.Load() {
+		select {
+		case account.probing <- struct{}{}:
+			key := bytes.Clone(key)
+			go func() {
+				g.probeRights(node, key)
+				<-account.probing
+			}()
+		default:
+		}
 	}
 	if known == nil {
 		return nil
@@ -58,8 +61,8 @@ func (g *Group) Rights(node *Node, key []byte, now clock.Time) *auth.Rights {
 // AwaitRights returns once Rights is not nil. If Redis cannot be asked, they allow no rewrite for a while.
 func (g *Group) AwaitRights(node *Node, key []byte) {
 	account := g.Account()
-	account.probing.Lock()
-	defer account.probing.Unlock()
+	account.probing <- struct{}{}
+	defer func() { <-account.probing }()
 	if account.rights.Load() == nil {
 		g.probeRights(node, key)
 	}

@@ -92,7 +92,7 @@ func (t *groupTable) loginFor(credentials auth.Credentials) *login {
 	account := t.accounts[accountKey(credentials)]
 	if account == nil {
 		t.lastID++
-		account = &Account{id: t.lastID}
+		account = &Account{id: t.lastID, probing: make(chan struct{}, 1)}
 		t.accounts[accountKey(credentials)] = account
 	}
 	account.logins++

@@ -120,8 +120,12 @@ func (c *Conn) App() *App {
 	return c.app.Load()
 }
 
-// Active records input.
-func (c *Conn) Active(now clock.Time) { c.activeAt.Store(now) }
+// Active records a command that shows the connection to be in use.
+func (c *Conn) Active(now clock.Time) {
+	if c.activeAt.Load() != now {
+		c.activeAt.Store(now)
+	}
+}
 
 // SetWaiting records whether it has a read that waits, and whether that keeps it from carrying a refill.
 func (c *Conn) SetWaiting(waiting, blocked bool, now clock.Time) {

@@ -95,6 +95,14 @@ func (f *Forecast) WouldSet(key Key, ttl time.Duration, now clock.Time) {
 	}
 }
 
+// JustExpired reports whether the key's TTL ran out in this second or the last. An older one says little, as the key may
+// have been written again by another route.
+func (f *Forecast) JustExpired(key Key, now clock.Time) bool {
+	b, e := f.lock(key)
+	defer b.mu.Unlock()
+	return e != nil && secondOf(wall(now))-e.at <= 1
+}
+
 // Clear records that a key is gone, or has no TTL.
 func (f *Forecast) Clear(key Key) {
 	b, e := f.lock(key)

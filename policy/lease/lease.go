@@ -295,7 +295,7 @@ func (s *step) giveValue(outcome status.Outcome) { s.emit(Effect{Action: GiveVal
 // lead begins a lease.
 func (s *step) lead() {
 	s.run = run{began: s.now, heldSince: s.now, countedSince: s.now, askedAt: s.now, expiresAt: s.ExpiresAt}
-	s.doubted, s.owesNil = s.Doubted && s.Kind == Missed, false
+	s.doubted, s.owesNil = s.Doubted, false
 	if s.now >= s.quietUntil {
 		s.firstTimeout, s.writesSince, s.taughtStuck = 0, 0, false
 	}

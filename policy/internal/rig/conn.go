@@ -161,7 +161,6 @@ func (c *Conn) Do(line string) policy.Rewrite {
 	}
 	name := string(req.Arg(w.Position))
 	key := r.Key(name)
-	c.Active(w.Now)
 	rewrite := r.BeforeWrite(key, w)
 	w.Changed = !w.Store.NX || r.Stored[name] == nil
 	switch {

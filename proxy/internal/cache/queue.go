@@ -54,10 +54,7 @@ type sealedReads struct {
 	from, until uint64 // from the start of a pipeline to a refill in it
 }
 
-func (q *queue) noteInput() {
-	q.caller.Active(q.conn.Now)
-	q.shared = q.shared || q.first() != nil
-}
+func (q *queue) noteInput() { q.shared = q.shared || q.first() != nil }
 
 // first returns the oldest read, or nil. It lets go of those before it, which have their replies.
 func (q *queue) first() *request.Request {
@@ -112,6 +109,9 @@ func (q *queue) noteAnswer(r *request.Request, decision policy.Decision) {
 	now := q.conn.Now
 	if decision.LetGo && q.blocks() {
 		q.letGoAt = now
+	}
+	if len(q.reads) == 1 && q.reads[0] == r { // it may now hold the lease, and the next waiter is judged by that
+		q.caller.SetWaiting(false, false, now)
 	}
 	if !decision.Leads {
 		return
