@@ -156,6 +156,8 @@ func (s *step) missed() {
 		s.hold(status.LeaseLed)
 	case r.HasValue:
 		s.bridge(status.ServedStale)
+	case s.now < s.quietUntil && r.Waited:
+		s.giveNil(status.LeaseTimedOut)
 	case s.now < s.quietUntil:
 		s.giveNil(status.LeaseBackedOff)
 	case !r.CanWait || s.Wait == 0:
@@ -330,9 +332,10 @@ func (s *step) answered() {
 	if s.phase != claiming {
 		return
 	}
-	s.phase = loading
 	if s.Kind == Won {
 		s.phase, s.writtenAt = vacant, s.now
+	} else {
+		s.phase, s.claimed = loading, s.holder != 0
 	}
 	s.wakeAll()
 }

@@ -177,7 +177,7 @@ func TestUndeclaredKeysAreNeverParked(t *testing.T) {
 
 func TestAParkedReadNeverSeesALaterWriteThatIsNoRefill(t *testing.T) {
 	s := newStage(t, products())
-	for i, write := range []string{"APPEND KEY x", "SETRANGE KEY 0 x", "SETBIT KEY 0 1", "INCR KEY", "EVAL return(redis.call('append',KEYS[1],'x')) 1 KEY"} {
+	for i, write := range []string{"APPEND KEY x", "GETSET KEY x", "SET KEY x NX", "SETRANGE KEY 0 x", "SETBIT KEY 0 1", "INCR KEY", "EVAL return(redis.call('append',KEYS[1],'x')) 1 KEY"} {
 		key := fmt.Sprint("product:", i)
 		s.expect(s.conn, "GET "+key, null)
 		reader := s.park(1, key)[0]
