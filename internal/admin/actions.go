@@ -16,6 +16,7 @@ import (
 	"seawall/internal/glob"
 	"seawall/internal/keyname"
 	"seawall/internal/status"
+	"seawall/policy/family"
 )
 
 const (
@@ -72,9 +73,17 @@ func (s *Server) readSafeOrder(w http.ResponseWriter, r *http.Request) (action.O
 	if err != nil || badGlob != nil || order.Do != action.Pin {
 		return order, err
 	}
-	example, _ := pattern.Example()
-	if why := s.options.Source.Explain(0, example).State; why != "" {
-		return order, &action.Error{Code: "is_state", Text: "these keys are state, so they cannot be pinned: " + why}
+	globs := []glob.Pattern{pattern}
+	for _, f := range s.options.Source.Families() {
+		if shape, err := glob.Compile(f.Shape); err == nil && family.Names(order.Key, f.Shape) {
+			globs = append(globs, shape)
+		}
+	}
+	for _, g := range globs {
+		example, _ := g.Example()
+		if why := s.options.Source.Explain(0, example).State; why != "" && pattern.Match(example) {
+			return order, &action.Error{Code: "is_state", Text: "these keys are state, so they cannot be pinned: " + why}
+		}
 	}
 	return order, nil
 }

@@ -284,7 +284,7 @@ func (m *monitor) questions(found *unreported, now clock.Time) []question {
 		questions = append(questions, question{infoMemory, func(reply []byte) { memory = reply }})
 		questions = append(questions, question{infoStats, func(stats []byte) {
 			if !resp.IsError(memory) {
-				n.pressure.Store(readPressure(infoFields(memory, stats), facts))
+				n.pressure.Store(readPressure(infoFields(memory, stats), facts, n.Pressure().nameBytes.Load()))
 			}
 		}})
 	}

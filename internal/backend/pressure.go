@@ -11,8 +11,8 @@ import (
 const maxTrackedKeys = 2_000_000
 
 // Redis's tracking table counts against maxmemory, and stays when Seawall has gone. So it may take only a quarter of
-// the memory that would be free without it. A key in it takes about trackedKeyBytes beside its name, which is assumed
-// to be usualKeyBytes long for the keys that are there already.
+// the memory that would be free without it. A key in it takes about trackedKeyBytes beside its name. The names that are
+// there already are taken to be as long as this proxy's, and at least usualKeyBytes.
 const (
 	trackedKeyBytes = 160
 	usualKeyBytes   = 64
@@ -27,14 +27,16 @@ type Pressure struct {
 	// DropsClients: it closes a connection whose replies pile up.
 	DropsClients bool
 	trackingRoom atomic.Int64 // bytes that this proxy may add to the tracking table before the next look
+	nameBytes    atomic.Int64 // a moving average of the names that it has added
 }
 
 // MayTrack reports whether one more key may be registered for invalidations, and counts it.
 func (p *Pressure) MayTrack(key string) bool {
+	p.nameBytes.Add((int64(len(key)) - p.nameBytes.Load()) / 8)
 	return p.trackingRoom.Add(-int64(trackedKeyBytes+len(key))) >= 0
 }
 
-func readPressure(info map[string]string, f *facts) *Pressure {
+func readPressure(info map[string]string, f *facts, nameBytes int64) *Pressure {
 	number := func(field string) float64 {
 		n, _ := strconv.ParseFloat(info[field], 64)
 		return n
@@ -46,8 +48,9 @@ func readPressure(info map[string]string, f *facts) *Pressure {
 		Evicts: evicts, Evicting: evicts && used > 0.5*limit,
 		DropsClients: f.limitsOutput || number("evicted_clients") > 0,
 	}
-	const keyBytes = trackedKeyBytes + usualKeyBytes
-	taken, allowed := number("tracking_total_keys")*keyBytes, float64(maxTrackedKeys*keyBytes)
+	p.nameBytes.Store(nameBytes)
+	keyBytes := float64(trackedKeyBytes + max(nameBytes, usualKeyBytes))
+	taken, allowed := number("tracking_total_keys")*keyBytes, maxTrackedKeys*keyBytes
 	if limit > 0 {
 		allowed = min(allowed, (limit-used+taken)/4)
 	}

@@ -200,7 +200,7 @@ func (f *facts) readInfo(info map[string]string) {
 		}
 	}
 	f.Cluster = f.Cluster || info["cluster_enabled"] == "1"
-	f.runID, f.isPrimary, f.pressure = info["run_id"], info["role"] == "master", readPressure(info, f)
+	f.runID, f.isPrimary, f.pressure = info["run_id"], info["role"] == "master", readPressure(info, f, 0)
 	f.uptime = -1
 	if seconds, ok := resp.ParseInt([]byte(info["uptime_in_seconds"])); ok {
 		f.uptime = time.Duration(seconds) * time.Second

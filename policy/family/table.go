@@ -90,13 +90,13 @@ func (t *Table) Find(rule string, text []byte) (f *Family, seen bool) {
 }
 
 func (f *Family) readName() {
-	f.Named, f.ruleWords = names(f.Rule, f.Shape), stateWords([]byte(f.Rule))
+	f.Named, f.ruleWords = Names(f.Rule, f.Shape), stateWords([]byte(f.Rule))
 	f.name = f.suggestedBy([]byte(f.Shape))
 }
 
-// names reports whether a glob has all the words of a shape. product:* names product:*:*, and only covers
+// Names reports whether a glob has all the words of a shape. product:* names product:*:*, and only covers
 // product:*:lock.
-func names(rule, shape string) bool {
+func Names(rule, shape string) bool {
 	letters := func(glob string) string {
 		return strings.Map(func(r rune) rune {
 			if unicode.IsLetter(r) {

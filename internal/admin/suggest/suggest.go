@@ -115,7 +115,8 @@ func (c *candidate) settledBy(rules []conf.Rule) bool {
 // slugs, a name without a wildcard is more likely one of them than a family of its own.
 func (c *candidate) staysExactUnder(rule *candidate) bool {
 	isID := rule.HasWordIDs && !strings.Contains(c.Shape, "*") && c.Refills == 0
-	return c.standing == state || (c.standing == unloaded || c.standing == readMostly) && !isID
+	isUnproven := c.standing == silent && c.Refills > 0 && strings.Contains(c.Shape, "*") // a cart is refilled too
+	return c.standing == state || isUnproven || (c.standing == unloaded || c.standing == readMostly) && !isID
 }
 
 // needed returns, in matching order, the rules without which some family would be treated wrongly.

@@ -46,6 +46,7 @@ func TestOnlyCacheFamiliesEndUpDeclared(t *testing.T) {
 		status.Family{Shape: "product:*:door:lock", Verdict: "cache"},
 		status.Family{Shape: "product:*:page", Verdict: "cache"},
 		status.Family{Shape: "product:*:stock", Verdict: "unknown", Writes: 9},
+		status.Family{Shape: "product:*:cart", Verdict: "unknown", Refills: 9, Writes: 9},
 		status.Family{Shape: "user:*", Verdict: "state", Kind: "login"},
 		status.Family{Shape: "user:*:profile", Verdict: "cache"},
 		status.Family{Shape: "other:*", Verdict: "unknown"},
@@ -53,7 +54,7 @@ func TestOnlyCacheFamiliesEndUpDeclared(t *testing.T) {
 	)
 	for key, want := range map[string]bool{
 		"product:1": true, "product:1:door:lock": true, "product:1:page": true, "user:1:profile": true,
-		"product:1:lock": false, "product:1:stock": false, "user:1": false, "other:1": false, "1:2": false,
+		"product:1:lock": false, "product:1:stock": false, "product:1:cart": false, "user:1": false, "other:1": false, "1:2": false,
 	} {
 		if declared(rules, key) != want {
 			t.Errorf("%s: declared should be %v in:\n%s", key, want, yaml)

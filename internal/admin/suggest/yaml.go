@@ -86,6 +86,8 @@ func exclusion(out *strings.Builder, rule *candidate) {
 		comment(out, "  ", rule.stateSentence())
 	case rule.isRefilledAtOnce():
 		comment(out, "  ", rule.atOnceSentence())
+	case rule.Refills > 0:
+		comment(out, "  ", fmt.Sprintf("%s is not read often enough to tell that it is a cache.", rule.Shape))
 	default:
 		comment(out, "  ", fmt.Sprintf("%s was never seen to be refilled after a miss.", rule.Shape))
 	}

@@ -263,7 +263,7 @@ func TestAPinOfStateIsRefused(t *testing.T) {
 	for range 10 {
 		conn.Do("INCR", "stock:1")
 	}
-	for _, key := range []string{"stock:1", "stock:*", "session:42"} {
+	for _, key := range []string{"stock:1", "stock:*", "stock*", "stock:[0-9]*", "session:42"} {
 		for _, path := range []string{"actions", "actions/preview"} {
 			if got := call[api.Problem](w, http.MethodPost, path, `{"do": "pin", "key": "`+key+`"}`, http.StatusBadRequest); got.Code != "is_state" {
 				t.Errorf("%s of %s: %+v", path, key, got)

@@ -154,6 +154,7 @@ export default {
   "A rule below would cover it.": "下面的某条规则会覆盖它。",
   "{1} is written so soon after a miss that no database can be behind it.": "{1} 在未命中后立即被写入，背后不可能有数据库。",
   "{1} was never seen to be refilled after a miss.": "从未见到 {1} 在未命中后被回填。",
+  "{1} is not read often enough to tell that it is a cache.": "{1} 的读取还不够多，无法判断它是缓存。",
   "{1} names under this prefix were refilled after a miss": "此前缀下有 {1} 个键名在未命中后得到回填",
   "its keys are those of a framework's cache, and were read about {1} times": "它的键属于某个框架的缓存，约被读取 {1} 次",
   "A refill has taken {1} and readers wait {2}. Raise wait if your clients' timeout allows, or set stale.": "回填曾耗时 {1:time}，而读取方只等待 {2:time}。如果客户端的超时时间允许，请调大 wait，或设置 stale。",
