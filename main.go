@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"seawall/internal/cli"
+	"seawall/internal/tool/cli"
 )
 
 func main() { os.Exit(cli.Main(os.Args[1:])) }

@@ -3,7 +3,7 @@ package bigkey
 import (
 	"fmt"
 
-	"seawall/internal/status"
+	"seawall/internal/base/status"
 )
 
 const (

@@ -1,9 +1,9 @@
 package bigkey
 
 import (
-	"seawall/internal/command"
-	"seawall/internal/keyhash"
-	"seawall/internal/resp"
+	"seawall/internal/base/command"
+	"seawall/internal/base/keyhash"
+	"seawall/internal/base/resp"
 )
 
 // Command is a command that Redis has answered.

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"seawall/internal/command"
-	"seawall/internal/resp"
-	"seawall/internal/testenv"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
+	"seawall/internal/test/testenv"
 )
 
 // traffic sends commands to a real Redis, and shows them to a tracker as the proxy does.

@@ -3,9 +3,9 @@ package bigkey
 import (
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/keyname"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/keyname"
+	"seawall/internal/base/status"
 )
 
 // doubtGrace is how long Recheck has to settle a doubt before the report mentions it.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/resp"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"seawall/conf"
-	"seawall/internal/status"
+	"seawall/internal/base/status"
 )
 
 // Kind is the type of a key's value.

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"seawall/conf"
-	"seawall/internal/clock"
-	"seawall/internal/keyname"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/keyname"
+	"seawall/internal/base/status"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"math"
 	"strings"
 
-	"seawall/internal/keytemplate"
-	"seawall/internal/source/table"
+	"seawall/internal/base/keytemplate"
+	"seawall/internal/service/source/table"
 )
 
 func (b *Bloom) schema() schema {

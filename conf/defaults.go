@@ -3,7 +3,7 @@ package conf
 import (
 	"time"
 
-	"seawall/internal/glob"
+	"seawall/internal/base/glob"
 )
 
 // DefaultFalsePositives is the share of unknown ids that a Bloom filter lets through. It costs 2.4 bytes an id.

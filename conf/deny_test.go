@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"seawall/internal/glob"
+	"seawall/internal/base/glob"
 )
 
 func TestDenyTakesCommandsAndSubcommands(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"seawall/internal/glob"
+	"seawall/internal/base/glob"
 )
 
 func readDoc(t *testing.T, path string) string {

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"seawall/internal/glob"
+	"seawall/internal/base/glob"
 )
 
 // misleading finds what looks like ASCII or cannot be seen: a full-width form, a space other than the plain one, an

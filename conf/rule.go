@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode"
 
-	"seawall/internal/glob"
+	"seawall/internal/base/glob"
 	"seawall/policy/preset"
 )
 

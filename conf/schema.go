@@ -5,9 +5,9 @@ import (
 	"regexp"
 	"time"
 
-	"seawall/internal/command"
-	"seawall/internal/glob"
-	"seawall/internal/source/table"
+	"seawall/internal/base/command"
+	"seawall/internal/base/glob"
+	"seawall/internal/service/source/table"
 	"seawall/policy/preset"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"seawall/internal/command"
-	"seawall/internal/glob"
+	"seawall/internal/base/command"
+	"seawall/internal/base/glob"
 )
 
 // A draft is a Config being read. It keeps apart what can be put together only when every source has spoken.

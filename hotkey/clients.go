@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"seawall/internal/status"
+	"seawall/internal/base/status"
 )
 
 const (

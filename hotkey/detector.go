@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/keyname"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/keyname"
+	"seawall/internal/base/status"
 )
 
 // TickInterval is the step by which the window slides. The detector's owner calls Tick that often.

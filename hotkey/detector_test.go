@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"seawall/internal/clock/clocktest"
-	"seawall/internal/keyhash"
-	"seawall/internal/keyname"
-	"seawall/internal/testenv"
+	"seawall/internal/base/clock/clocktest"
+	"seawall/internal/base/keyhash"
+	"seawall/internal/base/keyname"
+	"seawall/internal/test/testenv"
 )
 
 type detectorRig struct {

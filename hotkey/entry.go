@@ -7,8 +7,8 @@ import (
 	"time"
 	"unsafe"
 
-	"seawall/internal/clock"
-	"seawall/internal/tracking"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/tracking"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/keyhash"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/keyhash"
 )
 
 const (

@@ -5,9 +5,9 @@ import (
 	"math"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/keyhash"
-	"seawall/internal/tracking"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/keyhash"
+	"seawall/internal/base/tracking"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"seawall/internal/keyname"
-	"seawall/internal/resp"
+	"seawall/internal/base/keyname"
+	"seawall/internal/base/resp"
 )
 
 // Client says who sends a command. It never changes once in use.

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/keyhash"
-	"seawall/internal/resp"
-	"seawall/internal/tracking"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/keyhash"
+	"seawall/internal/base/resp"
+	"seawall/internal/base/tracking"
 )
 
 // lastValue returns the reply of the query's copy if usable, which runs under the entry's lock, accepts it.

@@ -7,7 +7,7 @@ package hotkey
 import (
 	"runtime"
 
-	"seawall/internal/keyhash"
+	"seawall/internal/base/keyhash"
 )
 
 // PrefetchBatch is the most keys that one Prefetch takes.

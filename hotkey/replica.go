@@ -20,9 +20,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/keyhash"
-	"seawall/internal/tracking"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/keyhash"
+	"seawall/internal/base/tracking"
 )
 
 // Query is one read by one user.

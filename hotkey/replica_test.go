@@ -10,11 +10,11 @@ import (
 	"time"
 	"unsafe"
 
-	"seawall/internal/clock/clocktest"
-	"seawall/internal/keyhash"
-	"seawall/internal/shop"
-	"seawall/internal/testenv"
-	"seawall/internal/tracking"
+	"seawall/internal/base/clock/clocktest"
+	"seawall/internal/base/keyhash"
+	"seawall/internal/base/tracking"
+	"seawall/internal/test/testenv"
+	"seawall/internal/tool/shop"
 )
 
 // nearCache plays the proxy's part towards a replica. Each step takes a microsecond.

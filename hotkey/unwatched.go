@@ -10,9 +10,9 @@ import (
 	"bytes"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/keyhash"
-	"seawall/internal/tracking"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/keyhash"
+	"seawall/internal/base/tracking"
 )
 
 // Value is a reply that no watch covers.

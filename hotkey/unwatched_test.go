@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/tracking"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/tracking"
 )
 
 // sighter reads one key, or one field of it, in a way that can have no copy.

@@ -7,8 +7,8 @@ package policy
 import (
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/status"
 	"seawall/policy/family"
 )
 

@@ -1,6 +1,6 @@
 package policy
 
-import "seawall/internal/command"
+import "seawall/internal/base/command"
 
 // Arrival is one key of a read that has just arrived.
 type Arrival struct {

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"seawall/conf"
-	"seawall/internal/clock"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/status"
 	"seawall/policy/loads"
 )
 

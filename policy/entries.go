@@ -1,7 +1,7 @@
 package policy
 
 import (
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 	"seawall/policy/internal/table"
 )
 

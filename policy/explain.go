@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/keyname"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/keyname"
+	"seawall/internal/base/status"
 	"seawall/policy/family"
 )
 

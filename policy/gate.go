@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"seawall/conf"
-	"seawall/internal/clock"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/status"
 )
 
 // Filter knows which keys can exist. Both methods take a key's decoded text.

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"seawall/internal/status"
+	"seawall/internal/base/status"
 	"seawall/policy/internal/rig"
 )
 

@@ -2,10 +2,10 @@ package policy
 
 import (
 	"seawall/conf"
-	"seawall/internal/clock"
-	"seawall/internal/command"
-	"seawall/internal/keyhash"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/command"
+	"seawall/internal/base/keyhash"
+	"seawall/internal/base/status"
 	"seawall/policy/callers"
 	"seawall/policy/family"
 	"seawall/policy/lease"

@@ -9,7 +9,7 @@ package policy
 import (
 	"time"
 
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 	"seawall/policy/family"
 	"seawall/policy/lease"
 )

@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/status"
 	"seawall/policy/internal/rig"
 )
 

@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"seawall/conf"
-	"seawall/internal/clock"
-	"seawall/internal/glob"
-	"seawall/internal/keyname"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/glob"
+	"seawall/internal/base/keyname"
+	"seawall/internal/base/status"
 )
 
 // Rule is a rule in force, with the state of its defences.

@@ -6,9 +6,9 @@ package policy
 import (
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/command"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/command"
+	"seawall/internal/base/status"
 	"seawall/policy/loads"
 	"seawall/policy/redelete"
 )

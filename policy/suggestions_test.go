@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"seawall/conf"
-	"seawall/internal/admin/suggest"
+	"seawall/internal/service/admin/suggest"
 	"seawall/policy/internal/rig"
 )
 

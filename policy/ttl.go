@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"seawall/conf"
-	"seawall/internal/command"
-	"seawall/internal/resp"
-	"seawall/internal/status"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
+	"seawall/internal/base/status"
 	"seawall/policy/family"
 )
 

@@ -16,9 +16,9 @@ import (
 	"slices"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/command"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/command"
+	"seawall/internal/base/status"
 	"seawall/policy/family"
 	"seawall/policy/internal/table"
 )

@@ -1,6 +1,6 @@
 package proxy
 
-// Where an operator's actions meet the path of a command. internal/action decides, and this carries it out.
+// Where an operator's actions meet the path of a command. internal/service/action decides, and this carries it out.
 
 import (
 	"slices"
@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"seawall/conf"
-	"seawall/internal/action"
-	"seawall/internal/clock"
-	"seawall/internal/command"
-	"seawall/internal/glob"
-	"seawall/internal/keyname"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/command"
+	"seawall/internal/base/glob"
+	"seawall/internal/base/keyname"
+	"seawall/internal/base/resp"
+	"seawall/internal/service/action"
 	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/plan"
 	"seawall/proxy/internal/request"

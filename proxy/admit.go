@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"seawall/internal/backend/auth"
-	"seawall/internal/netio"
-	"seawall/internal/resp"
+	"seawall/internal/base/netio"
+	"seawall/internal/base/resp"
 	"seawall/proxy/internal/route"
 	"seawall/proxy/internal/stats"
 	"seawall/proxy/internal/verbs"

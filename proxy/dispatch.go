@@ -6,9 +6,9 @@ import (
 	"errors"
 	"time"
 
-	"seawall/internal/command"
-	"seawall/internal/resp"
-	"seawall/internal/status"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
+	"seawall/internal/base/status"
 	"seawall/policy"
 	"seawall/proxy/internal/cache"
 	"seawall/proxy/internal/client"

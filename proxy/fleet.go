@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"time"
 
-	"seawall/internal/resp"
-	"seawall/internal/status"
+	"seawall/internal/base/resp"
+	"seawall/internal/base/status"
 )
 
 // claimTimeout keeps a slow lease write from costing readers more than it saves.

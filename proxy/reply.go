@@ -4,7 +4,7 @@ package proxy
 
 import (
 	"seawall/hotkey"
-	"seawall/internal/command"
+	"seawall/internal/base/command"
 	"seawall/proxy/internal/cache"
 	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/plan"

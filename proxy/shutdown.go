@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 	"seawall/proxy/internal/client"
 )
 

@@ -1,9 +1,9 @@
 package proxy
 
 import (
-	"seawall/internal/clock"
-	"seawall/internal/keyhash"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/keyhash"
+	"seawall/internal/base/status"
 )
 
 var _ status.Source = (*Server)(nil)

@@ -6,11 +6,11 @@ import (
 	"strings"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/command"
-	"seawall/internal/keyname"
-	"seawall/internal/resp"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/command"
+	"seawall/internal/base/keyname"
+	"seawall/internal/base/resp"
+	"seawall/internal/base/status"
 	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/usage"
 )

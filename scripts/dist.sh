@@ -63,7 +63,7 @@ for platform in $platforms; do
 	binary=$work/$os-$arch/seawall
 	echo "building $platform"
 	CGO_ENABLED=0 GOOS=$os GOARCH=$arch \
-		go build -trimpath -ldflags "-s -w -X seawall/internal/cli.version=$version" -o "$binary" .
+		go build -trimpath -ldflags "-s -w -X seawall/internal/tool/cli.version=$version" -o "$binary" .
 	build_archive "$os" "$arch" "$binary"
 	if [[ $os == linux ]]; then
 		build_deb "$arch" "$binary"

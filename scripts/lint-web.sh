@@ -6,5 +6,5 @@ cd "$(dirname "$0")/.."
 tools=.ci/web
 [[ $tools/node_modules/.package-lock.json -nt $tools/package-lock.json ]] || npm ci --prefix "$tools" --no-audit --no-fund
 
-"$tools/node_modules/.bin/eslint" --config "$tools/eslint.config.js" internal/admin/web/js
+"$tools/node_modules/.bin/eslint" --config "$tools/eslint.config.js" internal/service/admin/web/js
 "$tools/node_modules/.bin/tsc" --project "$tools"

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
 )
 
 // checkedRows are the cells that every change must keep. To add one, name it here.

@@ -1,6 +1,6 @@
 package apps
 
-import "seawall/internal/testenv"
+import "seawall/internal/test/testenv"
 
 // topology is both the shape of Redis and the mode that the application's client is in.
 type topology int

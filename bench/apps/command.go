@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"seawall/bench/rig"
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
 )
 
 // Command holds the flags of `bench apps`.

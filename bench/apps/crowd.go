@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"seawall/internal/shop"
+	"seawall/internal/tool/shop"
 )
 
 // rate is the requests a second of steady traffic, over all callers: 20 arrive during one query of 50 ms.

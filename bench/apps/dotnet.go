@@ -11,7 +11,7 @@ import (
 	"github.com/redis/rueidis"
 
 	"seawall/bench/rig"
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
 )
 
 const (

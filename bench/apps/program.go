@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"seawall/bench/rig"
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
 )
 
 // answerLimit is above the longest timeout of any library, which is Lettuce's minute.

@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"seawall/bench/rig"
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
 )
 
 // proxy is a Seawall process with one rule.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
 )
 
 // runtime is what an application runs on: a program in another language, or a replay in this process.

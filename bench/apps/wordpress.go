@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
 )
 
 // wordPressTimeout is the plugin's default, both to connect and to read.

@@ -16,7 +16,7 @@ import (
 	"github.com/tidwall/redcon"
 	"golang.org/x/sync/errgroup"
 
-	"seawall/internal/shop"
+	"seawall/internal/tool/shop"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
 )
 
 func run(t *testing.T, addr string, w Workload) (Result, error) {

@@ -11,8 +11,8 @@ import (
 
 	"seawall/bench/load"
 	"seawall/bench/rig"
-	"seawall/internal/shop"
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
+	"seawall/internal/tool/shop"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	"seawall/bench/load"
 	"seawall/bench/rig"
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
 )
 
 // Command holds the flags of `bench replica`.

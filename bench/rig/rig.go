@@ -12,7 +12,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
 )
 
 // Seawall is the built program, running.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"seawall/bench/rig"
-	"seawall/internal/shop"
+	"seawall/internal/tool/shop"
 )
 
 const hashFields = "fields in the hash"

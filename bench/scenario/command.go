@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"seawall/bench/rig"
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
 )
 
 // minScale still leaves a hot key time to expire.

@@ -8,9 +8,9 @@ import (
 
 	"seawall/bench/rig"
 	"seawall/conf"
-	"seawall/internal/shop"
-	"seawall/internal/source/sqldb"
-	"seawall/internal/testenv"
+	"seawall/internal/service/source/sqldb"
+	"seawall/internal/test/testenv"
+	"seawall/internal/tool/shop"
 )
 
 const (

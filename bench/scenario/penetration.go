@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"seawall/bench/rig"
-	"seawall/internal/shop"
+	"seawall/internal/tool/shop"
 )
 
 // filterReady is the line of /metrics that says that the gate is closed.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"seawall/bench/rig"
-	"seawall/internal/shop"
+	"seawall/internal/tool/shop"
 )
 
 type result struct {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"seawall/bench/rig"
-	"seawall/internal/shop"
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
+	"seawall/internal/tool/shop"
 )
 
 func TestATimelineFindsItsPeakAndItsBursts(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"seawall/internal/shop"
+	"seawall/internal/tool/shop"
 )
 
 const (

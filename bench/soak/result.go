@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"seawall/bench/rig"
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
 )
 
 const (

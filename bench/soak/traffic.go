@@ -15,8 +15,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"seawall/bench/rig"
-	"seawall/internal/shop"
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
+	"seawall/internal/tool/shop"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 
 	"seawall/bench/load"
 	"seawall/bench/rig"
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
 )
 
 // warmUp lets a proxy open its links and notice the hot keys.

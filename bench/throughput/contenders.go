@@ -8,7 +8,7 @@ import (
 
 	"seawall/bench/load"
 	"seawall/bench/rig"
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
 )
 
 const (

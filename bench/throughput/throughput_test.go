@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"seawall/bench/load"
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
 )
 
 func TestFlagsChooseWorkloads(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"seawall/conf"
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
 )
 
 func TestTheComposeFileIsValidAndItsPartsFit(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 
 	"seawall/internal/backend/auth"
 	"seawall/internal/backend/link"
-	"seawall/internal/clock"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/resp"
 )
 
 // A refused probe leaves a line in ACL LOG, so it is repeated seldom. One that passes costs nothing.

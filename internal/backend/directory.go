@@ -12,7 +12,7 @@ import (
 	"seawall/internal/backend/auth"
 	"seawall/internal/backend/link"
 	"seawall/internal/backend/topology"
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 )
 
 // strayLifetime lets a node that left the routes answer what it was sent, and a slot's new owner join them.

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"seawall/internal/backend/link"
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 )
 
 var ping = resp.Command("PING")

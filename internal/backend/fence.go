@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"seawall/internal/backend/link"
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 )
 
 // fence keeps at most one PING on its way. All the news that comes meanwhile shares the next.

@@ -8,8 +8,8 @@ import (
 
 	"seawall/internal/backend/auth"
 	"seawall/internal/backend/link"
-	"seawall/internal/clock"
-	"seawall/internal/tracking"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/tracking"
 )
 
 // Sender sends requests by links that no client holds.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"seawall/internal/backend/auth"
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 )
 
 const (

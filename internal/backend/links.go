@@ -13,8 +13,8 @@ import (
 	"seawall/internal/backend/auth"
 	"seawall/internal/backend/breaker"
 	"seawall/internal/backend/link"
-	"seawall/internal/clock"
-	"seawall/internal/netio"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/netio"
 )
 
 // maxSpares bounds the pooled links of one identity on one node.

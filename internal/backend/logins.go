@@ -10,8 +10,8 @@ import (
 	"seawall/internal/backend/auth"
 	"seawall/internal/backend/breaker"
 	"seawall/internal/backend/link"
-	"seawall/internal/clock"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/resp"
 )
 
 // maxLogins is how many logins Redis judges at once. Further ones wait for their turn.

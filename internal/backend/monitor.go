@@ -15,9 +15,9 @@ import (
 	"seawall/internal/backend/auth"
 	"seawall/internal/backend/breaker"
 	"seawall/internal/backend/link"
-	"seawall/internal/clock"
-	"seawall/internal/netio"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/netio"
+	"seawall/internal/base/resp"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 )
 
 func TestOnlyARestartSparesTheLinksOpenedBeforeTheProbe(t *testing.T) {

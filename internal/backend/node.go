@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"seawall/internal/backend/breaker"
-	"seawall/internal/clock"
-	"seawall/internal/resp"
-	"seawall/internal/status"
-	"seawall/internal/tracking"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/resp"
+	"seawall/internal/base/status"
+	"seawall/internal/base/tracking"
 )
 
 // Node is one primary: its connections, what it supports, and its breaker.

@@ -22,10 +22,10 @@ import (
 	"seawall/internal/backend/auth"
 	"seawall/internal/backend/link"
 	"seawall/internal/backend/topology"
-	"seawall/internal/clock"
-	"seawall/internal/command"
-	"seawall/internal/memory"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/command"
+	"seawall/internal/base/memory"
+	"seawall/internal/base/resp"
 )
 
 // Events tells the proxy what the nodes say. The methods are called on the backend's goroutines, and must not block.

@@ -14,9 +14,9 @@ import (
 	"seawall/internal/backend/auth"
 	"seawall/internal/backend/breaker"
 	"seawall/internal/backend/link"
-	"seawall/internal/command"
-	"seawall/internal/resp"
-	"seawall/internal/status"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
+	"seawall/internal/base/status"
 )
 
 // facts are what a probe found. Nothing is inferred from the version that a command can show.

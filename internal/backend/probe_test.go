@@ -3,7 +3,7 @@ package backend
 import (
 	"testing"
 
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 )
 
 // FuzzProbe gives any whole reply to every question of a probe.

@@ -3,9 +3,9 @@ package backend
 import (
 	"cmp"
 
-	"seawall/internal/command"
-	"seawall/internal/resp"
-	"seawall/internal/status"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
+	"seawall/internal/base/status"
 )
 
 // Status describes the primaries.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 )
 
 // unreported is a summary of the events that tracking is silent on. It changes when one happens.

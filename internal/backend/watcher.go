@@ -8,8 +8,8 @@ import (
 
 	"seawall/internal/backend/breaker"
 	"seawall/internal/backend/link"
-	"seawall/internal/clock"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/resp"
 )
 
 const (

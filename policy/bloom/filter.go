@@ -16,7 +16,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 )
 
 const (

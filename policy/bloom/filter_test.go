@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 )
 
 const defaultRate = 0.0001

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 	"seawall/policy/lease"
 )
 

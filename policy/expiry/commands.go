@@ -4,10 +4,10 @@ import (
 	"math"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/command"
-	"seawall/internal/keyhash"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/command"
+	"seawall/internal/base/keyhash"
+	"seawall/internal/base/resp"
 )
 
 // Observe records what a write did to TTLs. req is the request as Redis got it, so with any jitter. It reads no value,

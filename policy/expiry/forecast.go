@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/status"
 )
 
 // Horizon is how far ahead the forecast reaches.

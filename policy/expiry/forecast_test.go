@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/command"
-	"seawall/internal/resp"
-	"seawall/internal/testenv"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
+	"seawall/internal/test/testenv"
 )
 
 // hoursAhead counts the forecast's keys by the nearest hour.

@@ -13,9 +13,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 )
 
 const (

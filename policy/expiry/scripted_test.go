@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"testing"
 
-	"seawall/internal/clock"
-	"seawall/internal/command"
-	"seawall/internal/resp"
-	"seawall/internal/testenv"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
+	"seawall/internal/test/testenv"
 )
 
 func TestTTLsThatScriptsSetAreLearnedFromABoundedSample(t *testing.T) {

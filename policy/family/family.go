@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/command"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/command"
 	"seawall/policy/preset"
 )
 

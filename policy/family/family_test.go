@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"seawall/internal/testenv"
+	"seawall/internal/test/testenv"
 	"seawall/policy/family"
 	"seawall/policy/internal/rig"
 )

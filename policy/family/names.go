@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"seawall/internal/keyname"
+	"seawall/internal/base/keyname"
 )
 
 // stateName is one kind of state, with the words that suggest it.

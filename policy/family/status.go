@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/status"
 	"seawall/policy/preset"
 )
 

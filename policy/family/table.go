@@ -11,8 +11,8 @@ import (
 	"time"
 	"unicode"
 
-	"seawall/internal/clock"
-	"seawall/internal/keyname"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/keyname"
 )
 
 const (

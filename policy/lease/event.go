@@ -3,8 +3,8 @@ package lease
 import (
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/status"
 )
 
 // ConnID names a client's connection. Zero is none.

@@ -15,8 +15,8 @@ import (
 	"fmt"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/status"
 )
 
 const (

@@ -8,8 +8,8 @@ package loads
 import (
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/status"
 	"seawall/policy/callers"
 	"seawall/policy/internal/table"
 	"seawall/policy/lease"

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 	"seawall/policy/callers"
 )
 

@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/status"
 )
 
 // Deletion is a delete to be sent.

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"seawall/internal/status"
+	"seawall/internal/base/status"
 	"seawall/policy/internal/rig"
 	"seawall/policy/redelete"
 )

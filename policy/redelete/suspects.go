@@ -9,7 +9,7 @@
 package redelete
 
 import (
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 	"seawall/policy/internal/table"
 	"seawall/policy/lease"
 	"seawall/policy/loads"

@@ -10,8 +10,8 @@ import (
 	"seawall/conf"
 	"seawall/internal/backend/auth"
 	"seawall/internal/backend/link"
-	"seawall/internal/resp"
-	"seawall/internal/testenv"
+	"seawall/internal/base/resp"
+	"seawall/internal/test/testenv"
 )
 
 func must(t *testing.T, err error) {

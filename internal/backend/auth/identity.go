@@ -9,7 +9,7 @@ import (
 
 	"seawall/conf"
 	"seawall/internal/backend/link"
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 )
 
 // Credentials are those of an AUTH. The zero value is a client that has sent none.

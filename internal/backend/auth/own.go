@@ -6,7 +6,7 @@ import (
 
 	"seawall/internal/backend/breaker"
 	"seawall/internal/backend/link"
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 )
 
 // OwnLogin is what came of signing in with the backend URL's credentials.

@@ -5,7 +5,7 @@ import (
 	"crypto/rand"
 
 	"seawall/internal/backend/link"
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 )
 
 // Rights says which commands may stand in for others. Each needs both to work for the user: a rewrite must neither

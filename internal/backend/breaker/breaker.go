@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 )
 
 // The causes of an outage, beside the errors of a dial.

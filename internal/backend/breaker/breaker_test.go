@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"seawall/internal/backend/link"
-	"seawall/internal/clock"
-	"seawall/internal/clock/clocktest"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/clock/clocktest"
 )
 
 func TestAnOutageDatesFromTheFirstUnansweredQuestion(t *testing.T) {

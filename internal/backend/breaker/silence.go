@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"seawall/internal/backend/link"
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 )
 
 // Step is the time between two observations. They are counted, so a pause of Seawall itself is not blamed on Redis.

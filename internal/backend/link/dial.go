@@ -9,9 +9,9 @@ import (
 	"net"
 
 	"seawall/conf"
-	"seawall/internal/certs"
-	"seawall/internal/netio"
-	"seawall/internal/resp"
+	"seawall/internal/base/certs"
+	"seawall/internal/base/netio"
+	"seawall/internal/base/resp"
 )
 
 // Dialer opens connections. Every dial looks the name up again, so a DNS endpoint that moves is followed.

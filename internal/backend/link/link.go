@@ -11,9 +11,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"seawall/internal/clock"
-	"seawall/internal/memory"
-	"seawall/internal/netio"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/memory"
+	"seawall/internal/base/netio"
 )
 
 // Options are what a link needs from whoever opens it.

@@ -12,10 +12,10 @@ import (
 	"syscall"
 	"testing"
 
-	"seawall/internal/memory"
-	"seawall/internal/netio"
-	"seawall/internal/resp"
-	"seawall/internal/testenv"
+	"seawall/internal/base/memory"
+	"seawall/internal/base/netio"
+	"seawall/internal/base/resp"
+	"seawall/internal/test/testenv"
 )
 
 var ping = resp.Command("PING")

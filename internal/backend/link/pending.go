@@ -1,6 +1,6 @@
 package link
 
-import "seawall/internal/clock"
+import "seawall/internal/base/clock"
 
 // keptRuns bounds the memory that a burst leaves in a link.
 const keptRuns = 8192

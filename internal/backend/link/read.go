@@ -6,10 +6,10 @@ import (
 	"errors"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/memory"
-	"seawall/internal/netio"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/memory"
+	"seawall/internal/base/netio"
+	"seawall/internal/base/resp"
 )
 
 const (

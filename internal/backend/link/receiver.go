@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 
-	"seawall/internal/clock"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/resp"
 )
 
 // Patience says how long a healthy server may take over a request, and so when its silence starts an outage.

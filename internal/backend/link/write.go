@@ -3,8 +3,8 @@ package link
 import (
 	"runtime"
 
-	"seawall/internal/clock"
-	"seawall/internal/netio"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/netio"
 )
 
 const (

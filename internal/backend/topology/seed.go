@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"seawall/conf"
-	"seawall/internal/clock"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/resp"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
-	"seawall/internal/clock"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/resp"
 )
 
 func slotRange(first, last int64, nodes ...[]byte) []byte {

@@ -14,8 +14,8 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"seawall/internal/backend/link"
-	"seawall/internal/clock"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/resp"
 )
 
 // go-redis would print each failed dial of a dead Sentinel, outside the log.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 )
 
 // Slots is the number of hash slots in a cluster.

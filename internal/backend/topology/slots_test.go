@@ -4,7 +4,7 @@ import (
 	"net"
 	"testing"
 
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 )
 
 func TestRedirectionsNameANodeInEveryForm(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"seawall/internal/backend/link"
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 )
 
 // Topology is one way of finding the primaries.

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"seawall/internal/clock"
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 	"seawall/policy"
 	"seawall/policy/callers"
 	"seawall/policy/lease"

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"strings"
 
-	"seawall/internal/status"
+	"seawall/internal/base/status"
 )
 
 // Results counts reads by their result.

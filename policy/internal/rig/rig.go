@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"seawall/conf"
-	"seawall/internal/clock"
-	"seawall/internal/clock/clocktest"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/clock/clocktest"
+	"seawall/internal/base/status"
 	"seawall/policy"
 )
 

@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 )
 
 // Set remembers keys by fingerprint, without a lock. A newer key pushes out whichever shares its cell. Its length is

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 )
 
 // A table has room for 131,072 records. A key can stand only in one set of eight places.

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 )
 
 type record struct {

@@ -7,8 +7,8 @@ package cache
 import (
 	"seawall/bigkey"
 	"seawall/hotkey"
-	"seawall/internal/keyhash"
-	"seawall/internal/resp"
+	"seawall/internal/base/keyhash"
+	"seawall/internal/base/resp"
 	"seawall/policy"
 	"seawall/policy/callers"
 	"seawall/policy/lease"

@@ -3,10 +3,10 @@ package cache
 import (
 	"seawall/hotkey"
 	"seawall/internal/backend"
-	"seawall/internal/command"
-	"seawall/internal/keyhash"
-	"seawall/internal/resp"
-	"seawall/internal/status"
+	"seawall/internal/base/command"
+	"seawall/internal/base/keyhash"
+	"seawall/internal/base/resp"
+	"seawall/internal/base/status"
 	"seawall/policy"
 	"seawall/proxy/internal/request"
 )

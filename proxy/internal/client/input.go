@@ -1,9 +1,9 @@
 package client
 
 import (
-	"seawall/internal/clock"
-	"seawall/internal/netio"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/netio"
+	"seawall/internal/base/resp"
 	"seawall/proxy/internal/plan"
 	"seawall/proxy/internal/request"
 )

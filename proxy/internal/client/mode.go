@@ -3,9 +3,9 @@ package client
 import (
 	"seawall/hotkey"
 	"seawall/internal/backend"
-	"seawall/internal/clock"
-	"seawall/internal/command"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/command"
+	"seawall/internal/base/status"
 	"seawall/proxy/internal/clientcmd"
 	"seawall/proxy/internal/plan"
 	"seawall/proxy/internal/private"

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"seawall/internal/backend/auth"
-	"seawall/internal/resp"
-	"seawall/internal/status"
-	"seawall/internal/testenv"
+	"seawall/internal/base/resp"
+	"seawall/internal/base/status"
+	"seawall/internal/test/testenv"
 	"seawall/proxy/internal/proxytest"
 )
 

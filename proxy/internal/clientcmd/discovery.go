@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"seawall/internal/backend/topology"
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 )
 
 // Endpoint is Seawall as a client should reach it.

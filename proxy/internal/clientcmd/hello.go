@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	"seawall/internal/backend/auth"
-	"seawall/internal/command"
-	"seawall/internal/resp"
-	"seawall/internal/status"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
+	"seawall/internal/base/status"
 )
 
 // Change is what an AUTH, HELLO or SELECT asks for.

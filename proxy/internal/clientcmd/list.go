@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 )
 
 // Description is a client as CLIENT LIST and CLIENT KILL see it.

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"seawall/internal/backend"
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 )
 
 // answering returns a fan whose nodes give these replies to anything.

@@ -11,8 +11,8 @@ import (
 	"sync"
 
 	"seawall/internal/backend"
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 )
 
 // Memory is what all of a proxy's clients share of a cluster. The zero value is empty.

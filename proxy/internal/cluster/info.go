@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 )
 
 // rule is how the primaries' values of a field become one.

@@ -14,8 +14,8 @@ import (
 	"seawall/internal/backend"
 	"seawall/internal/backend/auth"
 	"seawall/internal/backend/link"
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"sync"
 
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 	"strings"
 	"sync"
 
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 	"seawall/policy/preset"
 )
 

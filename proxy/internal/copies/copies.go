@@ -9,7 +9,7 @@ import (
 	"seawall/hotkey"
 	"seawall/internal/backend"
 	"seawall/internal/backend/link"
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 )
 
 // Keeper is a replica with its backend.

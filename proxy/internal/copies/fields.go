@@ -3,7 +3,7 @@ package copies
 import (
 	"strconv"
 
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 )
 
 // firstFieldTTL returns the milliseconds until the first of a hash's fields expires. PTTL does not show them.

@@ -6,7 +6,7 @@ import (
 	"seawall/internal/backend"
 	"seawall/internal/backend/link"
 	"seawall/internal/backend/topology"
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 )
 
 // touchBatch is the most keys in one TOUCH.

@@ -13,9 +13,9 @@ import (
 	"seawall/conf"
 	"seawall/internal/backend"
 	"seawall/internal/backend/auth"
-	"seawall/internal/clock"
-	"seawall/internal/status"
-	"seawall/internal/testenv"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/status"
+	"seawall/internal/test/testenv"
 	"seawall/policy/redelete"
 	"seawall/proxy/internal/proxytest"
 )

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"seawall/internal/backend"
-	"seawall/internal/status"
+	"seawall/internal/base/status"
 	"seawall/policy/redelete"
 )
 

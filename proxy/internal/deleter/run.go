@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 	"seawall/policy/redelete"
 )
 

@@ -13,9 +13,9 @@ import (
 	"seawall/conf"
 	"seawall/internal/backend"
 	"seawall/internal/backend/link"
-	"seawall/internal/clock"
-	"seawall/internal/resp"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/resp"
+	"seawall/internal/base/status"
 	"seawall/policy/redelete"
 )
 

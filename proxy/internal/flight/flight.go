@@ -11,8 +11,8 @@ import (
 
 	"seawall/internal/backend"
 	"seawall/internal/backend/link"
-	"seawall/internal/clock"
-	"seawall/internal/keyhash"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/keyhash"
 )
 
 // LargestReply is the most that is shared. Each reader takes a copy of it.

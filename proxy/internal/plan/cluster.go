@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 	"seawall/proxy/internal/clientcmd"
 	"seawall/proxy/internal/cluster"
 )

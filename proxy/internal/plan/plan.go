@@ -4,8 +4,8 @@
 package plan
 
 import (
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 	"seawall/proxy/internal/clientcmd"
 )
 

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 	"seawall/proxy/internal/proxytest"
 )
 

@@ -3,8 +3,8 @@ package private
 import (
 	"bytes"
 
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 	"seawall/proxy/internal/txn"
 )
 

@@ -8,9 +8,9 @@ import (
 	"seawall/internal/backend"
 	"seawall/internal/backend/auth"
 	"seawall/internal/backend/link"
-	"seawall/internal/command"
-	"seawall/internal/resp"
-	"seawall/internal/testenv"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
+	"seawall/internal/test/testenv"
 	"seawall/proxy/internal/proxytest"
 )
 

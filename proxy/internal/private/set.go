@@ -12,7 +12,7 @@ import (
 	"seawall/internal/backend"
 	"seawall/internal/backend/auth"
 	"seawall/internal/backend/link"
-	"seawall/internal/command"
+	"seawall/internal/base/command"
 )
 
 // Host is the client's session.

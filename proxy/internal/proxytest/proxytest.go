@@ -8,10 +8,10 @@ import (
 
 	"seawall/conf"
 	"seawall/internal/backend"
-	"seawall/internal/command"
-	"seawall/internal/memory"
-	"seawall/internal/resp"
-	"seawall/internal/testenv"
+	"seawall/internal/base/command"
+	"seawall/internal/base/memory"
+	"seawall/internal/base/resp"
+	"seawall/internal/test/testenv"
 )
 
 // Command returns the request with the words of a line, and its line in the command table.

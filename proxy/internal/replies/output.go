@@ -3,7 +3,7 @@ package replies
 import (
 	"sync"
 
-	"seawall/internal/netio"
+	"seawall/internal/base/netio"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"seawall/internal/netio"
+	"seawall/internal/base/netio"
 )
 
 type call struct {

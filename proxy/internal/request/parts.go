@@ -7,8 +7,8 @@ import (
 	"cmp"
 	"slices"
 
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 )
 
 // Parts links a request and its parts.

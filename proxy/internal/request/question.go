@@ -3,8 +3,8 @@ package request
 import (
 	"seawall/hotkey"
 	"seawall/internal/backend"
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 	"seawall/policy"
 	"seawall/policy/preset"
 )

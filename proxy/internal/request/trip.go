@@ -6,9 +6,9 @@ import (
 
 	"seawall/internal/backend"
 	"seawall/internal/backend/link"
-	"seawall/internal/clock"
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 	"seawall/proxy/internal/plan"
 )
 

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"seawall/internal/backend/link"
-	"seawall/internal/clock"
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/plan"
 	"seawall/proxy/internal/request"

@@ -10,9 +10,9 @@ import (
 
 	"seawall/internal/backend"
 	"seawall/internal/backend/link"
-	"seawall/internal/command"
-	"seawall/internal/resp"
-	"seawall/internal/status"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
+	"seawall/internal/base/status"
 	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/cluster"
 	"seawall/proxy/internal/deleter"

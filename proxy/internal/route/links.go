@@ -7,8 +7,8 @@ import (
 
 	"seawall/internal/backend"
 	"seawall/internal/backend/link"
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/cluster"
 	"seawall/proxy/internal/plan"

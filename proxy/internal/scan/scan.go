@@ -14,8 +14,8 @@ import (
 	"seawall/internal/backend"
 	"seawall/internal/backend/auth"
 	"seawall/internal/backend/link"
-	"seawall/internal/memory"
-	"seawall/internal/resp"
+	"seawall/internal/base/memory"
+	"seawall/internal/base/resp"
 )
 
 const (

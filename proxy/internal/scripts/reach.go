@@ -3,8 +3,8 @@ package scripts
 import (
 	"regexp"
 
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 )
 
 var (

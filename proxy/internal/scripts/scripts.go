@@ -13,7 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"seawall/internal/keyhash"
+	"seawall/internal/base/keyhash"
 	"seawall/policy/preset"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 )
 
 // style is how an application's callers come by a connection.

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"seawall/internal/clock"
+	"seawall/internal/base/clock"
 )
 
 // world is the time of one run. Whoever acts in it has a turn: a nanosecond of each period that is its alone. So only

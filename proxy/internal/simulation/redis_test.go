@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 )
 
 // redis is a model of the few commands that the applications and the proxy's checks need, with client tracking.

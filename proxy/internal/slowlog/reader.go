@@ -8,8 +8,8 @@ import (
 
 	"seawall/internal/backend"
 	"seawall/internal/backend/auth"
-	"seawall/internal/resp"
-	"seawall/internal/status"
+	"seawall/internal/base/resp"
+	"seawall/internal/base/status"
 )
 
 const (

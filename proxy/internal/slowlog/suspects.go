@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"seawall/internal/backend"
-	"seawall/internal/command"
-	"seawall/internal/keyhash"
-	"seawall/internal/resp"
+	"seawall/internal/base/command"
+	"seawall/internal/base/keyhash"
+	"seawall/internal/base/resp"
 )
 
 const (

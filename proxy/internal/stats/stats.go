@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"seawall/internal/clock"
-	"seawall/internal/command"
-	"seawall/internal/status"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/command"
+	"seawall/internal/base/status"
 	"seawall/proxy/internal/slowlog"
 	"seawall/proxy/internal/usage"
 )

@@ -10,8 +10,8 @@ import (
 
 	"seawall/internal/backend"
 	"seawall/internal/backend/topology"
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 )
 
 // State is whether a connection is inside MULTI, and whether it watches keys.

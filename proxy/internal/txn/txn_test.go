@@ -6,8 +6,8 @@ import (
 
 	"seawall/internal/backend"
 	"seawall/internal/backend/topology"
-	"seawall/internal/command"
-	"seawall/internal/testenv"
+	"seawall/internal/base/command"
+	"seawall/internal/test/testenv"
 	"seawall/proxy/internal/proxytest"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"seawall/internal/command"
-	"seawall/internal/resp"
-	"seawall/internal/status"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
+	"seawall/internal/base/status"
 )
 
 // dangerous are the commands that can empty, freeze, expose or reconfigure a server, beside those with the trait Flush.

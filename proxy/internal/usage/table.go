@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"seawall/internal/status"
+	"seawall/internal/base/status"
 )
 
 const (

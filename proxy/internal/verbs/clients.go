@@ -9,8 +9,8 @@ import (
 
 	"seawall/internal/backend"
 	"seawall/internal/backend/link"
-	"seawall/internal/clock"
-	"seawall/internal/resp"
+	"seawall/internal/base/clock"
+	"seawall/internal/base/resp"
 	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/clientcmd"
 	"seawall/proxy/internal/plan"

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"seawall/internal/backend"
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/cluster"
 	"seawall/proxy/internal/plan"

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"seawall/internal/backend"
-	"seawall/internal/command"
-	"seawall/internal/resp"
+	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 	"seawall/proxy/internal/clientcmd"
 	"seawall/proxy/internal/cluster"
 	"seawall/proxy/internal/request"

@@ -12,7 +12,7 @@ import (
 
 	"seawall/internal/backend/link"
 	"seawall/internal/backend/topology"
-	"seawall/internal/resp"
+	"seawall/internal/base/resp"
 	"seawall/proxy/internal/cluster"
 	"seawall/proxy/internal/plan"
 	"seawall/proxy/internal/private"
