@@ -68,7 +68,6 @@ type Engine struct {
 	suspects redelete.Suspects
 
 	tickedAt, recoveredAt, purgedAt clock.Atomic
-	sawJavaKeys                     atomic.Bool
 }
 
 // seen is what is remembered of single keys without a record. Most sets forget by being overwritten.

@@ -129,7 +129,7 @@ func (c *Conn) Get(name string) *Read { return c.Read("GET " + name) }
 // GetWithStale sends a GET of a key whose last value the proxy has.
 func (c *Conn) GetWithStale(name string) *Read {
 	g := c.Prepare("GET " + name)
-	g.Reader.HasValue = true
+	g.HasValue = true
 	return g.Send()
 }
 

@@ -14,6 +14,7 @@ import (
 	"seawall/proxy/internal/stats"
 )
 
+// The limits of one client.
 const (
 	// MaxQueued bounds the commands behind a parked read: a second of a very busy connection.
 	MaxQueued = 1 << 17
