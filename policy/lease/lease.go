@@ -214,7 +214,7 @@ func (s *step) follow() {
 // as long as their number is worth.
 func (s *step) followHolderInUse(until clock.Time) {
 	r := &s.Reader
-	if r.LetGoAt != 0 && r.ArrivedAt.Sub(r.LetGoAt) <= Slice && !r.Waited { // callers queue for this connection
+	if r.LetGoAt != 0 && r.ArrivedAt.Sub(r.LetGoAt) <= Slice { // callers queue for this connection
 		s.freeConnection()
 		return
 	}
