@@ -157,7 +157,7 @@ func (s *step) missed() {
 	case r.HasValue:
 		s.bridge(status.ServedStale)
 	case s.now < s.quietUntil && r.Waited:
-		s.letGo()
+		s.giveNil(status.LeaseTimedOut)
 	case s.now < s.quietUntil:
 		s.giveNil(status.LeaseBackedOff)
 	case !r.CanWait || s.Wait == 0:
@@ -199,7 +199,7 @@ func (s *step) follow() {
 		s.gaveToPipeline = true
 		s.giveNil(status.LeaseSecondReader)
 	case s.now >= until:
-		s.letGo()
+		s.giveNil(status.LeaseTimedOut)
 	case s.Holder.State == InUse || isHolder:
 		s.followHolderInUse(until)
 	case !s.gaveSecond && s.now.Sub(s.heldSince) >= s.Wait/4: // the holder may have died
@@ -224,7 +224,7 @@ func (s *step) followHolderInUse(until clock.Time) {
 	}
 	if s.now >= until {
 		s.readers, s.countedSince = 0, s.now // this reader loads too, so a crowd that comes now has a load to wait for
-		s.letGo()
+		s.giveNil(status.LeaseTimedOut)
 		return
 	}
 	if full := s.Holder.FullSince; full > s.freedAt {
@@ -260,12 +260,7 @@ func (s *step) timeOut() {
 	if s.Reader.Waited && s.deadline() >= s.lastDeadline { // every waiter has waited in vain
 		s.giveUp()
 	}
-	s.letGo()
-}
-
-// letGo ends a wait that was in vain.
-func (s *step) letGo() {
-	s.emit(Effect{Action: GiveNil, Outcome: status.LeaseTimedOut, LetGo: s.now.Sub(s.Reader.ArrivedAt) >= crowd*Slice})
+	s.giveNil(status.LeaseTimedOut)
 }
 
 // poll has the reader wait, and take its turn at asking Redis. Turns are handed out one interval apart, so their cost
@@ -295,7 +290,9 @@ func (s *step) wait(until clock.Time) {
 	s.emit(Effect{Action: Wait, Until: min(until, s.deadline())})
 }
 
-func (s *step) giveNil(outcome status.Outcome) { s.emit(Effect{Action: GiveNil, Outcome: outcome}) }
+func (s *step) giveNil(outcome status.Outcome) {
+	s.emit(Effect{Action: GiveNil, Outcome: outcome, LetGo: s.Reader.Waited && s.now.Sub(s.Reader.ArrivedAt) >= crowd*Slice})
+}
 
 func (s *step) giveValue(outcome status.Outcome) { s.emit(Effect{Action: GiveValue, Outcome: outcome}) }
 
