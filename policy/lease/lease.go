@@ -245,6 +245,7 @@ func (s *step) followHolderInUse(until clock.Time) {
 func (s *step) freeConnection() {
 	switch {
 	case !s.TryAgain || s.freedAt == 0 || s.readers < crowd:
+		s.readers = max(s.readers-1, 0) // it buys the others no time, as it loads the key itself
 		s.emit(Effect{Action: GiveNil, Outcome: status.LeasePoolRanOut, LetGo: true})
 	case s.now.Sub(s.began) < quickestRetry:
 		s.emit(Effect{Action: GiveError, Outcome: status.LeaseTryAgain, LetGo: true})
