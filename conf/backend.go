@@ -160,15 +160,16 @@ func (d *draft) finishBackend() error {
 	case e.master == "" && d.sentinel != Sentinel{}:
 		return d.origin("sentinel_password", "sentinel_password_file", "sentinel_username").
 			fail("the backend is not a Sentinel; write it as redis+sentinel://host:port/NAME, or use backend_password")
-	case d.isOwnBackend():
+	case d.ClusterListen != "" && (d.isOwnBackend(d.ClusterListen) || d.isOwnBackend(d.RoomListen())):
+		return d.origin("cluster_listen").fail("its port or the next is the backend's, so Seawall would call itself; change one")
+	case d.isOwnBackend(strings.TrimPrefix(d.Listen, unixScheme)):
 		return d.origin("listen", "backend").fail("listen and backend are the same address, so Seawall would call itself; change one")
 	default:
 		return nil
 	}
 }
 
-func (d *draft) isOwnBackend() bool {
-	_, listen := d.ListenAddress()
+func (d *draft) isOwnBackend(listen string) bool {
 	host, port, _ := splitAddress(listen)
 	own := []string{listen}
 	if ip, _ := netip.ParseAddr(host); host == "" || host == "localhost" || host == "127.0.0.1" || ip.IsUnspecified() {

@@ -21,6 +21,7 @@ func Default() *Config {
 			Timeout: 1500 * time.Millisecond, // under Jedis's 2 s, so that its callers get an answer
 		},
 		Hold:      5 * time.Second, // longer than a restart takes
+		QueueHold: time.Minute,     // Lettuce's timeout
 		Drain:     10 * time.Second,
 		LogLevel:  "info",
 		LogFormat: "text",

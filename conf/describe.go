@@ -35,6 +35,9 @@ func (r Rule) Settings() []string {
 	add("valid", r.Valid.describe())
 	add("bloom", r.Bloom.describe())
 	add("loads_per_second", strconv.FormatFloat(r.LoadsPerSecond, 'f', -1, 64))
+	if r.AutoLoads {
+		add("loads_per_second", "auto")
+	}
 	add("fallback", r.Fallback.describe())
 	add("delete_again", FormatDuration(r.DeleteAgain))
 	return settings

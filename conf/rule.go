@@ -25,7 +25,7 @@ func (r *Rule) schema() schema {
 		{name: "absent_ttl", read: duration(&r.AbsentTTL)},
 		{name: "valid", read: r.readValid},
 		{name: "bloom", read: r.readBloom},
-		{name: "loads_per_second", read: parsed(&r.LoadsPerSecond, "a rate; write a number such as 100, or 0 for no limit", parseRate)},
+		{name: "loads_per_second", read: r.readLoads},
 		{name: "fallback", read: answer(&r.Fallback)},
 		{name: "delete_again", read: duration(&r.DeleteAgain)},
 	}
@@ -103,10 +103,16 @@ func parseJitter(text string) (Jitter, bool) {
 	return Jitter{Span: span}, ok
 }
 
-func parseRate(text string) (float64, bool) {
-	rate, ok := parseNumber(text)
-	return rate, isOff(text) || ok && rate >= 0 && rate <= 1e9
+func (r *Rule) readLoads(v value) error {
+	return parsed(&r.LoadsPerSecond, "a rate; write a number such as 100, auto, or 0 for no limit", func(text string) (float64, bool) {
+		r.AutoLoads = strings.EqualFold(text, "auto")
+		rate, ok := parseNumber(text)
+		return rate, r.AutoLoads || isOff(text) || ok && rate >= 0 && rate <= 1e9
+	})(v)
 }
+
+// LimitsLoads reports whether loads_per_second is set.
+func (r Rule) LimitsLoads() bool { return r.AutoLoads || r.LoadsPerSecond > 0 }
 
 func answer(field **Answer) reader {
 	return func(v value) error {

@@ -14,6 +14,7 @@ import (
 // Config is a validated set of settings. It is never changed once loaded: a reload makes a new one.
 type Config struct {
 	Listen           string // host:port, or unix:///path
+	ClusterListen    string // host:port of the first of the two ports for cluster clients; empty when turned off
 	Admin            string // host:port; empty when turned off
 	AdminToken       Secret
 	Advertise        string // host:port told to Cluster and Sentinel clients; empty means the address they connected to
@@ -22,6 +23,7 @@ type Config struct {
 	TLS              ServerTLS
 	Backend          Backend
 	Hold             time.Duration // how long after an outage begins unsent commands wait for its end
+	QueueHold        time.Duration // the same for a client that would queue its commands through a direct outage
 	Deny             []command.Selector
 	Fleet            bool
 	Shadow           bool
@@ -143,6 +145,7 @@ type Rule struct {
 	Valid          *Valid
 	Bloom          *Bloom
 	LoadsPerSecond float64
+	AutoLoads      bool // loads_per_second is auto
 	Fallback       *Answer
 	DeleteAgain    time.Duration
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 
 	"seawall/internal/base/command"
@@ -32,6 +33,7 @@ type draft struct {
 func (d *draft) schema() schema {
 	return schema{
 		{name: "listen", read: d.readListen},
+		{name: "cluster_listen", read: parsed(&d.ClusterListen, "an address; write host:port, such as 127.0.0.1:6381, with a free port after it, or off", parseClusterListen)},
 		{name: "advertise", read: parsed(&d.Advertise, "an address that clients can dial; write host:port", parseAdvertise)},
 		{name: "advertise_cluster", read: boolean(&d.AdvertiseCluster)},
 		{name: "protected_mode", read: boolean(&d.ProtectedMode)},
@@ -58,7 +60,7 @@ func (d *draft) schema() schema {
 		{name: "sentinel_password", read: password(&d.sentinel.Password, &d.sentinel.PasswordFile)},
 		{name: "sentinel_password_file", read: passwordFile(&d.sentinel.Password, &d.sentinel.PasswordFile)},
 		{name: "timeout", read: positiveDuration(&d.Backend.Timeout)},
-		{name: "hold", read: duration(&d.Hold)},
+		{name: "hold", read: d.readHold},
 		{name: "links", read: whole(&d.Backend.Links, 0, 256)},
 		{name: "deny", read: d.readDeny},
 		{name: "fleet", read: boolean(&d.Fleet)},
@@ -143,6 +145,41 @@ func parseAdmin(text string) (string, bool) {
 	}
 	_, _, ok := splitAddress(text)
 	return text, ok
+}
+
+func parseClusterListen(text string) (string, bool) {
+	if isOff(text) {
+		return "", true
+	}
+	_, port, ok := splitAddress(text)
+	return text, ok && port > 0 && port < math.MaxUint16
+}
+
+// RoomListen returns the address of the waiting room, which has the port after ClusterListen's.
+func (c *Config) RoomListen() string {
+	host, port, _ := splitAddress(c.ClusterListen)
+	return net.JoinHostPort(host, strconv.Itoa(int(port)+1))
+}
+
+// ClusterAddress returns the first cluster port as it is told to a client that has dialled a host. That is Advertise,
+// if it is set. Where that has the port of Listen, it names the ordinary port, and only its host is used.
+func (c *Config) ClusterAddress(dialled string) (host string, port int) {
+	_, own, _ := splitAddress(c.ClusterListen)
+	_, ordinary, _ := splitAddress(c.Listen)
+	switch host, advertised, ok := splitAddress(c.Advertise); {
+	case !ok:
+		return dialled, int(own)
+	case advertised == ordinary:
+		return host, int(own)
+	default:
+		return host, int(advertised)
+	}
+}
+
+func (d *draft) readHold(v value) error {
+	err := duration(&d.Hold)(v)
+	d.QueueHold = d.Hold
+	return err
 }
 
 func parseAdvertise(text string) (string, bool) {

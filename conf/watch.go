@@ -81,6 +81,7 @@ func (s Sources) reload(running *Config, data []byte) Reload {
 	var kept []string
 	next.Backend.ignoreRotation(running.Backend)
 	keep(&kept, "listen", &next.Listen, running.Listen)
+	keep(&kept, "cluster_listen", &next.ClusterListen, running.ClusterListen)
 	keep(&kept, "tls", &next.TLS, running.TLS)
 	keep(&kept, "admin", &next.Admin, running.Admin)
 	keep(&kept, "timeout", &next.Backend.Timeout, running.Backend.Timeout)

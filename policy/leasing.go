@@ -31,6 +31,8 @@ type leases struct {
 	records table.Table[lease.Lease]
 	callers *callers.Table
 	options *Options
+
+	dismissedAt clock.Atomic // see lease.Dismiss
 }
 
 // subject is the key or field that an event is about.
@@ -82,6 +84,8 @@ func (t *leases) step(of subject, event *lease.Event, reader *Read, now clock.Ti
 			t.options.Arbiter.Release(of.fleetName(lease.FirstRound), of.fleetName(lease.SecondRound))
 		case lease.Stuck:
 			of.key.matched.stuckUntil.Store(effect.Until)
+		case lease.Dismiss:
+			t.dismissedAt.Store(now)
 		case lease.OnePart, lease.Parts:
 			of.family.SawParts(effect.Action == lease.Parts)
 		default:
@@ -147,7 +151,7 @@ func (s *settings) wait(rule *Rule) time.Duration {
 func (r *Read) stepLease(kind lease.Kind, expiresAt clock.Time) lease.Effect {
 	e, rule, unit := r.engine, r.Key.matched, r.Unit()
 	event := lease.Event{Kind: kind, Reader: r.Reader, Terms: lease.Terms{
-		Wait: r.settings.wait(rule), SlowFill: r.family.SlowFill(), ExpiresAt: expiresAt, StuckUntil: rule.stuckUntil.Load(),
+		Wait: r.settings.wait(rule), SlowFill: r.family.SlowFill(), ExpiresAt: expiresAt, StuckUntil: rule.stuckUntil.Load(), DismissedAt: e.leases.dismissedAt.Load(),
 		Fleet: r.settings.Fleet && !r.Outage && e.Arbiter != nil, TryAgain: rule.Preset != nil && rule.Preset.TryAgain,
 		Doubted: kind == lease.Missed && r.mayBeDeleted(), Collection: r.Style.IsOfCollection(), OnePart: r.family.RefillsInOnePart(),
 	}}
@@ -184,6 +188,9 @@ func (r *Read) obey(effect lease.Effect, forNil, forValue Verdict) Decision {
 		return Decision{Verdict: Park, Until: effect.Until}
 	case lease.Reread:
 		return Decision{Verdict: Reread}
+	case lease.Move:
+		r.count(status.LeaseRedirected)
+		return Decision{Verdict: Redirect}
 	case lease.GiveNil:
 		return r.load(effect, forNil)
 	case lease.GiveError:

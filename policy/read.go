@@ -22,13 +22,14 @@ type Verdict uint8
 
 // The verdicts.
 const (
-	Proceed Verdict = iota // what it has found. After a miss, the application goes to its database
-	Park                   // nothing yet: it comes back at the decision's Until, or when it is woken
-	Reread                 // nothing yet: Redis is to be asked again
-	Hold                   // nothing yet: Redis is away, and the database has all the loads that it may take
-	Stale                  // the key's last value
-	Refresh                // a miss in place of the value, so that it loads the key again
-	Refuse                 // the decision's Answer
+	Proceed  Verdict = iota // what it has found. After a miss, the application goes to its database
+	Park                    // nothing yet: it comes back at the decision's Until, or when it is woken
+	Reread                  // nothing yet: Redis is to be asked again
+	Redirect                // a redirection to the waiting room
+	Hold                    // nothing yet: Redis is away, and the database has all the loads that it may take
+	Stale                   // the key's last value
+	Refresh                 // a miss in place of the value, so that it loads the key again
+	Refuse                  // the decision's Answer
 )
 
 // Decision is the outcome of a read.

@@ -15,6 +15,7 @@ import (
 	"seawall/internal/backend/auth"
 	"seawall/internal/base/netio"
 	"seawall/internal/base/resp"
+	"seawall/proxy/internal/room"
 	"seawall/proxy/internal/route"
 	"seawall/proxy/internal/stats"
 	"seawall/proxy/internal/verbs"
@@ -73,7 +74,15 @@ func (srv *Server) hasPlace() (bool, stats.Refusal) {
 }
 
 // Serve accepts clients until the listener is closed, which Shutdown does.
-func (srv *Server) Serve(listener net.Listener) error {
+func (srv *Server) Serve(listener net.Listener) error { return srv.serve(listener, room.Ordinary) }
+
+// ServeFront is Serve for the first port of cluster_listen.
+func (srv *Server) ServeFront(listener net.Listener) error { return srv.serve(listener, room.Front) }
+
+// ServeRoom is Serve for the second.
+func (srv *Server) ServeRoom(listener net.Listener) error { return srv.serve(listener, room.Room) }
+
+func (srv *Server) serve(listener net.Listener, port room.Port) error {
 	c := &srv.clients
 	c.mu.Lock()
 	if c.draining {
@@ -88,7 +97,7 @@ func (srv *Server) Serve(listener net.Listener) error {
 		conn, err := listener.Accept()
 		switch {
 		case err == nil:
-			srv.accept(conn)
+			srv.accept(conn, port)
 		case errors.Is(err, net.ErrClosed):
 			return nil
 		default:
@@ -100,7 +109,7 @@ func (srv *Server) Serve(listener net.Listener) error {
 
 var tooManyClients = resp.Error("ERR max number of clients reached")
 
-func (srv *Server) accept(conn net.Conn) {
+func (srv *Server) accept(conn net.Conn, port room.Port) {
 	c := &srv.clients
 	srv.stats.Accepted.Add(1)
 	c.open.Add(1)
@@ -109,7 +118,7 @@ func (srv *Server) accept(conn net.Conn) {
 		c.running.Go(func() {
 			defer c.open.Add(-1)
 			defer func() { _ = conn.Close() }()
-			srv.serveClient(conn)
+			srv.serveClient(conn, port)
 		})
 		return
 	}
@@ -137,10 +146,10 @@ func turnAway(conn net.Conn, reply []byte) {
 	_, _ = conn.Read(make([]byte, 4<<10))
 }
 
-func (srv *Server) serveClient(conn net.Conn) {
+func (srv *Server) serveClient(conn net.Conn, port room.Port) {
 	c := &srv.clients
 	admitted := context.AfterFunc(c.admitting, func() { _ = conn.Close() })
-	s := srv.admit(conn)
+	s := srv.admit(conn, port)
 	admitted()
 	if s == nil {
 		return
@@ -152,7 +161,7 @@ func (srv *Server) serveClient(conn net.Conn) {
 }
 
 // admit makes the session for a new connection, or tells the client why not.
-func (srv *Server) admit(conn net.Conn) *session {
+func (srv *Server) admit(conn net.Conn, port room.Port) *session {
 	refuse := func(reason stats.Refusal, reply []byte) {
 		srv.stats.Refused(reason, conn.RemoteAddr().String(), string(resp.Text(reply)))
 		turnAway(conn, reply)
@@ -183,7 +192,7 @@ func (srv *Server) admit(conn net.Conn) *session {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lastID++
-	c.sessions[c.lastID] = newSession(srv, c.lastID, conn, group)
+	c.sessions[c.lastID] = newSession(srv, c.lastID, conn, port, group)
 	return c.sessions[c.lastID]
 }
 

@@ -40,7 +40,7 @@ func (srv *Server) logDefences(cfg *conf.Config) {
 		"early_refresh": switches.Replica && switches.EarlyRefresh && uses(func(r conf.Rule) bool { return r.EarlyRefresh }),
 		"stale":         switches.Replica && uses(func(r conf.Rule) bool { return r.Stale > 0 }),
 		"gate":          switches.Gate && uses(func(r conf.Rule) bool { return r.Valid != nil || r.Bloom != nil || r.AbsentTTL > 0 }),
-		"budget":        switches.Budget && uses(func(r conf.Rule) bool { return r.LoadsPerSecond > 0 }),
+		"budget":        switches.Budget && uses(conf.Rule.LimitsLoads),
 		"delete_again":  uses(func(r conf.Rule) bool { return r.DeleteAgain > 0 }),
 		"fleet":         cfg.Fleet,
 	})

@@ -14,6 +14,7 @@ import (
 	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/plan"
 	"seawall/proxy/internal/request"
+	"seawall/proxy/internal/room"
 	"seawall/proxy/internal/stats"
 	"seawall/proxy/internal/txn"
 	"seawall/proxy/internal/usage"
@@ -65,9 +66,9 @@ func (s *session) dispatch(args *resp.Request, streamed bool) bool {
 	switch p := &next.plan; p.Step {
 	case plan.Read:
 		s.read(args)
-	case plan.Refuse, plan.Doom:
+	case plan.Answer, plan.Doom:
 		s.mode.Txn.Doomed = s.mode.Txn.Doomed || p.Step == plan.Doom
-		s.conn.Reply(p.Refusal)
+		s.conn.Reply(p.Reply)
 	case plan.Relay:
 		if spec.Has(command.Write) || spec == command.Exec {
 			s.srv.cache.Copies.DropAll()
@@ -99,6 +100,9 @@ func (s *session) makePlan(spec *command.Spec, args *resp.Request, streamed bool
 	now.TriedLogin, now.Sentinel = s.mode.Logins >= client.HandshakeLogins, conn.Config.Backend.Sentinel != nil
 	now.Scannable = spec == command.Keys && !streamed && verbs.Server{Parts: &s.parts}.MayScan(args)
 	next.plan.Make(now, spec, args)
+	if s.mode.Node.Port != room.Ordinary && now.Mode < plan.Queuing && !streamed {
+		next.plan.OnClusterPort(s.mode.Node.Answer(spec, args, s.mode.Group.Identity.RESP3))
+	}
 }
 
 // newRequest takes on the command being dispatched, as planned.
@@ -166,6 +170,8 @@ func (s *session) take(step plan.Step, r *request.Request) {
 		server.Cluster(r)
 	case plan.Sentinel:
 		server.Sentinel(r)
+	case plan.Subscribers:
+		server.Subscribers(r)
 	case plan.ScriptFlush:
 		server.FlushScripts(r)
 	case plan.Scan:

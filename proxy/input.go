@@ -22,7 +22,6 @@ func (s *session) Receive(data []byte) netio.Next {
 	conn.Lock()
 	defer conn.Unlock()
 	conn.Received(len(data))
-	s.cache.Reads.NoteInput()
 	switch {
 	case conn.Phase >= client.Closing:
 	case in.Backlog.Len() == 0:

@@ -17,6 +17,7 @@ import (
 	"seawall/proxy/internal/cache"
 	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/plan"
+	"seawall/proxy/internal/room"
 	"seawall/proxy/internal/route"
 	"seawall/proxy/internal/verbs"
 )
@@ -36,10 +37,10 @@ type session struct {
 	ended    bool
 }
 
-func newSession(srv *Server, id uint64, socket net.Conn, group *backend.Group) *session {
+func newSession(srv *Server, id uint64, socket net.Conn, port room.Port, group *backend.Group) *session {
 	s := &session{srv: srv}
 	s.conn.Init(srv.shared, id, socket, srv.acting.Load(), s.advance)
-	s.mode.Group, s.mode.ConnectedAt = group, s.conn.Now
+	s.mode.Group, s.mode.ConnectedAt, s.mode.Node = group, s.conn.Now, room.NewNode(port, s.conn.Config, socket.LocalAddr())
 	s.lane.Init(&srv.lanes, &s.conn, &s.mode, s, s.cache.Writes.Fence)
 	s.parts = verbs.Parts{Conn: &s.conn, Mode: &s.mode, Lane: &s.lane, Cache: &s.cache, Caller: s.cache.Init(&srv.cache, &s.conn, &s.mode)}
 	s.logins.Parts = &s.parts

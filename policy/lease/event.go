@@ -39,15 +39,16 @@ type Event struct {
 
 // Terms are what the key's rule and family say.
 type Terms struct {
-	Wait       time.Duration // the longest that a reader may wait
-	SlowFill   time.Duration // how long a slow refill has taken
-	ExpiresAt  clock.Time    // for Expiring
-	StuckUntil clock.Time    // see the effect Stuck
-	Fleet      bool          // proxies share the lease
-	TryAgain   bool          // the application answers that error by freeing its connection and asking again
-	Doubted    bool          // the key may have been deleted before its row's update was committed
-	Collection bool          // the read lists a collection, of which it could find a part
-	OnePart    bool          // such collections have always been refilled by one write
+	Wait        time.Duration // the longest that a reader may wait
+	SlowFill    time.Duration // how long a slow refill has taken
+	ExpiresAt   clock.Time    // for Expiring
+	StuckUntil  clock.Time    // see the effect Stuck
+	DismissedAt clock.Time    // see the effect Dismiss
+	Fleet       bool          // proxies share the lease
+	TryAgain    bool          // the application answers that error by freeing its connection and asking again
+	Doubted     bool          // the key may have been deleted before its row's update was committed
+	Collection  bool          // the read lists a collection, of which it could find a part
+	OnePart     bool          // such collections have always been refilled by one write
 }
 
 // Reader is one read, and what is known of its connection.
@@ -57,6 +58,8 @@ type Reader struct {
 	SentAt    clock.Time // when Redis was last asked for it
 	Asked     bool       // that answer has just come
 	CanWait   bool
+	CanMove   bool // it could be sent to the waiting room
+	InRoom    bool // it has been
 	HasValue  bool // a value that Seawall holds could answer it
 	Waited    bool // it has been told to wait before
 	Listed    bool // and has had no Wake since
@@ -91,18 +94,20 @@ const (
 // Action is what the owner of the lease is to do.
 type Action uint8
 
-// The actions. An event with a reader ends in exactly one of the first five, unless it was Withdrawn.
+// The actions. An event with a reader ends in exactly one of the first six, unless it was Withdrawn.
 const (
 	GiveNil   Action = iota
 	GiveValue        // the one that the reader has found, or that Seawall holds
 	GiveError        // TRYAGAIN
 	Wait             // come back at Until, or after a Wake
+	Move             // send the reader to the waiting room
 	Reread           // ask Redis, and come back
 
 	Wake    // have the reads of this key on Conn come back
 	Claim   // ask the fleet for Round, which lasts until Until
 	Release // end the fleet's rounds
 	Stuck   // waiting has held a loader up: set StuckUntil to Until
+	Dismiss // a key that had a crowd in the waiting room has been refilled: set every key's DismissedAt to now
 	OnePart // a collection was refilled by one write
 	Parts   // by several
 )

@@ -81,10 +81,10 @@ type run struct {
 	freedAt                 clock.Time // when the holder's pool was last found full
 	completeAt              clock.Time // of a collection, unless another part comes
 	readers                 int32      // since countedSince, after the first
-	parts                   uint8
+	asked, parts            uint8      // both are counted only as far as matters
 	phase                   phase
 
-	claimed, doubted, bridged bool
+	claimed, doubted, bridged, moved bool
 	// Each of these extra nils is handed out only once, or once for each pair.
 	gaveSecond, gaveHandover, gaveToLock, gaveToPipeline, halfPair bool
 }
@@ -98,7 +98,7 @@ type step struct {
 	Event
 	now clock.Time
 	// The caller's slice would escape to the heap if it were kept here.
-	effects [6]Effect
+	effects [8]Effect
 	emitted int
 	woken   []ConnID
 }
@@ -141,7 +141,10 @@ func (s *step) missed() {
 		s.end()
 	}
 	if s.phase != idle && !r.Waited {
-		s.readers, s.lastRead = s.readers+1, s.now
+		s.readers, s.asked, s.lastRead = s.readers+1, min(s.asked+1, crowd), s.now
+	}
+	if s.now < s.StuckUntil { // the loader would be stuck in the room too
+		r.CanMove, r.InRoom = false, false
 	}
 	s.askedAt = max(s.askedAt, r.SentAt)
 
@@ -164,10 +167,12 @@ func (s *step) missed() {
 		s.giveNil(status.NoOutcome)
 	case s.now >= s.deadline():
 		s.timeOut()
-	case s.phase == filling:
-		s.wait(s.completeAt)
 	case s.phase == claiming:
 		s.wait(s.deadline())
+	case s.phase == filling && s.moves():
+		s.move()
+	case s.phase == filling:
+		s.wait(s.completeAt)
 	default:
 		s.follow()
 	}
@@ -200,7 +205,11 @@ func (s *step) follow() {
 		s.giveNil(status.LeaseSecondReader)
 	case s.now >= until:
 		s.giveNil(status.LeaseTimedOut)
-	case s.Holder.State == InUse || isHolder:
+	case r.InRoom:
+		s.followInRoom(until)
+	case s.moves():
+		s.move()
+	case s.Holder.State == InUse || isHolder || r.CanMove: // its wait would begin again in the room
 		s.followHolderInUse(until)
 	case !s.gaveSecond && s.now.Sub(s.heldSince) >= s.Wait/4: // the holder may have died
 		s.gaveSecond = true
@@ -208,6 +217,29 @@ func (s *step) follow() {
 	default:
 		s.poll(until)
 	}
+}
+
+// moves is true only for a crowd. A lone reader may be another key's loader, and would queue in the room behind its own
+// waiters.
+func (s *step) moves() bool { return s.Reader.CanMove && s.asked >= crowd }
+
+func (s *step) move() {
+	if !s.moved {
+		s.moved = true
+		s.wakeAll()
+	}
+	s.emit(Effect{Action: Move})
+}
+
+// followInRoom lets the reader wait, as it holds up nothing but other waiters. The loader could be among those, if it
+// has read another key that had a crowd. Once that key has been refilled, a second loader gets through.
+func (s *step) followInRoom(until clock.Time) {
+	if !s.gaveSecond && s.DismissedAt > s.heldSince && s.now.Sub(s.DismissedAt) >= Slice {
+		s.gaveSecond = true
+		s.giveNil(status.LeaseSecondReader)
+		return
+	}
+	s.poll(until)
 }
 
 // followHolderInUse cannot tell a slow loader from one that is stuck behind its waiters. So the readers wait only for
@@ -484,6 +516,9 @@ func (s *step) refilled() {
 		s.emit(Effect{Action: OnePart})
 	case s.parts > 1:
 		s.emit(Effect{Action: Parts})
+	}
+	if s.moved {
+		s.emit(Effect{Action: Dismiss})
 	}
 	if s.phase != idle {
 		s.owedToAny = s.bridged && s.expiresAt == 0

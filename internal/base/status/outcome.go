@@ -18,6 +18,7 @@ const (
 	LeaseAbandoned
 	LeaseBackedOff
 	LeaseRechecked
+	LeaseRedirected
 	LeaseOverflow
 	LeasePoolRanOut
 	LeaseTryAgain
@@ -87,6 +88,7 @@ var Outcomes = [OutcomeCount]OutcomeInfo{
 	LeaseSettled:            {"lease", "settled", false, "A parked read got nil because of a later command on its connection."},
 	LeaseAbandoned:          {"lease", "abandoned", false, "A parked reader disconnected."},
 	LeaseBackedOff:          {"lease", "backed_off", false, "A reader did not wait, because nobody refilled the key last time."},
+	LeaseRedirected:         {"lease", "redirected", false, "A reader was sent to the waiting room."},
 	LeaseRechecked:          {"lease", "rechecked", false, "One reader loaded a deleted key again, in case the first load read its row before the commit."},
 	LeaseOverflow:           {"lease", "overflow", false, "A reader was not parked because too many are."},
 	LeasePoolRanOut:         {"lease", "pool_ran_out", false, "Waiters were let go because their application had no connection left for the refill."},

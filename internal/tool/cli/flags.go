@@ -10,6 +10,7 @@ import (
 type flags struct {
 	Config        string   `short:"c" placeholder:"FILE" predictor:"file" help:"A YAML file of rules and settings, read again when it changes."`
 	Listen        *string  `placeholder:"ADDR" help:"Where clients connect: host:port or unix:///path (default: 127.0.0.1:6380)."`
+	ClusterListen *string  `placeholder:"ADDR" help:"Where cluster clients connect, to use the waiting room: this port and the next (default: off)."`
 	Backend       *string  `placeholder:"URL" help:"Where Redis is: host:port, redis://, rediss://, unix:// or redis+sentinel://host:port/NAME (default: redis://127.0.0.1:6379)."`
 	Admin         *string  `placeholder:"ADDR" help:"The dashboard, metrics and API, or off (default: 127.0.0.1:9380)."`
 	Cache         []string `placeholder:"GLOB" sep:"none" help:"Declare the keys that match as cache, which turns on jitter, early refresh and the replica for them. Repeatable."`
@@ -25,7 +26,7 @@ func (f *flags) sources(environ []string) conf.Sources {
 	given := map[string][]string{"cache": f.Cache, "except": f.Except}
 	for key, text := range map[string]*string{
 		"listen": f.Listen, "backend": f.Backend, "admin": f.Admin, "advertise": f.Advertise,
-		"log_level": f.LogLevel, "log_format": f.LogFormat,
+		"cluster_listen": f.ClusterListen, "log_level": f.LogLevel, "log_format": f.LogFormat,
 	} {
 		if text != nil {
 			given[key] = []string{*text}

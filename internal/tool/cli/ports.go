@@ -20,10 +20,11 @@ import (
 // kernel and none is refused. SO_REUSEPORT would lose the old queue, and let a stray second instance share the port.
 type ports struct {
 	admin, proxy net.Listener // admin is nil when it is off
+	front, room  net.Listener // nil without cluster_listen
 	upgrader     *tableflip.Upgrader
 }
 
-// openPorts binds the admin port first: whoever sees the proxy's port open can count on both.
+// openPorts binds the proxy's own port last: whoever sees it open can count on all.
 func openPorts(ctx context.Context, cfg *conf.Config) (*ports, error) {
 	upgrader, err := tableflip.New(tableflip.Options{})
 	if err != nil {
@@ -33,6 +34,14 @@ func openPorts(ctx context.Context, cfg *conf.Config) (*ports, error) {
 	if cfg.Admin != "" {
 		if p.admin, err = p.open(ctx, "admin", "tcp", cfg.Admin); err != nil {
 			return nil, err
+		}
+	}
+	if cfg.ClusterListen != "" {
+		if p.front, err = p.open(ctx, "cluster-listen", "tcp", cfg.ClusterListen); err != nil {
+			return nil, err
+		}
+		if p.room, err = p.open(ctx, "cluster-listen", "tcp", cfg.RoomListen()); err != nil {
+			return nil, fmt.Errorf("--cluster-listen takes its port and the next: %w", err)
 		}
 	}
 	network, address := cfg.ListenAddress()

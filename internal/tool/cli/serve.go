@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"net"
 	"os"
 	"os/signal"
 	"sync"
@@ -76,7 +77,7 @@ func (serveCommand) Run(ctx context.Context, cfg *conf.Config, sources conf.Sour
 }
 
 func start(ctx context.Context, cfg *conf.Config) (*service, error) {
-	s := &service{log: newLogger(cfg), config: cfg, failed: make(chan error, 2)}
+	s := &service{log: newLogger(cfg), config: cfg, failed: make(chan error, 4)}
 	serverTLS, err := certs.Server(cfg.TLS, s.log.Logger)
 	if err != nil {
 		return nil, err
@@ -88,14 +89,11 @@ func start(ctx context.Context, cfg *conf.Config) (*service, error) {
 	if s.ports, err = openPorts(ctx, cfg); err != nil {
 		return nil, err
 	}
-	clients, dashboard := s.ports.proxy, "off"
-	if serverTLS != nil {
-		clients = netio.ListenTLS(clients, serverTLS)
-	}
+	dashboard := "off"
 	if s.ports.admin != nil {
 		dashboard = "http://" + s.ports.admin.Addr().String()
 	}
-	s.log.Info("starting", "version", buildVersion(), "pid", os.Getpid(), "listen", clients.Addr().String(),
+	s.log.Info("starting", "version", buildVersion(), "pid", os.Getpid(), "listen", s.ports.proxy.Addr().String(), "cluster_listen", cmp.Or(cfg.ClusterListen, "off"),
 		"tls", serverTLS != nil, "admin", dashboard, "backend", cfg.Backend.String(), "config", cmp.Or(cfg.File, "none"))
 
 	registry := prometheus.NewRegistry()
@@ -113,7 +111,17 @@ func start(ctx context.Context, cfg *conf.Config) (*service, error) {
 	if s.ports.admin != nil {
 		go func() { s.failed <- s.admin.Serve(s.ports.admin) }()
 	}
-	go func() { s.failed <- s.proxy.Serve(clients) }()
+	serve := func(as func(net.Listener) error, port net.Listener) {
+		if serverTLS != nil {
+			port = netio.ListenTLS(port, serverTLS)
+		}
+		go func() { s.failed <- as(port) }()
+	}
+	serve(s.proxy.Serve, s.ports.proxy)
+	if s.ports.front != nil {
+		serve(s.proxy.ServeFront, s.ports.front)
+		serve(s.proxy.ServeRoom, s.ports.room)
+	}
 	return s, s.ports.ready()
 }
 

@@ -35,7 +35,6 @@ type queue struct {
 	sealedAll uint64                 // reads before this serial are sealed, as a later write names no key
 
 	// These are facts for the leases; see lease.Reader.
-	shared            bool // input has come while a read was parked
 	letGoAt, lockedAt clock.Time
 	leadsSince        clock.Time
 	leadArrivedAt     clock.Time
@@ -50,11 +49,9 @@ type queuedNil struct {
 
 // sealedReads are one key's, by their serials.
 type sealedReads struct {
-	before      uint64 // a write that is no refill
-	from, until uint64 // from the start of a pipeline to a refill in it
+	last, before uint64 // any write, and one that is no refill
+	from, until  uint64 // from the start of a pipeline to a refill in it
 }
-
-func (q *queue) noteInput() { q.shared = q.shared || q.first() != nil }
 
 // first returns the oldest read, or nil. It lets go of those before it, which have their replies.
 func (q *queue) first() *request.Request {
@@ -79,7 +76,7 @@ func (q *queue) isBehind(r *request.Request) bool {
 }
 
 // blocks reports whether the connection's caller waits for one reply, and sends nothing meanwhile.
-func (q *queue) blocks() bool { return !q.shared && q.conn.Replies.Len() == 1 }
+func (q *queue) blocks() bool { return !q.conn.In.Overlaps && q.conn.Replies.Len() == 1 }
 
 // describe adds what the lease needs to know of the connection.
 func (q *queue) describe(r *request.Request, p *policy.Read, unit uint64, mayWait bool) {
@@ -197,7 +194,7 @@ func (q *queue) watchWrites() {
 	for slot := q.conn.Replies.Head(); slot != nil; slot = slot.Next() {
 		if later := slot.Call; changesValue(later) {
 			q.noteUnnamed(later)
-			eachHash(later, func(hash uint64) { q.sealed[hash] = sealedReads{before: slot.Serial} })
+			eachHash(later, func(hash uint64) { q.sealed[hash] = sealedReads{last: slot.Serial, before: slot.Serial} })
 		}
 	}
 }
@@ -217,6 +214,7 @@ func (q *queue) noteWrite(write *request.Request, hash uint64, isRefill bool) {
 	case from < serial:
 		sealed.from, sealed.until = cmp.Or(sealed.from, from), serial
 	}
+	sealed.last = serial
 	q.sealed[hash] = sealed
 	if len(q.sealed) > client.MaxQueued {
 		q.sealed, q.sealedAll = map[uint64]sealedReads{}, serial
@@ -232,4 +230,12 @@ func (q *queue) isSealed(r *request.Request) (sealed bool) {
 		})
 	}
 	return sealed || serial < q.sealedAll
+}
+
+// isWritten reports whether any write of one of the read's keys is behind it.
+func (q *queue) isWritten(r *request.Request) (written bool) {
+	if len(q.sealed) > 0 {
+		eachHash(r, func(hash uint64) { written = written || r.Slot.Serial < q.sealed[hash].last })
+	}
+	return written
 }

@@ -26,6 +26,7 @@ import (
 	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/plan"
 	"seawall/proxy/internal/request"
+	"seawall/proxy/internal/room"
 )
 
 // Reads takes one client's reads.
@@ -221,9 +222,6 @@ func (c *Reads) Due() (*request.Request, Result) {
 	return nil, Result{}
 }
 
-// NoteInput is called when input has come.
-func (c *Reads) NoteInput() { c.queue.noteInput() }
-
 // Settle gives a read that was put off the miss that it has found, as it can wait no longer.
 func (c *Reads) Settle(r *request.Request) Result {
 	r.Read.Outage = false
@@ -269,6 +267,9 @@ func (c *Reads) judge(r *request.Request, frame []byte, why occasion) Result {
 	first, mayWait := c.decisive(r, items, missing)
 	lead := &items[first]
 	unit := c.decide(r, lead, mayWait && why != mustGo, why)
+	if lead.Verdict == policy.Redirect {
+		return Result{Frame: c.mode.Node.Ask(r.Key.Name)}
+	}
 	if lead.Verdict == policy.Park || lead.Verdict == policy.Reread {
 		return c.putOff(r, frame, missing > 0 && why == justAsked, unit, lead.Decision)
 	}
@@ -386,6 +387,8 @@ func (c *Reads) decide(r *request.Request, it *item, mayWait bool, why occasion)
 	if p.Key.Rule != nil && (it.missing || it.wasMissing) {
 		unit, p.Asked = p.Unit(), why == justAsked
 		c.queue.describe(r, p, unit, mayWait)
+		p.InRoom = c.mode.Node.Port == room.Room && !room.IsRooms(r.Key.Name)
+		p.CanMove = c.mode.Node.Port == room.Front && c.followsAsk(r)
 	}
 	isString := r.Spec == command.Get || r.Spec == command.MGet
 	if !it.missing {
@@ -407,6 +410,19 @@ func (c *Reads) decide(r *request.Request, it *item, mayWait bool, why occasion)
 	p.HasValue, p.Hot = it.stale != nil, c.Detector.IsHot(p.Key.Hash)
 	it.decided, it.Decision = true, c.Engine.Miss(p)
 	return unit
+}
+
+// followsAsk reports whether the read can be sent to the waiting room. It would come back after any write that is behind
+// it. And a caller that has pipelined it may get the redirection as an error.
+func (c *Reads) followsAsk(r *request.Request) bool {
+	switch mode := c.mode; {
+	case c.conn.Writes > 0 && !r.Read.PutOff || c.queue.isWritten(r):
+		return false
+	case !mode.IsShared(c.conn):
+		return !r.Read.Pipelined
+	default: // an ioredis that gives no name speaks RESP2
+		return !r.Read.BesideWrite || mode.Library == client.Queueing || mode.Library == client.Unnamed && r.Group.Identity.RESP3
+	}
 }
 
 // refusesAll returns the item if its verdict is the whole read's: clients do not expect an error among values.

@@ -22,6 +22,7 @@ import (
 	"seawall/policy"
 	"seawall/proxy/internal/plan"
 	"seawall/proxy/internal/request"
+	"seawall/proxy/internal/room"
 	"seawall/proxy/internal/scripts"
 )
 
@@ -51,6 +52,9 @@ func (c *Writes) Before(r *request.Request) {
 	isRead, seals := r.Read.Style != command.NoMiss, queue.first() != nil && changesValue(r)
 	if isRead {
 		r.Read.Heat = c.reads.note(&r.Key, &r.Read.Question, r.Mode)
+	}
+	if !isRead && c.mode.Node.Port == room.Front {
+		c.conn.NoteWrite()
 	}
 	if seals {
 		queue.noteUnnamed(r)

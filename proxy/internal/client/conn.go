@@ -149,7 +149,18 @@ func (c *Conn) NewRequest(spec *command.Spec, args *resp.Request, mode plan.Mode
 	r.Args.CopyFrom(args)
 	r.ArrivedAt = c.In.At
 	c.Replies.Add(&r.Slot, r, len(args.Raw))
+	r.Read.Pipelined, r.Read.BesideWrite = r.Slot.Serial > c.In.PipelineFrom || len(c.In.Rest) > 0, c.In.wroteIn == c.In.PipelineFrom
 	return r
+}
+
+// NoteWrite tells the requests of the pipeline that is being dispatched that it has a write.
+func (c *Conn) NoteWrite() {
+	if from := c.In.PipelineFrom; c.In.wroteIn != from {
+		c.In.wroteIn = from
+		for slot := c.Replies.Head(); slot != nil && from < c.Replies.Serial(); slot = slot.Next() {
+			slot.Call.Read.BesideWrite = slot.Call.Read.BesideWrite || slot.Serial >= from
+		}
+	}
 }
 
 // Reply answers the command being dispatched, which has no request.
@@ -193,7 +204,7 @@ func (c *Conn) Finish(r *request.Request, frame []byte) {
 	if r == c.In.Stream.Request {
 		c.In.Stream.Request = nil
 	}
-	if r.Trip.Received == 0 && resp.HasPrefix(frame, "-") {
+	if r.Trip.Received == 0 && resp.HasPrefix(frame, "-") && !resp.HasPrefix(frame, "-ASK ") {
 		c.Stats.Errors.Add(1)
 		c.Pool.NoteError(r.Spec, frame)
 	}

@@ -1,6 +1,8 @@
 package client
 
 import (
+	"time"
+
 	"seawall/internal/base/clock"
 	"seawall/internal/base/netio"
 	"seawall/internal/base/resp"
@@ -23,7 +25,10 @@ type Input struct {
 	// PipelineFrom is the serial of the first command of the pipeline that is being dispatched. A pipeline can arrive in
 	// pieces. It is taken to go on until the input pauses after a whole command.
 	PipelineFrom uint64
-	lastRead     int
+	// Overlaps is set once a new pipeline has come while an earlier one was waiting for its replies.
+	Overlaps bool
+	wroteIn  uint64 // the last PipelineFrom that had a write
+	lastRead int
 }
 
 // Stream is a command whose first arguments have been dispatched, and whose others are passed on as they come.
@@ -46,13 +51,23 @@ func (in *Input) Exhausted() bool { return in.Backlog.Len() == 0 || in.Wait == p
 // shortRead is the size of a read while memory is tight. It divides the usual size, and is that of a TLS record.
 const shortRead = SmallShare / 4
 
-// Received records that so many bytes have come. A read that filled its buffer shows no pause of the client's.
+const (
+	// bufferUnit divides the sizes of buffers, Seawall's and the libraries'. Input that has filled one shows no pause.
+	bufferUnit = 8 << 10
+	// overlapAfter is longer than the network leaves between the pieces of one write.
+	overlapAfter = 2 * time.Millisecond
+)
+
+// Received records that so many bytes have come.
 func (c *Conn) Received(size int) {
 	in := &c.In
 	c.Now = clock.Now()
 	c.Stats.BytesIn.Add(uint64(size))
-	if in.Backlog.Len() == 0 && !in.Stream.Active && (in.lastRead == 0 || in.lastRead%shortRead != 0) && c.Barrier == nil {
+	if in.Backlog.Len() == 0 && !in.Stream.Active && (in.lastRead == 0 || in.lastRead%bufferUnit != 0) && c.Barrier == nil {
 		in.PipelineFrom = c.Replies.Serial() + 1
+		if head := c.Replies.Head(); head != nil && (head.Call.Read.PutOff || c.Now.Sub(head.Call.ArrivedAt) >= overlapAfter) {
+			in.Overlaps = true
+		}
 	}
 	in.At, in.lastRead = c.Now, size
 }

@@ -10,6 +10,7 @@ import (
 	"seawall/proxy/internal/plan"
 	"seawall/proxy/internal/private"
 	"seawall/proxy/internal/request"
+	"seawall/proxy/internal/room"
 	"seawall/proxy/internal/txn"
 )
 
@@ -22,6 +23,8 @@ type Mode struct {
 
 	Client              *hotkey.Client
 	LibName, LibVersion string
+	Library             Library
+	Node                room.Node
 	ConnectedAt         clock.Time
 	LastCommand         *command.Spec
 	ReadsCache          bool // it has read a declared key
@@ -119,6 +122,11 @@ func (m *Mode) LosesState(r *request.Request, sharded bool) bool {
 		return *clientcmd.ReadChange(r.Spec, &r.Args).DB != r.Group.Identity.DB
 	}
 	return r.Spec.Has(command.State) || r.Spec == command.Exec && !sharded || r.Spec == command.Discard
+}
+
+// IsShared reports whether callers share the connection.
+func (m *Mode) IsShared(c *Conn) bool {
+	return m.Library >= Queueing || m.Library == Unnamed && c.In.Overlaps
 }
 
 // Application returns whose connection it is.

@@ -59,28 +59,62 @@ func OfOneNode(subcommand string) bool {
 
 // Cluster makes Redis's reply to a CLUSTER subcommand that of a cluster whose only node is the endpoint.
 func (e Endpoint) Cluster(subcommand string, reply []byte) []byte {
-	const lastSlot = topology.Slots - 1
-	switch subcommand {
-	case "slots":
-		return resp.Array(resp.Array(resp.Int(0), resp.Int(lastSlot), resp.Array(resp.Bulk(e.host), resp.Int(e.port), resp.Bulk(e.id))))
-	case "shards":
-		return resp.Array(resp.Map(e.resp3,
-			resp.Bulk("slots"), resp.Array(resp.Int(0), resp.Int(lastSlot)),
-			resp.Bulk("nodes"), resp.Array(resp.Map(e.resp3,
-				resp.Bulk("id"), resp.Bulk(e.id), resp.Bulk("port"), resp.Int(e.port), resp.Bulk("ip"), resp.Bulk(e.host),
-				resp.Bulk("endpoint"), resp.Bulk(e.host), resp.Bulk("role"), resp.Bulk("master"),
-				resp.Bulk("replication-offset"), resp.Int(0), resp.Bulk("health"), resp.Bulk("online")))))
-	case "nodes":
-		return resp.Verbatim(e.resp3, fmt.Sprintf("%s %s:%d@%d myself,master - 0 0 1 connected 0-%d\n", e.id, e.host, e.port, e.port, lastSlot))
-	case "myid", "myshardid":
-		return resp.Bulk(e.id)
-	case "info":
+	if subcommand == "info" {
 		return resp.Verbatim(e.resp3, clusterSizeLines.ReplaceAllString(string(resp.Text(reply)), "$1:1"))
+	}
+	if own := (Layout{Shards: []Shard{{e, 0, topology.Slots - 1}}}).Describe(subcommand); own != nil {
+		return own
+	}
+	return reply
+}
+
+// Shard is a primary and its slots.
+type Shard struct {
+	Endpoint
+	First, Last int64
+}
+
+// Layout is a cluster without replicas, as one of its shards sees it.
+type Layout struct {
+	Shards []Shard
+	Me     int
+}
+
+// Describe returns the reply to a CLUSTER subcommand that lists nodes, or nil for another.
+func (l Layout) Describe(subcommand string) []byte {
+	var slots, shards [][]byte
+	var nodes string
+	for i, s := range l.Shards {
+		slots = append(slots, resp.Array(resp.Int(s.First), resp.Int(s.Last), resp.Array(resp.Bulk(s.host), resp.Int(s.port), resp.Bulk(s.id))))
+		shards = append(shards, resp.Map(s.resp3,
+			resp.Bulk("slots"), resp.Array(resp.Int(s.First), resp.Int(s.Last)),
+			resp.Bulk("nodes"), resp.Array(resp.Map(s.resp3,
+				resp.Bulk("id"), resp.Bulk(s.id), resp.Bulk("port"), resp.Int(s.port), resp.Bulk("ip"), resp.Bulk(s.host),
+				resp.Bulk("endpoint"), resp.Bulk(s.host), resp.Bulk("role"), resp.Bulk("master"),
+				resp.Bulk("replication-offset"), resp.Int(0), resp.Bulk("health"), resp.Bulk("online")))))
+		flags, owned := "master", fmt.Sprint(s.First)
+		if i == l.Me {
+			flags = "myself,master"
+		}
+		if s.Last > s.First {
+			owned += fmt.Sprint("-", s.Last)
+		}
+		nodes += fmt.Sprintf("%s %s:%d@%d %s - 0 0 %d connected %s\n", s.id, s.host, s.port, s.port, flags, i+1, owned)
+	}
+	switch me := l.Shards[l.Me]; subcommand {
+	case "slots":
+		return resp.Array(slots...)
+	case "shards":
+		return resp.Array(shards...)
+	case "nodes":
+		return resp.Verbatim(me.resp3, nodes)
+	case "myid", "myshardid":
+		return resp.Bulk(me.id)
 	}
 	if ListsOthers(subcommand) {
 		return resp.Array()
 	}
-	return reply
+	return nil
 }
 
 // Sentinel answers as a Sentinel whose master, of that name, is the endpoint.

@@ -88,14 +88,14 @@ func Replace(reply []byte, name string, value func(old []byte) []byte) []byte {
 	return resp.Map(reply[0] == '%', fields...)
 }
 
-// OwnHello puts the client's own id in a reply to HELLO and, unless it may show, hides that the server is a cluster.
-func OwnHello(reply []byte, id uint64, showCluster bool) []byte {
+// OwnHello puts the client's own id in a reply to HELLO, and says whether the server is a cluster.
+func OwnHello(reply []byte, id uint64, isCluster bool) []byte {
 	reply = Replace(reply, "id", func([]byte) []byte { return resp.Int(int64(id)) })
-	return Replace(reply, "mode", func(mode []byte) []byte {
-		if string(resp.Text(mode)) == "cluster" && !showCluster {
-			return resp.Bulk("standalone")
+	return Replace(reply, "mode", func([]byte) []byte {
+		if isCluster {
+			return resp.Bulk("cluster")
 		}
-		return mode
+		return resp.Bulk("standalone")
 	})
 }
 

@@ -102,7 +102,7 @@ func merge(name string, req *resp.Request, replies [][]byte) []byte {
 	case "pubsub|numsub":
 		counts, highest := resp.Elements(CombineColumns(replies, sum)), resp.Elements(CombineColumns(replies, most))
 		for i := 1; i < len(counts); i += 2 {
-			if isNotification(resp.Text(counts[i-1])) { // each of its subscribers is on every node
+			if IsNotification(resp.Text(counts[i-1])) { // each of its subscribers is on every node
 				counts[i] = highest[i]
 			}
 		}

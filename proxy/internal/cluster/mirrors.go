@@ -52,7 +52,7 @@ func NewMirrors(listener Listener, home *backend.Node) *Mirrors {
 // KeyspaceNames lists the channels or patterns of a request that may be those of notifications.
 func KeyspaceNames(spec *command.Spec, req *resp.Request) (names []string) {
 	for i := 1; i < req.Len() && (spec.Name == "subscribe" || spec.Name == "psubscribe"); i++ {
-		if name := req.Arg(i); isNotification(name) || spec.Name == "psubscribe" && mayMatchNotification(name) {
+		if name := req.Arg(i); IsNotification(name) || spec.Name == "psubscribe" && mayMatchNotification(name) {
 			names = append(names, string(name))
 		}
 	}
@@ -193,7 +193,7 @@ func (m *mirror) Intercept(frame []byte, _ link.Receiver, batch *link.Batch) boo
 	}
 	kind, name, channel := string(resp.Text(fields[0])), resp.Text(fields[1]), resp.Text(fields[len(fields)-2])
 	m.locked(func(l Listener) {
-		if m.link.Node() != m.of.Home && isNotification(channel) && m.of.names(kind)[string(name)] {
+		if m.link.Node() != m.of.Home && IsNotification(channel) && m.of.names(kind)[string(name)] {
 			l.Notified(frame, batch)
 		}
 	})
@@ -203,7 +203,8 @@ func (m *mirror) Intercept(frame []byte, _ link.Receiver, batch *link.Batch) boo
 // notificationPrefixes are those of Redis's channels. The last two begin several, for the fields of hashes.
 var notificationPrefixes = []string{"__keyspace@", "__keyevent@", "__subkeyspace", "__subkeyevent@"}
 
-func isNotification(channel []byte) bool {
+// IsNotification reports whether a channel is one of keyspace notifications.
+func IsNotification(channel []byte) bool {
 	return slices.ContainsFunc(notificationPrefixes, func(prefix string) bool { return bytes.HasPrefix(channel, []byte(prefix)) })
 }
 

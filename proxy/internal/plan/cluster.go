@@ -16,7 +16,7 @@ func (p *Plan) onCluster(conn *Situation, spec *command.Spec, req *resp.Request)
 	case conn.Mode == Queuing:
 		p.inClusterTransaction(spec, req)
 	case p.Step == Relay:
-		p.refuse(Refuse, notOnCluster(string(req.Arg(0))))
+		p.answer(Answer, notOnCluster(string(req.Arg(0))))
 	case p.Step == Subscription:
 		p.Drained = true
 		if conn.Mode < Stranger && len(cluster.KeyspaceNames(spec, req)) > 0 {
@@ -29,15 +29,15 @@ func (p *Plan) onCluster(conn *Situation, spec *command.Spec, req *resp.Request)
 	case p.Step == Transaction:
 		p.Step, p.Drained, p.Alone = ShardedTransaction, true, true
 	case p.Spec.Has(command.Node):
-		p.refuse(Refuse, notOnCluster(strings.ToUpper(strings.ReplaceAll(name, "|", " "))))
+		p.answer(Answer, notOnCluster(strings.ToUpper(strings.ReplaceAll(name, "|", " "))))
 	case cluster.IsLoose(p.Spec, req):
 		p.Step, p.Drained = LooseScript, true
 	case name == "script|kill" || name == "function|kill" || name == "function|stats":
 		p.Step = BusyServer
 	case name == "cluster" && clientcmd.OfOneNode(clientcmd.Subcommand(req)):
-		p.refuse(Refuse, notOnCluster("this CLUSTER subcommand"))
+		p.answer(Answer, notOnCluster("this CLUSTER subcommand"))
 	case name == "client|tracking" && clientcmd.RedirectPosition(req) < req.Len():
-		p.refuse(Refuse, resp.OwnError("CLIENT TRACKING with REDIRECT does not work on a cluster; use RESP3"))
+		p.answer(Answer, resp.OwnError("CLIENT TRACKING with REDIRECT does not work on a cluster; use RESP3"))
 	case name == "client|caching":
 		p.Step = Caching
 	case p.Spec.Has(command.All) || name == "client|pause" || name == "client|unpause":
@@ -50,17 +50,17 @@ func (p *Plan) onCluster(conn *Situation, spec *command.Spec, req *resp.Request)
 func (p *Plan) inClusterTransaction(spec *command.Spec, req *resp.Request) {
 	switch name := spec.Name; {
 	case !spec.Accepts(req):
-		p.refuse(Doom, resp.Error(fmt.Sprintf("ERR wrong number of arguments for '%s' command", name)))
+		p.answer(Doom, resp.Error(fmt.Sprintf("ERR wrong number of arguments for '%s' command", name)))
 	case name == "exec" || name == "discard":
 		*p = Plan{Step: ShardedTransaction, Spec: spec, Route: ViaPrivate, Drained: true, Alone: true}
 	case name == "multi":
-		p.refuse(Refuse, resp.Error("ERR MULTI calls can not be nested"))
+		p.answer(Answer, resp.Error("ERR MULTI calls can not be nested"))
 	case name == "watch":
-		p.refuse(Refuse, resp.Error("ERR WATCH inside MULTI is not allowed"))
+		p.answer(Answer, resp.Error("ERR WATCH inside MULTI is not allowed"))
 	case name == "quit" || name == "reset" || name == "post" || name == "host:":
 		p.Route = ViaShared
 	case spec.Has(command.Conn) && name != "unwatch" && name != "info" || spec.Has(command.All|command.Node):
-		p.refuse(Doom, resp.OwnError(fmt.Sprintf("'%s' cannot be part of a transaction on a cluster", name)))
+		p.answer(Doom, resp.OwnError(fmt.Sprintf("'%s' cannot be part of a transaction on a cluster", name)))
 	default:
 		*p = Plan{Step: Enqueue, Spec: spec}
 	}

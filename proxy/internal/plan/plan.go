@@ -78,7 +78,7 @@ const (
 	Forward Step = iota
 	Read
 	Write
-	Refuse
+	Answer
 	Relay
 	Quit
 	HTTP
@@ -95,6 +95,7 @@ const (
 	Sentinel
 	ScriptFlush
 	Scan
+	Subscribers
 
 	// These are taken only on a cluster.
 	Doom // a refusal that fails the transaction
@@ -114,14 +115,14 @@ type Plan struct {
 	Alone   bool          // nothing follows it until it has finished
 	Blocks  bool          // it may wait for another client
 	Spec    *command.Spec // the command as which it is treated
-	Refusal []byte
+	Reply   []byte
 }
 
 // LargeRequest is the least that Redis can be set to hang up on. A request of that size gets a private link, where it
 // can neither end nor delay other clients' commands.
 const LargeRequest = 1 << 20
 
-// Make plans a command .
+// Make plans a command.
 func (p *Plan) Make(conn *Situation, spec *command.Spec, req *resp.Request) {
 	*p = Plan{Spec: spec, Alone: req.Irregular} // Redis may hang up on a request that is oddly framed
 	switch {
@@ -255,4 +256,14 @@ func (p *Plan) rare(conn *Situation, req *resp.Request) {
 	}
 }
 
-func (p *Plan) refuse(step Step, reply []byte) { *p = Plan{Step: step, Spec: p.Spec, Refusal: reply} }
+func (p *Plan) answer(step Step, reply []byte) { *p = Plan{Step: step, Spec: p.Spec, Reply: reply} }
+
+// OnClusterPort changes a plan for a client of the waiting room's ports. reply is nil unless Seawall answers the command.
+func (p *Plan) OnClusterPort(reply []byte) {
+	switch name := p.Spec.Name; {
+	case reply != nil:
+		p.answer(Answer, reply)
+	case name == "pubsub|numsub" || name == "pubsub|shardnumsub":
+		p.Step = Subscribers
+	}
+}

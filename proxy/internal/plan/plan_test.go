@@ -31,7 +31,7 @@ func checkPlans(t *testing.T, sharded bool, cases map[string]planCase) {
 		same := got.Wait == want.Wait
 		if want.Wait == NoWait {
 			same = same && got.Step == want.Step && got.Route == want.Route && got.Drained == want.Drained && got.Alone == want.Alone &&
-				got.Blocks == want.Blocks && strings.Contains(string(got.Refusal), string(want.Refusal))
+				got.Blocks == want.Blocks && strings.Contains(string(got.Reply), string(want.Reply))
 		}
 		if !same {
 			t.Errorf("%s: %s\n got %+v\nwant %+v", name, c.command, got, want)
@@ -100,7 +100,7 @@ func TestOnlyAFewLoginsPrecedeTheCheckOfAccess(t *testing.T) {
 }
 
 func TestAClusterAnswersWhollyOrRefuses(t *testing.T) {
-	refusal := func(step Step, text string) Plan { return Plan{Step: step, Refusal: []byte(text)} }
+	refusal := func(step Step, text string) Plan { return Plan{Step: step, Reply: []byte(text)} }
 	checkPlans(t, true, map[string]planCase{
 		"a read":                 {"GET k", busy, Plan{Step: Read}},
 		"the keyspace":           {"SCAN 0", Situation{}, Plan{Route: ViaEveryNode, Drained: true, Alone: true}},
@@ -110,14 +110,14 @@ func TestAClusterAnswersWhollyOrRefuses(t *testing.T) {
 		"a script with a key":    {"EVAL s 1 page:1", busy, Plan{Step: Write}},
 		"keyspace events":        {"PSUBSCRIBE *", Situation{}, Plan{Step: MirroredSubscription, Route: ViaPrivate, Drained: true}},
 		"another channel":        {"PSUBSCRIBE news.*", Situation{}, Plan{Step: Subscription, Route: ViaPrivate, Drained: true}},
-		"replication":            {"PSYNC ? -1", busy, refusal(Refuse, "PSYNC concerns one node")},
-		"administration":         {"CLUSTER FAILOVER", Situation{}, refusal(Refuse, "concerns one node")},
-		"redirected tracking":    {"CLIENT TRACKING ON REDIRECT 7", Situation{}, refusal(Refuse, "use RESP3")},
+		"replication":            {"PSYNC ? -1", busy, refusal(Answer, "PSYNC concerns one node")},
+		"administration":         {"CLUSTER FAILOVER", Situation{}, refusal(Answer, "concerns one node")},
+		"redirected tracking":    {"CLIENT TRACKING ON REDIRECT 7", Situation{}, refusal(Answer, "use RESP3")},
 		"MULTI":                  {"MULTI", Situation{}, Plan{Step: ShardedTransaction, Route: ViaPrivate, Drained: true, Alone: true}},
 		"a member":               {"BLPOP k 0", inMulti, Plan{Step: Enqueue}},
 		"a malformed member":     {"GET", inMulti, refusal(Doom, "wrong number of arguments for 'get'")},
 		"a member on every node": {"FLUSHALL", inMulti, refusal(Doom, "cannot be part of a transaction")},
-		"MULTI again is no harm": {"MULTI", inMulti, refusal(Refuse, "nested")},
+		"MULTI again is no harm": {"MULTI", inMulti, refusal(Answer, "nested")},
 		"EXEC":                   {"EXEC", inMulti, Plan{Step: ShardedTransaction, Route: ViaPrivate, Drained: true, Alone: true}},
 	})
 }
@@ -147,7 +147,7 @@ func TestNoCommandOfAStrangerReachesADefenceOrARelay(t *testing.T) {
 func TestEveryPlanIsCompleteAndWaitsOnlyForSomething(t *testing.T) {
 	for m := Plain; m < Newcomer; m++ {
 		eachPlan(Situation{Mode: m}, func(line string, p Plan) {
-			isBadRefusal := (p.Step == Refuse || p.Step == Doom) && !resp.IsError(p.Refusal)
+			isBadRefusal := (p.Step == Answer || p.Step == Doom) && !resp.IsError(p.Reply)
 			if p.Wait != NoWait || isBadRefusal || p.Blocks && p.Route != ViaPrivate {
 				t.Errorf("%s in mode %d: %+v", line, m, p)
 			}

@@ -82,6 +82,8 @@ type Read struct {
 	Undeclared bool         // some key of it is
 	Outage     bool         // its misses are Seawall's own
 
+	Pipelined, BesideWrite bool // what else its pipeline has; the second is known only on the front port
+
 	PutOff bool // it has missed and has not been told; FirstReply is what it found
 	// The rest is what its lease last said, and is set once it has been parked.
 	Unit                   uint64

@@ -248,8 +248,10 @@ func (h *host) Heard(heard private.Frame, frame []byte, oldest private.Request, 
 	case private.PartialReply:
 		h.conn.Replies.Write(&oldest.(*request.Request).Slot, frame)
 	case private.Push:
-		h.onPush()
-		h.conn.Replies.Push(frame)
+		if h.mode.Node.Hears(frame) {
+			h.onPush()
+			h.conn.Replies.Push(frame)
+		}
 	}
 	h.conn.Touch(batch)
 }

@@ -56,7 +56,7 @@ func (v *Clients) Take(r *request.Request) {
 	case "client|setinfo":
 		field := &mode.LibVersion
 		if r.Args.Is(2, "lib-name") {
-			field = &mode.LibName
+			field, mode.Library = &mode.LibName, client.LibraryNamed(last) // before 7.2 Redis refuses the command
 		}
 		r.Then = conn.OnSuccess(func(reply []byte) []byte { *field = last; return reply })
 	case "client|info":

@@ -14,6 +14,7 @@ import (
 	"seawall/proxy/internal/plan"
 	"seawall/proxy/internal/private"
 	"seawall/proxy/internal/request"
+	"seawall/proxy/internal/room"
 )
 
 // Logins takes the commands that change who a client is.
@@ -97,7 +98,7 @@ func (v *Logins) Change(r *request.Request) {
 			next = auth.Identity{}
 			v.reset()
 		case isHello:
-			reply = clientcmd.OwnHello(reply, conn.ID, conn.Config.AdvertiseCluster)
+			reply = clientcmd.OwnHello(reply, conn.ID, mode.Node.Port != room.Ordinary || conn.Config.AdvertiseCluster && node.Capabilities().Cluster)
 		}
 		if change.Name != nil {
 			v.SetName(string(change.Name))
@@ -180,8 +181,9 @@ var NoAuth = resp.Error("NOAUTH Authentication required.")
 // Greet returns the reply to a command that libraries send on connecting, while Redis is away, or nil. PHP connects for
 // every request. serves is set while some declared key is still served.
 func (v *Logins) Greet(r *request.Request, serves bool) []byte {
-	mode, server, change := v.Mode, r.Trip.Node.Capabilities(), clientcmd.ReadChange(r.Spec, &r.Args)
+	mode, server, change := v.Mode, *r.Trip.Node.Capabilities(), clientcmd.ReadChange(r.Spec, &r.Args)
 	next := change.Apply(r.Group.Identity)
+	server.Cluster = server.Cluster || mode.Node.Port != room.Ordinary
 	switch {
 	case r.Spec.Name == "hello" && server.Probed && !server.Hello:
 		return clientcmd.NoHello
@@ -192,7 +194,7 @@ func (v *Logins) Greet(r *request.Request, serves bool) []byte {
 	case (change.Login != nil || change.DB != nil) && !v.Conn.Pool.Accepted(next.Credentials, next.DB):
 		return nil
 	}
-	reply := clientcmd.Handshake(r.Spec, &r.Args, server, r.Group.Identity.RESP3)
+	reply := clientcmd.Handshake(r.Spec, &r.Args, &server, r.Group.Identity.RESP3)
 	if reply != nil {
 		v.Conn.Stats.Count(status.OutageAnswered)
 	}

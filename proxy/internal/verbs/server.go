@@ -17,6 +17,7 @@ import (
 	"seawall/proxy/internal/cluster"
 	"seawall/proxy/internal/plan"
 	"seawall/proxy/internal/request"
+	"seawall/proxy/internal/room"
 	"seawall/proxy/internal/route"
 	"seawall/proxy/internal/scan"
 )
@@ -83,6 +84,12 @@ func (v Server) Info(r *request.Request) {
 	if v.Lane.Routes.Sharded() {
 		v.mergeInfo(r)
 	}
+	if node, merge := v.Mode.Node, r.Then; node.Port != room.Ordinary {
+		r.Then = request.UnlessError(node.Info)
+		if show := r.Then; merge != nil {
+			r.Then = func(reply []byte) []byte { return show(merge(reply)) }
+		}
+	}
 	v.Lane.Forward(r)
 }
 
@@ -107,6 +114,12 @@ func (v Server) mergeInfo(r *request.Request) {
 		}
 		return clientcmd.HideCluster(reply)
 	})
+}
+
+// Subscribers takes on PUBSUB NUMSUB from a cluster client, which may add up the counts of both nodes.
+func (v Server) Subscribers(r *request.Request) {
+	r.Then = request.UnlessError(v.Mode.Node.Subscribers)
+	v.Lane.Forward(r)
 }
 
 // FlushScripts takes on SCRIPT FLUSH.
