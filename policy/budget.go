@@ -1,70 +1,48 @@
 package policy
 
-// A rule's budget caps the misses that it hands out at loads_per_second. Without that setting, only keys that have a
-// stale value are paced, at a few times the usual rate and only after an outage, in case Redis has come back empty.
+// A rule's budget caps the misses that it hands out at loads_per_second. With auto, package pace finds the limit. That
+// also paces the reloads after Redis has come back empty, of the keys whose last values can answer meanwhile.
 
 import (
+	"cmp"
 	"math"
-	"sync/atomic"
 	"time"
 
 	"seawall/conf"
 	"seawall/internal/base/clock"
 	"seawall/internal/base/status"
 	"seawall/policy/loads"
+	"seawall/policy/pace"
 )
 
 // overBudget is the answer of a rule without a fallback.
 var overBudget = &conf.Answer{Error: "ERR seawall: over the rule's loads_per_second; try again later"}
 
-const (
-	outageFactor    = 4
-	leastOutageRate = 50
-	// usualOver is the number of seconds over which the usual rate is averaged.
-	usualOver = 60
-)
-
 type budgetState struct {
-	loads   allowance
-	hotAt   clock.Atomic  // when a hot key was last read
-	lately  atomic.Int64  // loads with Redis up, since the last second
-	usual   atomic.Uint64 // their rate, as the bits of a float64
-	seconds int           // averaged so far; belongs to Tick
+	loads allowance
+	pace  pace.Limiter
+	hotAt clock.Atomic // when a hot key was last read
 }
 
-func (b *budgetState) usualRate() float64 { return math.Float64frombits(b.usual.Load()) }
+// isPaced reports whether the rule's loads are counted by its limiter.
+func (e *Engine) isPaced(rule *Rule, now clock.Time) bool {
+	return rule.AutoLoads || now.Sub(e.emptiedAt.Load()) < max(rule.Outage, rule.Stale)
+}
 
-func (b *budgetState) eachSecond() {
-	usual, lately := b.usualRate(), float64(b.lately.Swap(0))
-	if lately < 0 { // Redis was away, or had just returned
-		return
+// Emptied records that a node has come back without its keys.
+func (e *Engine) Emptied() {
+	for _, rule := range e.settings.Load().rules {
+		rule.budget.pace.Restart()
 	}
-	b.seconds = min(b.seconds+1, usualOver)
-	b.usual.Store(math.Float64bits(usual + (lately-usual)/float64(b.seconds)))
+	e.emptiedAt.Store(e.Clock.Now())
 }
 
-// rate returns the loads a second that the read comes under, or 0 for no limit.
-func (r *Read) rate() float64 {
-	rule := r.Key.Rule
-	switch {
-	case !r.settings.Defences.Budget:
-	case rule.LoadsPerSecond > 0:
-		return rule.LoadsPerSecond
-	case r.isRecovering():
-		return max(outageFactor*rule.budget.usualRate(), leastOutageRate)
-	}
-	return 0
-}
-
-// isRecovering reports whether the read has a stale value that may be from before an outage.
-func (r *Read) isRecovering() bool {
-	recoveredAt := r.engine.recoveredAt.Load()
-	return r.HasValue && recoveredAt != 0 && r.Now.Sub(recoveredAt) < r.Key.Rule.Stale
-}
+// patience is how long the rule's clients are known to wait.
+func (r *Rule) patience() time.Duration { return cmp.Or(r.Wait, conf.DefaultRule(r.Match).Wait) }
 
 // afford takes one load from the budget. Keys not known to exist cannot take the last quarter of it, so however many
 // of them there are, those known to exist get their loads first. While the rule has hot keys, the last tenth is theirs.
-func (r *Read) afford() bool {
+func (r *Read) afford(isFirst bool) bool {
 	state, reserve := &r.Key.Rule.budget, 0.25
 	known := r.HasValue || r.engine.seen.value.Has(r.Unit()) || r.Field == nil && r.Key.Rule.vouchesFor(r.Key, r.Now)
 	switch {
@@ -74,19 +52,20 @@ func (r *Read) afford() bool {
 	default:
 		reserve = 0.1
 	}
-	if rate := r.rate(); rate > 0 && !state.loads.take(r.Now, rate, reserve) {
+	rule, limits := r.Key.Rule, r.settings.Defences.Budget
+	if limits && rule.LoadsPerSecond > 0 && !state.loads.take(r.Now, rule.LoadsPerSecond, reserve) {
 		return false
 	}
-	if r.Outage || r.isRecovering() { // taken for the usual rate, these loads would raise their own budget
-		state.lately.Store(math.MinInt32)
-	} else {
-		state.lately.Add(1)
+	load := pace.Request{Known: known && isFirst, Reserve: reserve, Optional: r.HasValue && r.Emptied, Refusable: limits && rule.AutoLoads}
+	if r.engine.isPaced(rule, r.Now) && !state.pace.Admit(load, r.Now) {
+		r.giveBack()
+		return false
 	}
 	return true
 }
 
 func (r *Read) giveBack() {
-	if rate := r.rate(); rate > 0 {
+	if rate := r.Key.Rule.LoadsPerSecond; rate > 0 {
 		r.Key.Rule.budget.loads.giveBack(rate)
 	}
 }
@@ -94,6 +73,9 @@ func (r *Read) giveBack() {
 func (r *Read) overBudget() Decision {
 	fallback := r.Key.Rule.Fallback
 	switch {
+	case r.HasValue && r.Emptied: // directly, the key might have been reloaded by now
+		r.count(status.OutageServed)
+		return Decision{Verdict: Stale}
 	case r.HasValue:
 		r.count(status.ServedStale)
 		return Decision{Verdict: Stale}
@@ -115,9 +97,6 @@ func (e *Engine) ServedInOutage(key *Key) {
 		e.count(key, status.OutageSpared)
 	}
 }
-
-// Recovered records the end of an outage.
-func (e *Engine) Recovered() { e.recoveredAt.Store(e.Clock.Now()) }
 
 // allowance hands out so many turns a second, and one second's at once. It takes no lock, and callers whose clocks
 // are a little apart cannot make it hand out more.

@@ -70,23 +70,6 @@ func scanInOutage(r *rig.Rig, n int) (reads []*rig.Read) {
 	return reads
 }
 
-func TestTheLoadsOfARecoveryDoNotRaiseTheirOwnBudget(t *testing.T) {
-	r := rig.New(t, rig.Products("stale: 1m"))
-	r.Recovered()
-	c, loads := r.Connect(), 0
-	for i := range 100 {
-		for range 50 {
-			if c.GetWithStale(r.NewKey("product:")).Result == "nil" && i >= 90 {
-				loads++
-			}
-		}
-		r.Pass(100 * ms)
-	}
-	if loads < 45 || loads > 55 {
-		t.Errorf("the tenth second had %d loads, want 50", loads)
-	}
-}
-
 func TestTheExcessOfAnOutageGetsTheFallback(t *testing.T) {
 	r := rig.New(t, rig.Products("loads_per_second: 4", "fallback: busy"))
 	r.Expect(scanInOutage(r, 10), rig.Results{"nil": 3, "busy": 7})

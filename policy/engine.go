@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"log/slog"
 	"sync/atomic"
-	"time"
 
 	"seawall/conf"
 	"seawall/internal/base/clock"
@@ -67,7 +66,7 @@ type Engine struct {
 	refusals refusals
 	suspects redelete.Suspects
 
-	tickedAt, recoveredAt, purgedAt clock.Atomic
+	tickedAt, emptiedAt, purgedAt clock.Atomic
 }
 
 // seen is what is remembered of single keys without a record. Most sets forget by being overwritten.
@@ -144,9 +143,9 @@ func (key *Key) frameworkIn(f *family.Family) *preset.Preset {
 // Tick does what is due. The proxy calls it ten times a second.
 func (e *Engine) Tick() {
 	now := e.Clock.Now()
-	if before := e.tickedAt.Load(); now/clock.Time(time.Second) != before/clock.Time(time.Second) {
-		for _, rule := range e.settings.Load().rules {
-			rule.budget.eachSecond()
+	for _, rule := range e.settings.Load().rules {
+		if e.isPaced(rule, now) {
+			rule.budget.pace.Tick(now, rule.patience())
 		}
 	}
 	e.tickedAt.Store(now)

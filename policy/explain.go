@@ -102,6 +102,7 @@ func (s *settings) actions(key *Key) (actions []string) {
 		say(on.Gate && r.Placeholder != nil && r.Placeholder.Error == "" && (r.Valid != nil || r.filter != nil || r.AbsentTTL > 0),
 			"A read of a whole collection, such as HGETALL, gets no placeholder unless that is an error.")
 		say(on.Budget && r.LoadsPerSecond > 0, fmt.Sprintf("Its rule hands out at most %g misses a second.", r.LoadsPerSecond))
+		say(on.Budget && r.AutoLoads, "While the database is behind, its rule hands out only as many misses as that can take.")
 		say(r.DeleteAgain > 0, fmt.Sprintf("A DEL is repeated after %v.", r.DeleteAgain))
 	}
 	say(on.Unlink, "DEL is sent as UNLINK where that is proven to work.")

@@ -163,7 +163,7 @@ func (r *Read) stepLease(kind lease.Kind, expiresAt clock.Time) lease.Effect {
 func (r *Read) mayBeDeleted() bool {
 	e := r.engine
 	return !r.Appends && !r.Expired && (r.Now.Sub(e.removedAt(r.Key)) < doubtLasts ||
-		!r.Outage && e.seen.value.Has(r.Unit()) && !e.Expiries.JustExpired(r.Key.forecast(), r.Now))
+		!r.Outage && !r.Emptied && e.seen.value.Has(r.Unit()) && !e.Expiries.JustExpired(r.Key.forecast(), r.Now))
 }
 
 // takeLease is the last of the defences. It decides whether the reader loads, and the budget has the final word on that.
@@ -204,7 +204,7 @@ func (r *Read) obey(effect lease.Effect, forNil, forValue Verdict) Decision {
 }
 
 func (r *Read) load(effect lease.Effect, verdict Verdict) Decision {
-	if r.afford() {
+	if r.afford(effect.Outcome == status.LeaseLed) {
 		r.count(effect.Outcome)
 		if effect.Outcome == status.LeasePoolRanOut && !r.Waited { // it was queueing for the connection
 			r.family.PoolRanOutAt.Store(r.Now)

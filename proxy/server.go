@@ -185,9 +185,8 @@ func (e backendEvents) Unreachable() {
 	}
 }
 
-func (e backendEvents) Recovered() {
-	e.srv.cache.Copies.Recovered()
-	e.srv.cache.Engine.Recovered()
-}
+func (e backendEvents) Recovered() { e.srv.cache.Copies.Recovered() }
+
+func (e backendEvents) Emptied() { e.srv.cache.Engine.Emptied() }
 
 func (e backendEvents) Probed(node *backend.Node) { e.srv.logCapabilities(node) }

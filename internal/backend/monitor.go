@@ -5,6 +5,7 @@ package backend
 // report: Redis counts the calls of each command, so a SWAPDB or a change of ACLs shows there, from a script too.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -114,12 +115,7 @@ func (m *monitor) connect() (*Feed, error) {
 	ctx, cancel := m.timeQuestion()
 	defer cancel()
 	began := clock.Now()
-	w, found, err := probe(ctx, &p.dialer, n.Addr, func() {
-		if n.Outage() != nil && !n.Capabilities().Cluster { // clients need not wait for the rest of the probe
-			n.renewEpochAfter(n.Outage())
-			n.restore()
-		}
-	})
+	w, found, err := probe(ctx, &p.dialer, n.Addr)
 	if err != nil {
 		return nil, err
 	}
@@ -137,6 +133,7 @@ func (m *monitor) connect() (*Feed, error) {
 	before := n.facts.Swap(found)
 	if before.Probed && !before.sameServer(found) {
 		n.links.failBefore(leadsHereSince(before, found, m.lostAt, began, clock.Now()), errMoved)
+		m.noteIfEmpty(found, began)
 	}
 	n.locked.needed.Store(found.NeedsPassword)
 	n.pressure.Store(found.pressure)
@@ -155,6 +152,21 @@ func (m *monitor) connect() (*Feed, error) {
 		close(n.known)
 	}
 	return feed, nil
+}
+
+// noteIfEmpty takes a server that has replaced another. Other clients may have written to it already, so it is also empty
+// if it has just started and has loaded nothing.
+func (m *monitor) noteIfEmpty(found *facts, began clock.Time) {
+	n, outage, since := m.node, m.node.Outage(), cmp.Or(m.lostAt, began)
+	if outage != nil {
+		since = min(since, outage.SilentSince)
+	}
+	now := clock.Now()
+	if found.hasNoKeys || found.loadedNothing && found.uptime <= now.Sub(since)+time.Second {
+		n.pool.Log.Warn("Redis has come back without its keys", "node", n.Addr)
+		n.pool.Events.Emptied()
+		n.past.Store(&PastOutage{n.EpochEndedBy(outage), since, now})
+	}
 }
 
 // leadsHereSince returns from when on links lead to a server that a probe has found in place of another. A standby takes

@@ -122,6 +122,7 @@ func (n *Node) Outage() *breaker.Outage { return n.breaker.Outage() }
 type PastOutage struct {
 	Epoch       *tracking.Epoch // whose copies served in it
 	SilentSince clock.Time
+	EmptyAt     clock.Time // when the node was found to have come back without its keys, or 0
 }
 
 // LastOutage returns the last that is over, or nil once a script may have written what its copies hold.
@@ -176,7 +177,9 @@ func (n *Node) restore() {
 	if outage == nil {
 		return
 	}
-	n.past.Store(&PastOutage{n.EpochEndedBy(outage), outage.SilentSince})
+	if past := n.past.Load(); past == nil || past.EmptyAt < outage.Began {
+		n.past.Store(&PastOutage{Epoch: n.EpochEndedBy(outage), SilentSince: outage.SilentSince})
+	}
 	n.newIncarnation()
 	n.pool.Events.Recovered()
 	if ended := n.breaker.Restore(); ended != nil {
@@ -219,7 +222,7 @@ func (n *Node) relocate() {
 		ctx, cancel := context.WithTimeout(n.ctx, n.pool.dialer.Settings.Timeout)
 		defer cancel()
 		feed := n.Feed()
-		w, found, err := probe(ctx, &n.pool.dialer, n.Addr, func() {})
+		w, found, err := probe(ctx, &n.pool.dialer, n.Addr)
 		if err != nil {
 			return
 		}

@@ -38,6 +38,8 @@ type Events interface {
 	Unreachable()
 	// Recovered: a node answers again after an outage.
 	Recovered()
+	// Emptied: a node has been replaced by one without its keys.
+	Emptied()
 	// Probed: the node's capabilities are new.
 	Probed(*Node)
 }

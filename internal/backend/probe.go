@@ -22,17 +22,18 @@ import (
 // facts are what a probe found. Nothing is inferred from the version that a command can show.
 type facts struct {
 	status.Capabilities
-	refusesOwn   bool // the URL's credentials
-	limits       resp.Limits
-	commands     *command.Learned
-	runID        string
-	remoteAddr   string
-	uptime       time.Duration // negative if it is not shown
-	isPrimary    bool
-	showsCalls   bool // INFO commandstats works, and speaks of one server
-	clusterDown  bool // it answered a read with CLUSTERDOWN
-	limitsOutput bool // it is set to close a connection whose replies pile up
-	pressure     *Pressure
+	refusesOwn               bool // the URL's credentials
+	limits                   resp.Limits
+	commands                 *command.Learned
+	runID                    string
+	remoteAddr               string
+	uptime                   time.Duration // negative if it is not shown
+	hasNoKeys, loadedNothing bool
+	isPrimary                bool
+	showsCalls               bool // INFO commandstats works, and speaks of one server
+	clusterDown              bool // it answered a read with CLUSTERDOWN
+	limitsOutput             bool // it is set to close a connection whose replies pile up
+	pressure                 *Pressure
 }
 
 func (f *facts) sameServer(other *facts) bool {
@@ -58,7 +59,7 @@ func atLeast(c *status.Capabilities, major, minor int) bool {
 func Probe(ctx context.Context, settings conf.Backend, tlsConfig *tls.Config, addr string) (status.Capabilities, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, 2*settings.Timeout, breaker.ErrSilent)
 	defer cancel()
-	w, found, err := probe(ctx, &link.Dialer{Settings: settings, TLS: tlsConfig}, addr, func() {})
+	w, found, err := probe(ctx, &link.Dialer{Settings: settings, TLS: tlsConfig}, addr)
 	if err != nil {
 		return status.Capabilities{}, err
 	}
@@ -66,14 +67,12 @@ func Probe(ctx context.Context, settings conf.Backend, tlsConfig *tls.Config, ad
 	return found.Capabilities, nil
 }
 
-// probe leaves the connection logged in, with tracking on where that works. It calls ready as soon as the server has
-// shown that it takes commands.
-func probe(ctx context.Context, d *link.Dialer, addr string, ready func()) (*link.Wire, *facts, error) {
+// probe leaves the connection logged in, with tracking on where that works.
+func probe(ctx context.Context, d *link.Dialer, addr string) (*link.Wire, *facts, error) {
 	w, f, err := open(ctx, d, addr)
 	if err != nil {
 		return nil, nil, err
 	}
-	ready()
 	err = f.explore(func(requests [][]byte) ([][]byte, error) { return w.Exchange(ctx, requests...) })
 	if err == nil {
 		return w, f, nil
@@ -172,6 +171,7 @@ func (f *facts) explore(exchange func(requests [][]byte) ([][]byte, error)) erro
 	f.Cluster = bytes.Contains(hello, []byte("$4\r\nmode\r\n$7\r\ncluster\r\n"))
 	f.limitsOutput = !strings.HasPrefix(cmp.Or(setting(outputLimit), "normal 0 0 "), "normal 0 0 ") || cmp.Or(setting(clientMemory), "0") != "0"
 	f.readInfo(infoFields(info))
+	f.hasNoKeys = bytes.Contains(info, []byte("# Keyspace")) && !bytes.Contains(info, []byte(":keys="))
 	f.showsCalls = f.Tracking && infoFields(calls)["cmdstat_info"] != ""
 	if size, ok := resp.ParseInt([]byte(setting(config))); ok && size > 0 {
 		f.limits.Bulk = size
@@ -201,7 +201,7 @@ func (f *facts) readInfo(info map[string]string) {
 	}
 	f.Cluster = f.Cluster || info["cluster_enabled"] == "1"
 	f.runID, f.isPrimary, f.pressure = info["run_id"], info["role"] == "master", readPressure(info, f, 0)
-	f.uptime = -1
+	f.loadedNothing, f.uptime = info["rdb_last_load_keys_loaded"] == "0" && info["aof_enabled"] == "0", -1
 	if seconds, ok := resp.ParseInt([]byte(info["uptime_in_seconds"])); ok {
 		f.uptime = time.Duration(seconds) * time.Second
 	}

@@ -168,7 +168,7 @@ func (c *Reads) refreshesEarly(p *policy.Read, found *hotkey.Copy, hot bool, arr
 		return false
 	}
 	p.Reader, p.Conn, p.Preset = lease.Reader{Conn: c.caller.ID, ArrivedAt: arrivedAt}, c.caller, nil
-	p.Hot, p.Missed, p.Keeps, p.Outage, p.WouldBlock = hot, false, false, false, false
+	p.Hot, p.Missed, p.Keeps, p.Outage, p.Emptied, p.WouldBlock = hot, false, false, false, false, false
 	if c.Engine.Expiring(p, found.ExpiresAt, found.Lifetime).Verdict != policy.Refresh {
 		return false
 	}
@@ -407,7 +407,7 @@ func (c *Reads) decide(r *request.Request, it *item, mayWait bool, why occasion)
 	if it.part != policy.Attached && r.Mode < plan.Exact {
 		it.stale, p.Expired = c.store.lastValue(r, p.Key)
 	}
-	p.HasValue, p.Hot = it.stale != nil, c.Detector.IsHot(p.Key.Hash)
+	p.HasValue, p.Hot, p.Emptied = it.stale != nil, c.Detector.IsHot(p.Key.Hash), p.Key.Rule != nil && c.store.isEmptied(p.Key)
 	it.decided, it.Decision = true, c.Engine.Miss(p)
 	return unit
 }

@@ -104,25 +104,33 @@ func (s *store) lastValue(r *request.Request, key *policy.Key) (value []byte, ex
 	case q.Style.Probes(): // it says that the key is there only if a GET could then have it
 		if query = q.FollowingRead(key, r.Group); rule.Stale > 0 && s.Copies.Stale(&query, now, rule.Stale) != nil {
 			return q.Style.Present(), false
+		} else if !s.isEmptied(key) {
+			return nil, false
 		}
-		return nil, false
 	case q.Field != 0 || q.Style.IsOfCollection():
 		if value = s.Copies.Expired(&query, now, rule.Wait); value != nil && s.Engine.BridgesExpiry(key) {
 			return value, true
 		}
 	}
-	if rule.Stale > 0 {
+	if rule.Stale > 0 && !q.Style.Probes() {
 		if value = s.Copies.Stale(&query, now, rule.Stale); value != nil {
 			return value, false
 		}
 	}
-	// The application would take this miss for a row without content:
+	// After a restart with data, only this order needs the outage's copy:
 	//
-	//	Seawall answers EXISTS with 1 → Redis comes back empty → the GET misses
-	if past := s.nodeOf(key).LastOutage(); past != nil && r.Spec != command.MGet && s.Engine.IsVouchedFor(key, now) {
-		return s.forOutage(key, q, r.Group, hotkey.Outage{Epoch: past.Epoch, Since: past.SilentSince}), false
+	//	Seawall answers EXISTS with 1 → Redis is back, and the key has expired → the GET misses
+	past := s.nodeOf(key).LastOutage()
+	if past != nil && (past.EmptyAt != 0 || r.Spec != command.MGet && s.Engine.IsVouchedFor(key, now)) {
+		return s.held(key, q, r.Group, hotkey.Outage{Epoch: past.Epoch, Since: past.SilentSince}), false
 	}
 	return nil, false
+}
+
+// isEmptied reports whether the key's node has come back without its keys, less than the rule's outage ago.
+func (s *store) isEmptied(key *policy.Key) bool {
+	past := s.nodeOf(key).LastOutage()
+	return past != nil && past.EmptyAt != 0 && s.conn.Now.Sub(past.SilentSince) < max(key.Rule.Outage, key.Rule.Stale)
 }
 
 // servesInOutage looks at the key's family too: a lock or a login that a broad glob covers must stay exact.
@@ -140,6 +148,19 @@ func (s *store) whileSilent(key *policy.Key, q *request.Question, group *backend
 }
 
 func (s *store) forOutage(key *policy.Key, q *request.Question, group *backend.Group, away hotkey.Outage) []byte {
+	value := s.held(key, q, group, away)
+	switch {
+	case value == nil:
+	case q.Style == command.MissZero: // the read that follows it is counted
+		s.Engine.Vouched(key, s.conn.Now)
+	default:
+		s.Engine.ServedInOutage(key)
+	}
+	return value
+}
+
+// held returns the reply that was right when an outage began.
+func (s *store) held(key *policy.Key, q *request.Question, group *backend.Group, away hotkey.Outage) []byte {
 	if !q.IsWrite() && !q.Spec.Has(command.Copy) || !s.servesInOutage(key, away) || !group.WasAdmitted(s.nodeOf(key), s.conn.ID, away.Since) {
 		return nil
 	}
@@ -148,13 +169,8 @@ func (s *store) forOutage(key *policy.Key, q *request.Question, group *backend.G
 		query = q.FollowingRead(key, group)
 	}
 	value := s.Copies.ForOutage(&query, away, s.conn.Now)
-	switch {
-	case value == nil:
-	case q.Style == command.MissZero: // the read that follows it is counted
-		s.Engine.Vouched(key, s.conn.Now)
+	if value != nil && q.Style == command.MissZero {
 		return q.Style.Present()
-	default:
-		s.Engine.ServedInOutage(key)
 	}
 	return value
 }

@@ -177,8 +177,8 @@ func (c *Writes) WroteUnnamed(r *request.Request, unanswered bool) {
 		return
 	case r.Script == nil || !r.Script.WritesOnlyItsKeys():
 		c.Copies.DistrustUntracked()
+		r.Trip.Node.RanScript(clock.Now())
 	}
-	r.Trip.Node.RanScript(clock.Now())
 	c.Fence()
 }
 

@@ -42,3 +42,5 @@ func (noEvents) Flushed()                          {}
 func (noEvents) Unreachable()                      {}
 func (noEvents) Recovered()                        {}
 func (noEvents) Probed(*backend.Node)              {}
+
+func (noEvents) Emptied() {}

@@ -20,7 +20,6 @@ import (
 	"seawall/internal/base/command"
 	"seawall/internal/base/resp"
 	"seawall/internal/base/status"
-	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/flight"
 	"seawall/proxy/internal/plan"
 	"seawall/proxy/internal/request"
@@ -102,11 +101,13 @@ func (l *Lane) retry(r *request.Request) {
 		l.drop(r)
 	case outOfService && l.resends.isOvertaken(r, true, l.Routes):
 		l.GiveUp(r)
+	case l.releaseAt(r) > conn.Now:
+		l.wakeAt(r, l.releaseAt(r), nil)
 	case t.Node != before || t.After != l.resends.sent && t.Node.Outage() == nil: // another has had its turn since
 		t.Failure = nil
 		l.resend(r)
 	case l.owner.WithoutRedis(r):
-	case conn.Now >= holdEnd(r, conn) || l.stopped:
+	case conn.Now >= l.holdEnd(r) || l.stopped:
 		l.GiveUp(r)
 	default:
 		l.hold(r)
@@ -124,8 +125,11 @@ func routingKey(r *request.Request) []byte {
 }
 
 // holdEnd returns until when a request that has failed may wait.
-func holdEnd(r *request.Request, conn *client.Conn) clock.Time {
-	t := &r.Trip
+func (l *Lane) holdEnd(r *request.Request) clock.Time {
+	conn, t, hold := l.conn, &r.Trip, l.conn.Config.Hold
+	if l.mode.IsShared(conn) {
+		hold = conn.Config.QueueHold
+	}
 	refusal, isRefusal := errors.AsType[*link.Refusal](t.Failure)
 	switch outage := t.Node.Outage(); {
 	case isRefusal && !resp.HasPrefix(refusal.Reply, "-LOADING") && !link.IsFull(refusal.Reply), conn.Context.Err() != nil:
@@ -133,27 +137,43 @@ func holdEnd(r *request.Request, conn *client.Conn) clock.Time {
 	case errors.As(t.Failure, new(*backend.LimitError)):
 		return t.FailedAt.Add(grace)
 	case outage != nil:
-		return outage.Began.Add(conn.Config.Hold)
+		return outage.Began.Add(hold)
 	}
-	return t.FailedAt.Add(max(conn.Config.Hold, grace))
+	return t.FailedAt.Add(max(hold, grace))
 }
 
-// hold waits until something may have changed.
+// releaseAt spreads the held reads over as long as they were held, if Redis has come back empty. All at once they would
+// be a stampede. A client that would have queued them itself sends them all at once anyway.
+func (l *Lane) releaseAt(r *request.Request) clock.Time {
+	past := r.Trip.Node.LastOutage()
+	if past == nil || past.EmptyAt < r.ArrivedAt || r.Whole().Read.Style == command.NoMiss || l.mode.IsShared(l.conn) || r.Trip.Node.Outage() != nil {
+		return 0
+	}
+	return past.EmptyAt.Add(r.ArrivedAt.Sub(past.SilentSince))
+}
+
+// hold waits until something may have changed. The pauses grow, or many held requests would keep a core busy.
 func (l *Lane) hold(r *request.Request) {
 	conn, t, changed := l.conn, &r.Trip, l.conn.Pool.Changed()
-	pause := min(max(conn.Now.Sub(t.FailedAt), time.Millisecond), 50*time.Millisecond)
-	if t.Node.Refusal() != nil && !t.OverBudget {
-		pause = grace
+	age := conn.Now.Sub(t.FailedAt)
+	pause := min(max(age/4, time.Millisecond), time.Second/2)
+	if t.Node.Refusal() != nil && !t.OverBudget { // the end of an outage is announced
+		pause = min(max(age, grace), 2*time.Second)
 	}
 	if !t.WasHeld && t.Node.Outage() != nil {
 		t.WasHeld = true
 		conn.Stats.Count(status.OutageHeld)
 	}
-	pause = min(pause, holdEnd(r, conn).Sub(conn.Now))
-	l.resends.sent++ // which has it tried again
+	l.wakeAt(r, min(conn.Now.Add(pause), l.holdEnd(r)), changed)
+}
+
+// wakeAt has the request tried again at a time, or when a channel is closed.
+func (l *Lane) wakeAt(r *request.Request, at clock.Time, sooner <-chan struct{}) {
+	pause := at.Sub(l.conn.Now)
+	l.resends.sent++
 	l.resendAfter(r, func() {
 		select {
-		case <-changed:
+		case <-sooner:
 		case <-time.After(pause):
 		}
 	}, func() {})
