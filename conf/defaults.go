@@ -9,6 +9,9 @@ import (
 // DefaultFalsePositives is the share of unknown ids that a Bloom filter lets through. It costs 2.4 bytes an id.
 const DefaultFalsePositives = 0.0001
 
+// DefaultWait is under the 1 s client timeout of Rails and WordPress.
+const DefaultWait = 900 * time.Millisecond
+
 // Default returns the settings in force when nothing is configured.
 func Default() *Config {
 	return &Config{
@@ -58,7 +61,7 @@ func DefaultRule(match glob.Pattern) Rule {
 		Match:        match,
 		Cache:        true,
 		Jitter:       Jitter{Fraction: -0.1},
-		Wait:         900 * time.Millisecond, // under the 1 s client timeout of Rails and WordPress
+		Wait:         DefaultWait,
 		EarlyRefresh: true,
 		Outage:       30 * time.Second, // the length of a DCS failover
 	}

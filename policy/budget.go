@@ -25,20 +25,12 @@ type budgetState struct {
 }
 
 // isPaced reports whether the rule's loads are counted by its limiter.
-func (e *Engine) isPaced(rule *Rule, now clock.Time) bool {
-	return rule.AutoLoads || now.Sub(e.emptiedAt.Load()) < max(rule.Outage, rule.Stale)
-}
-
-// Emptied records that a node has come back without its keys.
-func (e *Engine) Emptied() {
-	for _, rule := range e.settings.Load().rules {
-		rule.budget.pace.Restart()
-	}
-	e.emptiedAt.Store(e.Clock.Now())
+func (r *Rule) isPaced(recovery *Recovery, now clock.Time) bool {
+	return r.AutoLoads || recovery.within(max(r.Outage, r.Stale), now)
 }
 
 // patience is how long the rule's clients are known to wait.
-func (r *Rule) patience() time.Duration { return cmp.Or(r.Wait, conf.DefaultRule(r.Match).Wait) }
+func (r *Rule) patience() time.Duration { return cmp.Or(r.Wait, conf.DefaultWait) }
 
 // afford takes one load from the budget. Keys not known to exist cannot take the last quarter of it, so however many
 // of them there are, those known to exist get their loads first. While the rule has hot keys, the last tenth is theirs.
@@ -57,7 +49,7 @@ func (r *Read) afford(isFirst bool) bool {
 		return false
 	}
 	load := pace.Request{Known: known && isFirst, Reserve: reserve, Optional: r.HasValue && r.Emptied, Refusable: limits && rule.AutoLoads}
-	if r.engine.isPaced(rule, r.Now) && !state.pace.Admit(load, r.Now) {
+	if rule.isPaced(&r.engine.Recovery, r.Now) && !state.pace.Admit(load, r.Now) {
 		r.giveBack()
 		return false
 	}

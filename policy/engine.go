@@ -54,6 +54,7 @@ type Engine struct {
 	Expiries expiry.Forecast
 	Loads    loads.Ledger
 	Entries  Entries
+	Recovery Recovery
 	FillTime status.Timer
 
 	settings atomic.Pointer[settings]
@@ -66,7 +67,7 @@ type Engine struct {
 	refusals refusals
 	suspects redelete.Suspects
 
-	tickedAt, emptiedAt, purgedAt clock.Atomic
+	tickedAt, purgedAt clock.Atomic
 }
 
 // seen is what is remembered of single keys without a record. Most sets forget by being overwritten.
@@ -144,10 +145,11 @@ func (key *Key) frameworkIn(f *family.Family) *preset.Preset {
 func (e *Engine) Tick() {
 	now := e.Clock.Now()
 	for _, rule := range e.settings.Load().rules {
-		if e.isPaced(rule, now) {
+		if rule.isPaced(&e.Recovery, now) {
 			rule.budget.pace.Tick(now, rule.patience())
 		}
 	}
+	e.Recovery.loads.Tick(now, conf.DefaultWait)
 	e.tickedAt.Store(now)
 	e.sampler.fit()
 	e.Loads.Tick(now)

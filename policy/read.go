@@ -10,6 +10,7 @@ import (
 	"seawall/policy/family"
 	"seawall/policy/lease"
 	"seawall/policy/loads"
+	"seawall/policy/pace"
 	"seawall/policy/preset"
 )
 
@@ -133,6 +134,9 @@ func (e *Engine) GaveMiss(r *Read) {
 	}
 	if e.Loads.Missed(r.Unit(), miss, r.Now) {
 		r.family.SawFirstMiss(r.Style)
+	}
+	if miss.Counting == loads.Always && e.Recovery.within(recoveryLasts, r.Now) {
+		e.Recovery.loads.Admit(pace.Request{}, r.Now)
 	}
 	if r.Outage {
 		e.seen.invented.Add(r.Key.Hash, r.Now)

@@ -301,8 +301,11 @@ func (e *Engine) learnFromRefill(key *Key, w *Write, missed loads.Unanswered) {
 	f.SawWrite(sign, 1)
 	f.SawRefill(key.Hash, w.Value(), w.Store.TTL)
 	f.Recognise(preset.ForValue(w.Value()))
-	if key.Rule != nil && missed.Since != 0 && e.isPaced(key.Rule, w.Now) {
+	if key.Rule != nil && missed.Since != 0 && key.Rule.isPaced(&e.Recovery, w.Now) {
 		key.Rule.budget.pace.Refilled(missed.Since, w.Now)
+	}
+	if missed.Since != 0 && e.Recovery.within(recoveryLasts, w.Now) {
+		e.Recovery.loads.Refilled(missed.Since, w.Now)
 	}
 	if took := w.Now.Sub(missed.Since); missed.Since != 0 && f.SawFill(took, w.Value() != nil && !w.Store.NX) {
 		e.FillTime.Observe(took, 1)

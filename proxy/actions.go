@@ -121,7 +121,7 @@ func (srv *Server) changeRules(change func(*rules)) {
 	for _, pin := range r.pins {
 		if !slices.ContainsFunc(cfg.Rules, func(rule conf.Rule) bool { return rule.Match.String() == pin.String() }) {
 			// It asks for copies. TTLs stay as they are written, and an outage makes up no miss.
-			cfg.Rules = append(cfg.Rules, conf.Rule{Match: pin, Cache: true, Wait: conf.DefaultRule(pin).Wait})
+			cfg.Rules = append(cfg.Rules, conf.Rule{Match: pin, Cache: true, Wait: conf.DefaultWait})
 		}
 	}
 	srv.cache.Engine.Reload(&cfg)

@@ -99,6 +99,9 @@ func (s *session) WithoutRedis(r *request.Request) bool {
 	return true
 }
 
+// DatabaseIsBusy implements route.Owner.
+func (s *session) DatabaseIsBusy() bool { return s.srv.cache.Engine.Recovery.IsBusy() }
+
 // rescueReads answers the reads at the head of the queue that were sent to a node which has since fallen silent.
 func (s *session) rescueReads() {
 	for slot := s.conn.Replies.Head(); slot != nil && s.conn.Phase != client.Closed; slot = s.conn.Replies.Head() {

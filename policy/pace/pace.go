@@ -25,7 +25,7 @@ const (
 	behindFor = 5 * time.Second
 	// A queue is growing if the quickest refill of a tick takes rise longer than that of the last, risingTicks times.
 	rise        = 20 * time.Millisecond
-	risingTicks = 3
+	risingTicks = 2
 	// A refill is looked for among maxLoads, for up to memory.
 	maxLoads = 1 << 16
 	memory   = 10 * time.Second
@@ -84,6 +84,13 @@ func (l *Limiter) Admit(r Request, now clock.Time) bool {
 	return true
 }
 
+// IsFull reports whether the window has no room for another load.
+func (l *Limiter) IsFull() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return float64(len(l.loads)-l.overdue) >= max(l.window, leastWindow)
+}
+
 // forget drops the oldest loads, and keeps their space.
 func (l *Limiter) forget(n int) {
 	for ; l.overdue < n; l.overdue++ {
@@ -140,17 +147,18 @@ func (l *Limiter) Tick(now clock.Time, wait time.Duration) {
 		return
 	}
 	l.rising++
-	if s.took < l.last+rise {
+	if l.last == 0 || s.took < l.last+rise {
 		l.rising = 0
 	}
 	l.last, l.quickest = s.took, sample{}
 	finished := min(float64(s.depth)*float64(target)/float64(s.took), 2*max(l.window, leastWindow, float64(s.depth)))
-	if s.took < target*3/4 {
+	isGrowing := l.rising >= risingTicks && float64(len(l.loads)-l.overdue) > finished
+	if s.took < target*3/4 && !isGrowing {
 		l.window = max(l.window, finished)
 		return
 	}
 	l.window = finished
-	if s.depth >= evidence && (now < l.behindUntil || l.rising >= risingTicks || s.took > patience) {
+	if s.depth >= evidence && (now < l.behindUntil || isGrowing || s.took > patience) {
 		l.behindUntil = now.Add(behindFor)
 	}
 }

@@ -93,7 +93,7 @@ func (l *Lane) retry(r *request.Request) {
 	// A request that could get no private link can do without. It goes even if its client has left, as it would have
 	// directly, unless it has waited out an outage.
 	mayGoShared := t.Route == plan.ViaOptional && t.Node.Outage() == nil && t.Losses == 0 && l.mode.State() == plan.Plain && (!t.WasHeld || !conn.In.Ended)
-	switch outOfService := IsOutOfService(t.Failure); {
+	switch outOfService, releaseAt := IsOutOfService(t.Failure), l.releaseAt(r); {
 	case !outOfService && mayGoShared:
 		t.Route, t.Failure, l.window.sharedUntil = plan.ViaShared, nil, conn.Now.Add(sharedSpell)
 		l.resend(r)
@@ -101,8 +101,8 @@ func (l *Lane) retry(r *request.Request) {
 		l.drop(r)
 	case outOfService && l.resends.isOvertaken(r, true, l.Routes):
 		l.GiveUp(r)
-	case l.releaseAt(r) > conn.Now:
-		l.wakeAt(r, l.releaseAt(r), nil)
+	case releaseAt > conn.Now:
+		l.wakeAt(r, releaseAt, nil)
 	case t.Node != before || t.After != l.resends.sent && t.Node.Outage() == nil: // another has had its turn since
 		t.Failure = nil
 		l.resend(r)
@@ -143,13 +143,18 @@ func (l *Lane) holdEnd(r *request.Request) clock.Time {
 }
 
 // releaseAt spreads the held reads over as long as they were held, if Redis has come back empty. All at once they would
-// be a stampede. A client that would have queued them itself sends them all at once anyway.
+// be a stampede. While the database is busy they wait for up to hold more, as directly they would have added nothing to
+// its load. A client that would have queued them itself sends them all at once anyway.
 func (l *Lane) releaseAt(r *request.Request) clock.Time {
 	past := r.Trip.Node.LastOutage()
 	if past == nil || past.EmptyAt < r.ArrivedAt || r.Whole().Read.Style == command.NoMiss || l.mode.IsShared(l.conn) || r.Trip.Node.Outage() != nil {
 		return 0
 	}
-	return past.EmptyAt.Add(r.ArrivedAt.Sub(past.SilentSince))
+	at, now := past.EmptyAt.Add(max(r.ArrivedAt.Sub(past.SilentSince), 0)), l.conn.Now
+	if at <= now && l.owner.DatabaseIsBusy() {
+		return min(now.Add(max(now.Sub(at)/4, 10*time.Millisecond)), at.Add(l.conn.Config.Hold))
+	}
+	return at
 }
 
 // hold waits until something may have changed. The pauses grow, or many held requests would keep a core busy.

@@ -33,6 +33,8 @@ type Owner interface {
 	BeginReply(r *request.Request, head []byte) bool
 	// WithoutRedis offers a request or a part that has failed, and reports whether the owner has taken it over.
 	WithoutRedis(r *request.Request) bool
+	// DatabaseIsBusy reports whether one more miss would harm a database that is refilling an empty Redis.
+	DatabaseIsBusy() bool
 }
 
 // Shared is what all lanes have in common.

@@ -58,7 +58,7 @@ func declaration(out *strings.Builder, rule *candidate) {
 	}
 	// A shorter wait lets the crowd through on the day that the database is slow, and a longer one fails the clients whose
 	// timeout it passes.
-	if wait := conf.DefaultRule(rule.pattern).Wait; rule.SlowFillTime > wait/2 {
+	if wait := conf.DefaultWait; rule.SlowFillTime > wait/2 {
 		comment(out, "  ", fmt.Sprintf("A refill has taken %s and readers wait %s. Raise wait if your clients' timeout allows, or set stale.",
 			conf.FormatDuration(rule.SlowFillTime.Round(time.Millisecond)), conf.FormatDuration(wait)))
 	}
