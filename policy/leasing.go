@@ -116,13 +116,13 @@ func (s subject) fleetName(round lease.Round) string {
 	return fmt.Sprintf("seawall:lease:{%x}:%d:%d", digest[:16], s.key.DB, round)
 }
 
-func (t *leases) held(unit uint64, wait time.Duration, now clock.Time) bool {
+func (t *leases) held(unit uint64, wait time.Duration, sentAt, now clock.Time) bool {
 	l := t.records.Find(unit)
 	if l == nil {
 		return false
 	}
 	defer t.records.Unlock(unit)
-	return l.Held(now, wait)
+	return l.Held(now, wait) || l.WrittenSince(sentAt)
 }
 
 func (t *leases) describe(unit uint64, wait time.Duration, now clock.Time) string {
@@ -189,7 +189,7 @@ func (r *Read) obey(effect lease.Effect, forNil, forValue Verdict) Decision {
 	case lease.Reread:
 		return Decision{Verdict: Reread}
 	case lease.Move:
-		r.count(status.LeaseRedirected)
+		r.count(effect.Outcome)
 		return Decision{Verdict: Redirect}
 	case lease.GiveNil:
 		return r.load(effect, forNil)

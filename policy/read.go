@@ -154,9 +154,9 @@ func (e *Engine) Withdraw(r *Read) {
 	}
 }
 
-// Held reports whether some reader is still expected to refill what the read asks for.
+// Held reports whether some reader is still expected to refill what the read asks for, or has just done so.
 func (e *Engine) Held(r *Read) bool {
-	return r.Key.Rule != nil && e.leases.held(r.Unit(), r.Key.Rule.Wait, r.Now)
+	return r.Key.Rule != nil && e.leases.held(r.Unit(), r.Key.Rule.Wait, r.SentAt, r.Now)
 }
 
 // Hit takes a read for which Redis had a value. The verdict is Proceed, unless the value is only a part of a refill

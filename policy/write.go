@@ -211,7 +211,7 @@ func (e *Engine) Wrote(key *Key, w *Write) {
 	}
 
 	var missed loads.Unanswered
-	if w.Script == nil {
+	if w.Script == nil && !w.Spec.Has(command.Shrinks) {
 		missed = e.wroteUnit(subject{key: key, unit: key.Hash}, w, kind, isRow)
 	}
 	if kind == lease.Added { // a field is whole at once

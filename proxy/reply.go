@@ -106,7 +106,7 @@ func (s *session) DatabaseIsBusy() bool { return s.srv.cache.Engine.Recovery.IsB
 func (s *session) rescueReads() {
 	for slot := s.conn.Replies.Head(); slot != nil && s.conn.Phase != client.Closed; slot = s.conn.Replies.Head() {
 		r, t := slot.Call, &slot.Call.Trip
-		if r.State() != request.Sent || t.Received > 0 || t.Discarding || !r.Spec.Has(command.Read) || t.Node.UnreachableSince() == 0 {
+		if r.State() != request.Sent || t.Received > 0 || t.Discarding || !r.Spec.Has(command.Read) && !r.Read.PutOff || t.Node.UnreachableSince() == 0 {
 			return
 		}
 		reply := s.cache.Outage.Rescue(r)

@@ -90,7 +90,7 @@ func (s *session) advance() {
 func (s *session) moveRequests() {
 	for {
 		s.lane.Advance()
-		r, result := s.cache.Reads.Due()
+		r, result := s.cache.Reads.Due(s.lane.HasWindow())
 		if r == nil {
 			return
 		}

@@ -115,7 +115,18 @@ func (m *monitor) connect() (*Feed, error) {
 	ctx, cancel := m.timeQuestion()
 	defer cancel()
 	began := clock.Now()
-	w, found, err := probe(ctx, &p.dialer, n.Addr)
+	outage := n.Outage()
+	past := PastOutage{Epoch: n.EpochEndedBy(outage), SilentSince: cmp.Or(m.lostAt, began)}
+	if outage != nil {
+		past.SilentSince = min(past.SilentSince, outage.SilentSince)
+	}
+	w, found, err := probe(ctx, &p.dialer, n.Addr, func() {
+		// After a freeze, clients need not wait for the rest of the probe. After a restart, it must say whether the keys are there.
+		if outage := n.Outage(); outage != nil && errors.Is(outage.Cause, breaker.ErrSilent) && !n.Capabilities().Cluster {
+			n.renewEpochAfter(outage)
+			n.restore()
+		}
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +144,7 @@ func (m *monitor) connect() (*Feed, error) {
 	before := n.facts.Swap(found)
 	if before.Probed && !before.sameServer(found) {
 		n.links.failBefore(leadsHereSince(before, found, m.lostAt, began, clock.Now()), errMoved)
-		m.noteIfEmpty(found, began)
+		m.noteIfEmpty(found, past)
 	}
 	n.locked.needed.Store(found.NeedsPassword)
 	n.pressure.Store(found.pressure)
@@ -156,16 +167,13 @@ func (m *monitor) connect() (*Feed, error) {
 
 // noteIfEmpty takes a server that has replaced another. Other clients may have written to it already, so it is also empty
 // if it has just started and has loaded nothing.
-func (m *monitor) noteIfEmpty(found *facts, began clock.Time) {
-	n, outage, since := m.node, m.node.Outage(), cmp.Or(m.lostAt, began)
-	if outage != nil {
-		since = min(since, outage.SilentSince)
-	}
-	now := clock.Now()
-	if found.hasNoKeys || found.loadedNothing && found.uptime <= now.Sub(since)+time.Second {
+func (m *monitor) noteIfEmpty(found *facts, past PastOutage) {
+	n, now := m.node, clock.Now()
+	if found.hasNoKeys || found.loadedNothing && found.uptime <= now.Sub(past.SilentSince)+time.Second {
 		n.pool.Log.Warn("Redis has come back without its keys", "node", n.Addr)
 		n.pool.Events.Emptied()
-		n.past.Store(&PastOutage{n.EpochEndedBy(outage), since, now})
+		past.EmptyAt = now
+		n.past.Store(&past)
 	}
 }
 

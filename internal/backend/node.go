@@ -222,7 +222,7 @@ func (n *Node) relocate() {
 		ctx, cancel := context.WithTimeout(n.ctx, n.pool.dialer.Settings.Timeout)
 		defer cancel()
 		feed := n.Feed()
-		w, found, err := probe(ctx, &n.pool.dialer, n.Addr)
+		w, found, err := probe(ctx, &n.pool.dialer, n.Addr, func() {})
 		if err != nil {
 			return
 		}

@@ -59,7 +59,7 @@ func atLeast(c *status.Capabilities, major, minor int) bool {
 func Probe(ctx context.Context, settings conf.Backend, tlsConfig *tls.Config, addr string) (status.Capabilities, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, 2*settings.Timeout, breaker.ErrSilent)
 	defer cancel()
-	w, found, err := probe(ctx, &link.Dialer{Settings: settings, TLS: tlsConfig}, addr)
+	w, found, err := probe(ctx, &link.Dialer{Settings: settings, TLS: tlsConfig}, addr, func() {})
 	if err != nil {
 		return status.Capabilities{}, err
 	}
@@ -67,12 +67,14 @@ func Probe(ctx context.Context, settings conf.Backend, tlsConfig *tls.Config, ad
 	return found.Capabilities, nil
 }
 
-// probe leaves the connection logged in, with tracking on where that works.
-func probe(ctx context.Context, d *link.Dialer, addr string) (*link.Wire, *facts, error) {
+// probe leaves the connection logged in, with tracking on where that works. It calls ready as soon as the server has
+// shown that it takes commands.
+func probe(ctx context.Context, d *link.Dialer, addr string, ready func()) (*link.Wire, *facts, error) {
 	w, f, err := open(ctx, d, addr)
 	if err != nil {
 		return nil, nil, err
 	}
+	ready()
 	err = f.explore(func(requests [][]byte) ([][]byte, error) { return w.Exchange(ctx, requests...) })
 	if err == nil {
 		return w, f, nil

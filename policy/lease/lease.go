@@ -105,7 +105,8 @@ type step struct {
 
 // Step takes an event, and appends its effects to out.
 func (l *Lease) Step(now clock.Time, event *Event, out []Effect) []Effect {
-	s := step{Lease: l, Event: *event, now: now}
+	// Each connection reads the clock for itself, so an event can be a little older than the last.
+	s := step{Lease: l, Event: *event, now: max(now, l.countedSince)}
 	switch event.Kind {
 	case Missed:
 		s.endIfDue()
@@ -148,7 +149,7 @@ func (s *step) missed() {
 	}
 	s.askedAt = max(s.askedAt, r.SentAt)
 
-	switch isOutdated := r.SentAt <= s.writtenAt && s.canWait(); {
+	switch isOutdated := s.WrittenSince(r.SentAt) && s.canWait(); {
 	case isOutdated && s.owesNil && r.Waited:
 		s.loadAgain()
 	case isOutdated:
@@ -228,7 +229,7 @@ func (s *step) move() {
 		s.moved = true
 		s.wakeAll()
 	}
-	s.emit(Effect{Action: Move})
+	s.emit(Effect{Action: Move, Outcome: status.LeaseRedirected})
 }
 
 // followInRoom lets the reader wait, as it holds up nothing but other waiters. The loader could be among those, if it
@@ -446,7 +447,7 @@ func (s *step) found() {
 		s.wait(s.completeAt)
 	case s.owesNil && (r.Waited || s.owedToAny):
 		s.loadAgain()
-	case mayBePart && s.Collection && r.SentAt <= s.writtenAt:
+	case mayBePart && s.Collection && s.WrittenSince(r.SentAt):
 		s.emit(Effect{Action: Reread})
 	default:
 		s.giveValue(status.NoOutcome)
@@ -569,6 +570,9 @@ func (s *step) endIfDue() {
 		s.giveUp()
 	}
 }
+
+// WrittenSince reports whether the key has been refilled since a time.
+func (l *Lease) WrittenSince(t clock.Time) bool { return t <= l.writtenAt }
 
 // Held reports whether some reader is still expected to refill the key.
 func (l *Lease) Held(now clock.Time, wait time.Duration) bool {

@@ -134,6 +134,8 @@ func (p *player) act(verb string, names []string) {
 		p.stored, p.terms.ExpiresAt = true, p.time(names[0])
 	case verb == "wait":
 		p.terms.Wait = p.time(names[0]).Sub(clock.Start)
+	case verb == "other-refilled":
+		p.terms.DismissedAt = p.now
 	case verb == "pool-full":
 		p.fullAt = p.now
 	case verb != "end":
@@ -146,9 +148,10 @@ func (p *player) act(verb string, names []string) {
 func (p *player) actOn(verb string, id lease.ConnID) {
 	c := p.conn(id)
 	switch verb {
-	case "read", "read-held":
+	case "read", "read-held", "read-front", "read-room":
 		w := &waiter{Reader: c.next}
 		w.Conn, w.ArrivedAt, w.CanWait, w.HasValue, w.Asked = id, p.now, true, verb == "read-held", true
+		w.CanMove, w.InRoom = verb == "read-front", verb == "read-room"
 		p.read(w)
 	case "in-use", "close":
 		c.state = holderStates[verb]
@@ -196,7 +199,7 @@ func (p *player) read(w *waiter) {
 		w.Asked = true
 		p.read(w)
 	default:
-		result := [...]string{lease.GiveNil: "nil", lease.GiveValue: "a value", lease.GiveError: "TRYAGAIN"}[answer.Action]
+		result := [...]string{lease.GiveNil: "nil", lease.GiveValue: "a value", lease.GiveError: "TRYAGAIN", lease.Move: "ASK"}[answer.Action]
 		if answer.Outcome != status.NoOutcome {
 			result += " (" + status.Outcomes[answer.Outcome].Name + ")"
 		}
@@ -231,6 +234,8 @@ func (p *player) step(event lease.Event) (answer lease.Effect) {
 		case lease.Stuck:
 			p.terms.StuckUntil = effect.Until
 			p.say(fmt.Sprint("loaders count as stuck: ", effect.Until != 0))
+		case lease.Dismiss:
+			p.say("its crowd leaves the room")
 		case lease.OnePart, lease.Parts:
 			p.say(fmt.Sprint("the refill came in one part: ", effect.Action == lease.OnePart))
 		default:

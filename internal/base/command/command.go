@@ -17,6 +17,7 @@ const (
 	Copy                      // its reply depends only on its arguments and its key's value
 	Fields                    // reads hash fields, which can expire by themselves
 	Remove                    // deletes its keys
+	Shrinks                   // only takes elements out, so it cannot create its keys
 	Expiry                    // changes only its key's TTL
 	Counter                   // increments
 	Adds                      // adds to a collection, as one part of a refill may

@@ -14,7 +14,7 @@ var tableText string
 var known = parseTable(tableText)
 
 var traitNames = map[string]Trait{
-	"read": Read, "write": Write, "copy": Copy, "fields": Fields, "remove": Remove, "expiry": Expiry,
+	"read": Read, "write": Write, "copy": Copy, "fields": Fields, "remove": Remove, "shrinks": Shrinks, "expiry": Expiry,
 	"counter": Counter, "opaque": Opaque, "script": Script, "flush": Flush, "slow": Slow, "block": Block,
 	"conn": Conn, "state": State, "repeat": Repeat, "adds": Adds, "pairs": Pairs, "split": Split, "all": All, "channel": Channel,
 	"node": Node, "news": News,

@@ -58,7 +58,7 @@ type Read struct {
 // Prepare returns a read that has just arrived.
 func (c *Conn) Prepare(line string) *Read {
 	spec, req := Request(line)
-	g := &Read{conn: c, Read: policy.Read{Key: c.rig.Key(string(req.Arg(1))), Style: spec.MissOf(req), Appends: spec.Type == "list", Conn: c.Conn}}
+	g := &Read{conn: c, Read: policy.Read{Key: c.rig.Key(string(req.Arg(1))), Style: spec.MissOf(req), Appends: spec.Type == "list", Conn: c.Conn, Now: c.rig.Now()}}
 	if spec.MissesFields() {
 		g.Field = req.Arg(2)
 	}

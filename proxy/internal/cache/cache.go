@@ -75,7 +75,7 @@ type base struct {
 // Init prepares the cache of a new connection, and returns that as the leases know it.
 func (c *Cache) Init(shared *Shared, conn *client.Conn, mode *client.Mode) *callers.Conn {
 	queue := &c.Reads.queue
-	caller := shared.Engine.Callers.Open(lease.ConnID(conn.ID), func() { conn.Locked(func() { queue.alarmAt = 0 }) })
+	caller := shared.Engine.Callers.Open(lease.ConnID(conn.ID), func() { conn.Locked(queue.noteAlarm) })
 	b := base{shared, conn, mode, caller, &c.Keys}
 	c.Keys.shared, queue.conn, queue.caller = shared, conn, caller
 	c.Reads.base, c.Reads.store.base = b, b

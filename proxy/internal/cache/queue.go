@@ -31,8 +31,9 @@ type queue struct {
 	alarmAt clock.Time
 	nils    []queuedNil
 
-	sealed    map[uint64]sealedReads // by the hash of their key; nil while there are no reads
-	sealedAll uint64                 // reads before this serial are sealed, as a later write names no key
+	sealed       map[uint64]sealedReads // by the hash of their key; nil unless isWatching
+	watchedUntil uint64
+	sealedAll    uint64 // reads before this serial are sealed, as a later write names no key
 
 	// These are facts for the leases; see lease.Reader.
 	letGoAt, lockedAt clock.Time
@@ -50,7 +51,24 @@ type queuedNil struct {
 // sealedReads are one key's, by their serials.
 type sealedReads struct {
 	last, before uint64 // any write, and one that is no refill
+	part         uint64 // a refill that may be only a part of a collection, which reads of fields may see
 	from, until  uint64 // from the start of a pipeline to a refill in it
+}
+
+func (q *queue) noteAlarm() {
+	q.alarmAt = 0
+	if q.first() == nil { // the reads that were to be woken have their replies
+		q.caller.TakeWoken()
+	}
+}
+
+// isWatching reports whether writes are to be noted. That goes on until the requests that were behind the last read
+// have their replies, so that a long pipeline is looked through only once.
+func (q *queue) isWatching() bool {
+	if q.sealed != nil && q.first() == nil && q.conn.Replies.Head().Serial > q.watchedUntil {
+		q.sealed = nil
+	}
+	return q.sealed != nil
 }
 
 // first returns the oldest read, or nil. It lets go of those before it, which have their replies.
@@ -60,7 +78,7 @@ func (q *queue) first() *request.Request {
 		q.reads[0], q.reads = nil, q.reads[1:]
 		q.conn.Totals.Parked.Add(-1)
 		if len(q.reads) == 0 {
-			q.reads, q.nils, q.woken, q.sealed = nil, nil, nil, nil
+			q.reads, q.nils, q.woken, q.watchedUntil = nil, nil, nil, q.conn.Replies.Serial()
 			q.caller.SetWaiting(false, false, q.conn.Now)
 		}
 	}
@@ -126,7 +144,7 @@ func (q *queue) noteAnswer(r *request.Request, decision policy.Decision) {
 }
 
 func (q *queue) add(r *request.Request) {
-	if q.first() == nil {
+	if !q.isWatching() {
 		q.watchWrites()
 	}
 	r.Retain()
@@ -141,7 +159,7 @@ func (q *queue) park(r *request.Request, unit uint64, until clock.Time) {
 }
 
 // due takes a parked read that is to come back. If there is none, it sets the alarm for the next.
-func (q *queue) due() *request.Request {
+func (q *queue) due(mayAsk bool) *request.Request {
 	first := q.first()
 	if first == nil {
 		return nil
@@ -154,7 +172,7 @@ func (q *queue) due() *request.Request {
 			}
 		}
 	}
-	for len(q.woken) > 0 {
+	for len(q.woken) > 0 && mayAsk {
 		i, found := slices.BinarySearchFunc(q.reads, q.woken[0], func(r *request.Request, serial uint64) int { return cmp.Compare(r.Slot.Serial, serial) })
 		q.woken = q.woken[1:]
 		if found && q.reads[i].State() == request.Parked {
@@ -206,7 +224,7 @@ func (q *queue) noteUnnamed(write *request.Request) {
 }
 
 // noteWrite takes a key of a write that is being dispatched while there are reads.
-func (q *queue) noteWrite(write *request.Request, hash uint64, isRefill bool) {
+func (q *queue) noteWrite(write *request.Request, hash uint64, isRefill, isWhole bool) {
 	serial, from, sealed := write.Slot.Serial, q.conn.In.PipelineFrom, q.sealed[hash]
 	switch {
 	case !isRefill:
@@ -215,6 +233,9 @@ func (q *queue) noteWrite(write *request.Request, hash uint64, isRefill bool) {
 		sealed.from, sealed.until = cmp.Or(sealed.from, from), serial
 	}
 	sealed.last = serial
+	if !isWhole {
+		sealed.part = serial
+	}
 	q.sealed[hash] = sealed
 	if len(q.sealed) > client.MaxQueued {
 		q.sealed, q.sealedAll = map[uint64]sealedReads{}, serial
@@ -226,7 +247,7 @@ func (q *queue) isSealed(r *request.Request) (sealed bool) {
 	if len(q.sealed) > 0 {
 		eachHash(r, func(hash uint64) {
 			reads := q.sealed[hash]
-			sealed = sealed || serial < reads.before || reads.from <= serial && serial < reads.until
+			sealed = sealed || serial < reads.before || serial < reads.part && r.Read.Field == 0 || reads.from <= serial && serial < reads.until
 		})
 	}
 	return sealed || serial < q.sealedAll

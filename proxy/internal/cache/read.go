@@ -187,7 +187,7 @@ func (c *Reads) Answered(r *request.Request, frame []byte) {
 // Conclude takes the whole reply to a read that can miss.
 func (c *Reads) Conclude(r *request.Request, frame []byte) Result {
 	switch {
-	case r.Read.PutOff && (frame[0] == '-' && r.Trip.Failure != nil || c.queue.isSealed(r)):
+	case r.Read.PutOff && (frame[0] == '-' && (r.Trip.Failure != nil || r.Parts.Failure != nil && request.NeverRan(frame)) || c.queue.isSealed(r)):
 		return c.Settle(r)
 	case frame[0] == '-':
 		return Result{Frame: frame}
@@ -209,9 +209,10 @@ func (c *Reads) BeginReply(r *request.Request) bool {
 	return true
 }
 
-// Due returns a parked read that has its turn, with its next step, or nil.
-func (c *Reads) Due() (*request.Request, Result) {
-	for r := c.queue.due(); r != nil; r = c.queue.due() {
+// Due returns a parked read that has its turn, with its next step, or nil. Unless Redis may be asked, that can only be
+// the first.
+func (c *Reads) Due(mayAsk bool) (*request.Request, Result) {
+	for r := c.queue.due(mayAsk); r != nil; r = c.queue.due(mayAsk) {
 		if c.conn.In.Ended || c.conn.Phase == client.Closed || c.queue.isSealed(r) {
 			return r, c.Settle(r)
 		}
@@ -271,6 +272,10 @@ func (c *Reads) judge(r *request.Request, frame []byte, why occasion) Result {
 		return Result{Frame: c.mode.Node.Ask(r.Key.Name)}
 	}
 	if lead.Verdict == policy.Park || lead.Verdict == policy.Reread {
+		r.Missed = r.Missed[:0]
+		for i := range items {
+			r.Missed = append(r.Missed, items[i].missing || items[i].wasMissing)
+		}
 		return c.putOff(r, frame, missing > 0 && why == justAsked, unit, lead.Decision)
 	}
 
@@ -318,18 +323,14 @@ func (c *Reads) itemsOf(r *request.Request, frame []byte) (items []item, missing
 	if q.Style != command.MissNils {
 		items = append(items, item{position: r.KeyAt, value: frame, missing: q.Style.Is(frame), wasMissing: r.Read.PutOff})
 	} else {
-		values, earlier := resp.Body(frame), []byte(nil)
-		if r.Read.PutOff {
-			earlier = resp.Body(r.FirstReply)
-		}
+		values := resp.Body(frame)
 		for position := max(q.Field, 1); position < r.Args.Len(); position++ {
-			it, before := item{position: position, local: r.IsLocal(position - 1), part: policy.Several}, []byte(nil)
+			it := item{position: position, local: r.IsLocal(position - 1), part: policy.Several}
 			it.value, values = resp.Cut(values)
 			if it.value == nil {
 				return nil, 0
 			}
-			before, earlier = resp.Cut(earlier)
-			it.missing, it.wasMissing = resp.IsNil(it.value) && !it.local, before != nil && resp.IsNil(before)
+			it.missing, it.wasMissing = resp.IsNil(it.value) && !it.local, len(items) < len(r.Missed) && r.Missed[len(items)]
 			if q.Field != 0 {
 				it.part = policy.Attached
 			}
@@ -345,7 +346,8 @@ func (c *Reads) itemsOf(r *request.Request, frame []byte) (items []item, missing
 }
 
 // decisive returns the item that is decided first, and whether the read may wait for it. A read of several keys does
-// not wait if it would have to load most of its missing ones anyway.
+// not wait if it would have to load most of its missing ones anyway. In a fleet only the first key is claimed, so a read
+// that has begun to wait goes on.
 func (c *Reads) decisive(r *request.Request, items []item, missing int) (first int, mayWait bool) {
 	if len(items) == 1 || missing == 0 || r.Read.Field != 0 && missing == len(items) {
 		items[0].part = policy.Only
@@ -360,7 +362,7 @@ func (c *Reads) decisive(r *request.Request, items []item, missing int) (first i
 			held = math.MinInt
 		}
 	}
-	return first, held == 0 || held > 0 && 2*held >= missing
+	return first, held == 0 || held > 0 && (2*held >= missing || r.Read.Waited)
 }
 
 // asRead describes an item to the policy, in the scratch space.

@@ -49,7 +49,7 @@ func (c *Writes) Before(r *request.Request) {
 		w.Store.Open = false
 	}
 	c.identifyScript(r)
-	isRead, seals := r.Read.Style != command.NoMiss, queue.first() != nil && changesValue(r)
+	isRead, seals := r.Read.Style != command.NoMiss, queue.isWatching() && changesValue(r)
 	if isRead {
 		r.Read.Heat = c.reads.note(&r.Key, &r.Read.Question, r.Mode)
 	}
@@ -65,7 +65,7 @@ func (c *Writes) Before(r *request.Request) {
 			c.Detector.Write(hotKey(key), c.mode.Client)
 		}
 		if seals {
-			queue.noteWrite(r, key.Hash, c.isWholeRefill(r, key))
+			queue.noteWrite(r, key.Hash, c.isRefill(r, key), c.isWhole(r, key))
 		}
 		c.setTTL(r, key, c.Engine.BeforeWrite(key, w))
 	})
@@ -74,14 +74,16 @@ func (c *Writes) Before(r *request.Request) {
 	}
 }
 
-// isWholeRefill reports whether the connection's own parked reads may see the write. They must not see a part of a
-// collection whose next part cannot come, because the loader is waiting for a reply that is behind them.
-func (c *Writes) isWholeRefill(r *request.Request, key *policy.Key) bool {
-	w, adds := &r.Write.Write, r.Spec.Has(command.Adds)
-	if !w.MayRefill() || !c.Engine.AwaitsRefill(key, w) && (!adds || !c.Engine.JustRefilled(key, w.Now)) {
-		return false
-	}
-	return !adds || c.reads.queue.first().Read.Field != 0 || len(c.conn.In.Rest) > 0 || r.InMulti || c.Engine.RefillsInOnePart(key)
+// isRefill reports whether the connection's own parked reads may see the write.
+func (c *Writes) isRefill(r *request.Request, key *policy.Key) bool {
+	w := &r.Write.Write
+	return w.MayRefill() && (c.Engine.AwaitsRefill(key, w) || r.Spec.Has(command.Adds) && c.Engine.JustRefilled(key, w.Now))
+}
+
+// isWhole is false for what may be a part of a collection whose next part cannot come, because the loader is waiting for
+// a reply that is behind those reads.
+func (c *Writes) isWhole(r *request.Request, key *policy.Key) bool {
+	return !r.Spec.Has(command.Adds) || len(c.conn.In.Rest) > 0 || r.InMulti || c.Engine.RefillsInOnePart(key)
 }
 
 // EndCopies ends the freshness of the copies of a write's keys, before it is sent.

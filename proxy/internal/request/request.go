@@ -66,6 +66,7 @@ type buffers struct {
 	Args       resp.Request
 	Rewritten  resp.Request // what Redis gets in place of Args, unless it is empty
 	FirstReply []byte       // the miss of a read that waits, or the start of a reply that is streamed
+	Missed     []bool       // of a read that waits: which of its keys or fields any attempt has not found
 	Indexes    []int        // of a part: which of the whole's keys it has
 
 	preceding []byte  // requests that go just before it, whose replies are dropped
@@ -145,6 +146,7 @@ func (r *Request) Release() {
 		r.buffers = buffers{}
 	}
 	r.Rewritten.Raw, r.preceding, r.FirstReply, r.pieces, r.values = r.Rewritten.Raw[:0], r.preceding[:0], r.FirstReply[:0], r.pieces[:0], r.values[:0]
+	r.Missed = Kept(r.Missed)
 	pool.Put(r)
 }
 

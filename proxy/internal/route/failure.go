@@ -132,7 +132,8 @@ func (l *Lane) holdEnd(r *request.Request) clock.Time {
 	}
 	refusal, isRefusal := errors.AsType[*link.Refusal](t.Failure)
 	switch outage := t.Node.Outage(); {
-	case isRefusal && !resp.HasPrefix(refusal.Reply, "-LOADING") && !link.IsFull(refusal.Reply), conn.Context.Err() != nil:
+	case isRefusal && !resp.HasPrefix(refusal.Reply, "-LOADING") && !link.IsFull(refusal.Reply), conn.Context.Err() != nil,
+		r.Read.PutOff && r.Parts.Whole != nil: // its whole has a miss to fall back on
 		return 0
 	case errors.As(t.Failure, new(*backend.LimitError)):
 		return t.FailedAt.Add(grace)

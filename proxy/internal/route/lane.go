@@ -96,8 +96,11 @@ func (l *Lane) HasRoom() bool {
 	if stream := &l.conn.In.Stream; stream.Active { // resends wait for its reply, so it cannot wait for them
 		return (stream.Request == nil || stream.Request.State() == request.Sent) && !l.outrunsRedis()
 	}
-	return !l.resends.pending() && l.conn.InFlight < l.window.size && l.conn.HasRoom() && (!l.mode.Private.Relaying || !l.outrunsRedis())
+	return !l.resends.pending() && l.HasWindow() && l.conn.HasRoom() && (!l.mode.Private.Relaying || !l.outrunsRedis())
 }
+
+// HasWindow reports whether Redis may have one more of the client's requests.
+func (l *Lane) HasWindow() bool { return l.conn.InFlight < l.window.size }
 
 // Resending reports whether some request waits to be sent again.
 func (l *Lane) Resending() bool { return len(l.resends.list) > 0 }
@@ -138,6 +141,7 @@ func (l *Lane) Forward(r *request.Request) {
 // Reread forwards a read again. It goes by the client's private link only while that is in the state in which it came.
 func (l *Lane) Reread(r *request.Request) {
 	t := &r.Trip
+	r.Read.Outage = false
 	t.Route, t.Asking, t.Setback, t.Node = plan.ViaShared, false, request.Setback{}, l.conn.Pool.Routes().ForKey(r.Key.Name)
 	if len(l.mode.Private.Links) > 0 && l.mode.State() < plan.Exact && r.Group == l.mode.Group && !l.conn.In.Stream.Active && l.conn.Barrier == nil {
 		t.Route = plan.ViaOptional

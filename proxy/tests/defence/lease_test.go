@@ -307,3 +307,51 @@ func TestReadsByScriptAreCalledProtectedOnlyIfItIsAPresets(t *testing.T) {
 		}
 	}
 }
+
+func TestAWokenMGETGetsTheKeysThatWereRefilled(t *testing.T) {
+	s := newStage(t, products())
+	const read = "MGET product:1 product:2 product:3 product:4 product:5"
+	s.run(s.conn, read)
+	waiter := s.Dial()
+	waiter.Send(strings.Fields(read)...)
+	s.AwaitParked(1)
+	s.run(s.conn, "MSET product:1 a product:2 b product:3 c")
+	s.run(s.conn, "SET product:4 d")
+	s.run(s.conn, "SET product:5 e")
+	e2e.Expect(t, waiter.Read(), "[a b c d e]")
+	s.expectCount(status.LeaseLed, 5)
+	s.expectCount(status.LeaseRefilled, 5)
+}
+
+func TestAWriteThatCannotCreateTheKeyIsNoRefill(t *testing.T) {
+	s := newStage(t, products())
+	s.expect(s.conn, "ZRANGE product:1 0 -1", "[]")
+	waiter := s.Dial()
+	s.run(waiter, "ZREMRANGEBYSCORE product:1 0 5")
+	waiter.Send("ZRANGE", "product:1", "0", "-1")
+	s.AwaitParked(1)
+	s.run(s.conn, "ZADD product:1 9 row; EXPIRE product:1 600")
+	e2e.Expect(t, waiter.Read(), "[row]")
+}
+
+func TestEachReadOnASharedConnectionSeesOnlyAWholeRefill(t *testing.T) {
+	for _, c := range []struct{ first, read, write, want string }{
+		{"GET product:0", "HGET product:1 f", "HSET product:1 f row", "row"},
+		{"HGET product:0 f", "LRANGE product:1 0 -1", "RPUSH product:1 half", "[]"},
+	} {
+		t.Run(c.read, func(t *testing.T) {
+			s := newStage(t, products())
+			holder := s.Dial()
+			for i, read := range []string{c.first, c.read} {
+				s.run(s.Dial(), read)
+				s.conn.Send(strings.Fields(read)...)
+				s.AwaitParked(i + 1)
+			}
+			s.conn.Send(strings.Fields(c.write)...)
+			s.await(s.direct, "EXISTS product:1", "1")
+			s.run(holder, map[bool]string{true: "SET product:0 row", false: "HSET product:0 f row"}[c.first[0] == 'G'])
+			s.expectAll([]*testenv.Conn{s.conn}, "row")
+			s.expectAll([]*testenv.Conn{s.conn}, c.want)
+		})
+	}
+}
