@@ -4,24 +4,41 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"time"
+	"slices"
 )
 
 // application is one way of using one library: a row of the matrix.
 type application struct {
 	name     string
+	kind     kind
 	runtime  runtime
 	topology topology
 	// rule is the Seawall rule that it runs under, as the inside of a YAML flow mapping.
 	rule string
-	// settings are the others that its page of the manual asks for.
-	settings string
 	// twoKeys is set if a request reads two keys, each of which has a query of its own.
 	twoKeys bool
-	// retryDelay is the longest that the library waits before it asks again after TRYAGAIN.
-	retryDelay time.Duration
 	// beyond gives the reason why no proxy can bring this application a defence. Its cells must still do no harm.
 	beyond limits
+}
+
+// kind is how an application's callers come by a connection: a row of the summary.
+type kind string
+
+const (
+	ownConnection    kind = "A connection for each caller"
+	sharedConnection kind = "One shared connection"
+	ownLock          kind = "Its own lock"
+	blocked          kind = "A small pool, or a loader that reads Redis"
+	retrying         kind = "Redisson"
+	// waitingRoom connects directly as a plain client, and to Seawall as a cluster client.
+	waitingRoom kind = "Java through the waiting room"
+)
+
+func (k kind) of(apps []application) []application {
+	for i := range apps {
+		apps[i].kind = k
+	}
+	return apps
 }
 
 func (a application) keysPerRequest() int {
@@ -78,8 +95,6 @@ const (
 	symfonyRule  = `match: "app:product.*", preset: symfony` + gated
 
 	jedis = "client-type=jedis"
-
-	redissonRetry = 2 * time.Second
 )
 
 var (
@@ -90,56 +105,71 @@ var (
 	lockRead      = limits{copies: "each read first asks for a lock, which is state"}
 )
 
-var applications = []application{
-	{name: "spring2-lettuce", runtime: spring(2, "cacheable"), rule: springRule},
-	{name: "spring2-lettuce-sync", runtime: spring(2, "sync"), rule: springRule},
-	{name: "spring2-lettuce-sync-500ms", runtime: spring(2, "sync", "timeout=500ms"), rule: springRule},
-	{name: "spring2-jedis", runtime: spring(2, "cacheable", jedis), rule: springRule, beyond: smallPool},
-	{name: "spring2-jedis-sync", runtime: spring(2, "sync", jedis), rule: springRule},
-
-	{name: "spring3-lettuce", runtime: spring(3, "cacheable"), rule: springRule},
-	{name: "spring3-lettuce-sync", runtime: spring(3, "sync"), rule: springRule},
-	{name: "spring3-lettuce-nested", runtime: spring(3, "nested"), rule: springRule, beyond: nestedRead},
-	{name: "spring3-lettuce-all-entries", runtime: spring(3, "all-entries"), rule: springRule},
-	{name: "spring3-lettuce-locking", runtime: spring(3, "locking"), rule: springRule, settings: "hold: 60s", beyond: nestedRead.and(lockRead)},
-	{name: "spring3-jedis", runtime: spring(3, "cacheable", jedis), rule: springRule, beyond: smallPool},
-	{name: "spring3-jedis-max-wait", runtime: spring(3, "cacheable", jedis, "jedis.pool.max-wait=200ms"), rule: springRule, beyond: smallPool},
-	{name: "spring3-template-jdk-keys", runtime: spring(3, "jdk-keys"), rule: templateRule, beyond: noPlaceholder},
-	{name: "spring3-template-hash", runtime: spring(3, "hash"), rule: templateRule, beyond: noPlaceholder},
-	{name: "spring3-template-has-field", runtime: spring(3, "has-field"), rule: templateRule, beyond: noPlaceholder},
-	{name: "spring3-template-has-key", runtime: spring(3, "has-key"), rule: templateRule, beyond: noPlaceholder},
-	{name: "spring3-template-multi-get", runtime: spring(3, "multi-get"), rule: templateRule, twoKeys: true, beyond: noPlaceholder.and(writesInTurn)},
-	{name: "spring3-template-sliding", runtime: spring(3, "sliding"), rule: templateRule, beyond: noPlaceholder},
-
-	{name: "redisson-bucket", runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder, retryDelay: redissonRetry},
-	{name: "redisson-quick-retry", runtime: java("redisson", "quick-retry"), rule: redissonRule, beyond: noPlaceholder},
-	{name: "redisson-lock", runtime: java("redisson", "lock"), rule: redissonRule, beyond: noPlaceholder},
-	{name: "redisson-map", runtime: java("redisson", "map"), rule: `match: "products", preset: redisson`, beyond: noPlaceholder, retryDelay: redissonRetry},
-	{name: "redisson-spring", runtime: java("redisson", "spring"), rule: `match: "product", preset: redisson`, beyond: noPlaceholder, retryDelay: redissonRetry},
-
-	{name: "jetcache", runtime: java("jetcache", "plain"), rule: jetCacheRule, beyond: noPlaceholder},
-	{name: "jetcache-protected", runtime: java("jetcache", "protected"), rule: jetCacheRule, beyond: noPlaceholder},
-	{name: "mybatis", runtime: java("mybatis", "mapper"), rule: `match: "shop.*Mapper", preset: mybatis` + gated, beyond: smallPool},
-
-	{name: "django", runtime: django("set"), rule: djangoRule},
-	{name: "django-get-or-set", runtime: django("get-or-set"), rule: djangoRule},
-	{name: "rails", runtime: rails("fetch"), rule: railsRule},
-	{name: "rails-race", runtime: rails("race"), rule: railsRule, beyond: limits{refresh: "the expiry is inside the value"}},
-	{name: "rails-versioned", runtime: rails("versioned"), rule: railsRule, beyond: limits{parkingOnEvict: "an old version is a hit"}},
-	{name: "rails-multi", runtime: rails("multi"), rule: railsRule, twoKeys: true},
-	{name: "laravel", runtime: php("laravel"), rule: laravelRule, beyond: noPlaceholder},
-	{name: "symfony", runtime: php("symfony"), rule: symfonyRule},
-	{name: "symfony-unlocked", runtime: php("symfony-unlocked"), rule: symfonyRule},
-	{name: "wordpress", runtime: replay(openWordPress), rule: `match: "wp:*", preset: wordpress`, beyond: noPlaceholder},
-	{name: "dotnet", runtime: replay(openDotNet), rule: `match: "product:*", preset: dotnet`, beyond: noPlaceholder},
-
-	{name: "cluster-jedis", topology: cluster, runtime: spring(3, "cacheable", jedis), rule: springRule, beyond: smallPool},
-	{name: "cluster-lettuce", topology: cluster, runtime: spring(3, "cacheable"), rule: springRule},
-	{name: "cluster-redisson", topology: cluster, runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder, retryDelay: redissonRetry},
-	{name: "sentinel-jedis", topology: sentinel, runtime: spring(3, "cacheable", jedis), rule: springRule, beyond: smallPool},
-	{name: "sentinel-lettuce", topology: sentinel, runtime: spring(3, "cacheable"), rule: springRule},
-	{name: "sentinel-redisson", topology: sentinel, runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder, retryDelay: redissonRetry},
-}
+var applications = slices.Concat(
+	ownConnection.of([]application{
+		{name: "django", runtime: django("set"), rule: djangoRule},
+		{name: "django-get-or-set", runtime: django("get-or-set"), rule: djangoRule},
+		{name: "rails", runtime: rails("fetch"), rule: railsRule},
+		{name: "rails-race", runtime: rails("race"), rule: railsRule, beyond: limits{refresh: "the expiry is inside the value"}},
+		{name: "rails-versioned", runtime: rails("versioned"), rule: railsRule, beyond: limits{parkingOnEvict: "an old version is a hit"}},
+		{name: "rails-multi", runtime: rails("multi"), rule: railsRule, twoKeys: true},
+		{name: "laravel", runtime: php("laravel"), rule: laravelRule, beyond: noPlaceholder},
+		{name: "symfony-unlocked", runtime: php("symfony-unlocked"), rule: symfonyRule},
+		{name: "wordpress", runtime: replay(openWordPress), rule: `match: "wp:*", preset: wordpress`, beyond: noPlaceholder},
+	}),
+	sharedConnection.of([]application{
+		{name: "spring2-lettuce", runtime: spring(2, "cacheable"), rule: springRule},
+		{name: "spring3-lettuce", runtime: spring(3, "cacheable"), rule: springRule},
+		{name: "spring3-lettuce-sync", runtime: spring(3, "sync"), rule: springRule},
+		{name: "spring3-lettuce-all-entries", runtime: spring(3, "all-entries"), rule: springRule},
+		{name: "spring3-template-jdk-keys", runtime: spring(3, "jdk-keys"), rule: templateRule, beyond: noPlaceholder},
+		{name: "spring3-template-hash", runtime: spring(3, "hash"), rule: templateRule, beyond: noPlaceholder},
+		{name: "spring3-template-has-field", runtime: spring(3, "has-field"), rule: templateRule, beyond: noPlaceholder},
+		{name: "spring3-template-has-key", runtime: spring(3, "has-key"), rule: templateRule, beyond: noPlaceholder},
+		{name: "spring3-template-sliding", runtime: spring(3, "sliding"), rule: templateRule, beyond: noPlaceholder},
+		{name: "jetcache", runtime: java("jetcache", "plain"), rule: jetCacheRule, beyond: noPlaceholder},
+		{name: "dotnet", runtime: replay(openDotNet), rule: `match: "product:*", preset: dotnet`, beyond: noPlaceholder},
+		{name: "cluster-lettuce", topology: cluster, runtime: spring(3, "cacheable"), rule: springRule},
+		{name: "sentinel-lettuce", topology: sentinel, runtime: spring(3, "cacheable"), rule: springRule},
+	}),
+	ownLock.of([]application{
+		{name: "spring2-lettuce-sync", runtime: spring(2, "sync"), rule: springRule},
+		{name: "spring2-lettuce-sync-500ms", runtime: spring(2, "sync", "timeout=500ms"), rule: springRule},
+		{name: "spring2-jedis-sync", runtime: spring(2, "sync", jedis), rule: springRule},
+		{name: "redisson-lock", runtime: java("redisson", "lock"), rule: redissonRule, beyond: noPlaceholder},
+		{name: "jetcache-protected", runtime: java("jetcache", "protected"), rule: jetCacheRule, beyond: noPlaceholder},
+		{name: "symfony", runtime: php("symfony"), rule: symfonyRule},
+	}),
+	blocked.of([]application{
+		{name: "spring2-jedis", runtime: spring(2, "cacheable", jedis), rule: springRule, beyond: smallPool},
+		{name: "spring3-lettuce-nested", runtime: spring(3, "nested"), rule: springRule, beyond: nestedRead},
+		{name: "spring3-lettuce-locking", runtime: spring(3, "locking"), rule: springRule, beyond: nestedRead.and(lockRead)},
+		{name: "spring3-jedis", runtime: spring(3, "cacheable", jedis), rule: springRule, beyond: smallPool},
+		{name: "spring3-jedis-max-wait", runtime: spring(3, "cacheable", jedis, "jedis.pool.max-wait=200ms"), rule: springRule, beyond: smallPool},
+		{name: "spring3-template-multi-get", runtime: spring(3, "multi-get"), rule: templateRule, twoKeys: true, beyond: noPlaceholder.and(writesInTurn)},
+		{name: "mybatis", runtime: java("mybatis", "mapper"), rule: `match: "shop.*Mapper", preset: mybatis` + gated, beyond: smallPool},
+		{name: "cluster-jedis", topology: cluster, runtime: spring(3, "cacheable", jedis), rule: springRule, beyond: smallPool},
+		{name: "sentinel-jedis", topology: sentinel, runtime: spring(3, "cacheable", jedis), rule: springRule, beyond: smallPool},
+	}),
+	retrying.of([]application{
+		{name: "redisson-bucket", runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder},
+		{name: "redisson-quick-retry", runtime: java("redisson", "quick-retry"), rule: redissonRule, beyond: noPlaceholder},
+		{name: "redisson-map", runtime: java("redisson", "map"), rule: `match: "products", preset: redisson`, beyond: noPlaceholder},
+		{name: "redisson-spring", runtime: java("redisson", "spring"), rule: `match: "product", preset: redisson`, beyond: noPlaceholder},
+		{name: "cluster-redisson", topology: cluster, runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder},
+		{name: "sentinel-redisson", topology: sentinel, runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder},
+	}),
+	waitingRoom.of([]application{
+		{name: "room-spring2-lettuce", runtime: spring(2, "cacheable"), rule: springRule},
+		{name: "room-spring2-jedis", runtime: spring(2, "cacheable", jedis), rule: springRule},
+		{name: "room-spring3-lettuce", runtime: spring(3, "cacheable"), rule: springRule},
+		{name: "room-spring3-lettuce-nested", runtime: spring(3, "nested"), rule: springRule},
+		{name: "room-spring3-jedis", runtime: spring(3, "cacheable", jedis), rule: springRule},
+		{name: "room-spring3-jedis-nested", runtime: spring(3, "nested", jedis), rule: springRule},
+		{name: "room-redisson", runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder},
+		{name: "room-redisson-spring", runtime: java("redisson", "spring"), rule: `match: "product", preset: redisson`, beyond: noPlaceholder},
+	}),
+)
 
 // spring is Spring Boot 2.7 or 3. The settings are its Redis properties, whose prefix differs between the two.
 func spring(major int, style string, settings ...string) runtime {

@@ -14,20 +14,14 @@ var checkedRows = []struct {
 	app       string
 	scenarios []string
 }{
-	{app: "spring3-lettuce", scenarios: []string{"cold", "evict"}},
-	{app: "spring3-template-hash", scenarios: []string{"cold"}},
-	{app: "redisson-spring", scenarios: []string{"cold"}},
-	{app: "cluster-jedis", scenarios: []string{"cold"}},
-	{app: "sentinel-lettuce", scenarios: []string{"cold"}},
-	{app: "django-get-or-set", scenarios: []string{"cold"}},
-	{app: "rails", scenarios: []string{"cold"}},
-	{app: "laravel", scenarios: []string{"cold", "scan"}},
-	{app: "wordpress", scenarios: []string{"cold"}},
+	{app: "spring3-lettuce", scenarios: []string{"300ms"}},
+	{app: "room-spring3-jedis-nested", scenarios: []string{"300ms"}},
+	{app: "room-redisson-spring", scenarios: []string{"300ms"}},
+	{app: "django-get-or-set", scenarios: []string{"300ms"}},
+	{app: "rails", scenarios: []string{"300ms"}},
+	{app: "laravel", scenarios: []string{"300ms"}},
+	{app: "wordpress", scenarios: []string{"300ms"}},
 }
-
-// attempts allows for a starved machine, on which a lease can run out or a client time out.
-// A wrong answer is never tried again.
-const attempts = 3
 
 func TestRealApplicationsAreProtected(t *testing.T) {
 	var apps []application
@@ -37,8 +31,7 @@ func TestRealApplicationsAreProtected(t *testing.T) {
 	prepare(t, apps)
 	for i, row := range checkedRows {
 		t.Run(row.app, func(t *testing.T) {
-			t.Parallel()
-			b := newBed(t.Context(), t, apps[i], conditions{binary: testenv.Binary(t), callers: 12, queryCost: 100 * time.Millisecond})
+			b := newBed(t.Context(), t, apps[i], conditions{binary: testenv.Binary(t), callers: 60, queryCost: 100 * time.Millisecond})
 			_, columns, err := (&Command{App: []string{row.app}, Scenario: row.scenarios, Callers: 1, Jobs: 1}).choose()
 			if err != nil {
 				t.Fatal(err)
@@ -51,21 +44,14 @@ func TestRealApplicationsAreProtected(t *testing.T) {
 }
 
 func checkCell(t *testing.T, b *bed, sc scenario) {
-	for range attempts {
-		c, err := b.run(sc)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if c.Seawall.Wrong > 0 {
-			t.Fatalf("%s: %+v", sc.name, c)
-		}
-		left := slices.DeleteFunc(c.Shortfalls, func(s shortfall) bool { return s.Criterion == slower })
-		if len(left) == 0 && c.Direct.Queries > 2 { // with no stampede directly, the cell proves nothing
-			return
-		}
-		t.Logf("%s: %v; directly %+v, through Seawall %+v", sc.name, left, c.Direct, c.Seawall)
+	c, err := b.run(sc)
+	if err != nil {
+		t.Fatal(err)
 	}
-	t.Errorf("%s fell short %d times", sc.name, attempts)
+	left := slices.DeleteFunc(c.Shortfalls, func(s shortfall) bool { return s.Criterion == slower })
+	if len(left) > 0 || c.Direct.Queries <= 5 { // with no stampede directly, the cell proves nothing
+		t.Errorf("%s: %v; directly %+v, through Seawall %+v", sc.name, left, c.Direct, c.Seawall)
+	}
 }
 
 func named(t *testing.T, name string) application {
@@ -97,10 +83,9 @@ func TestQueriesFailuresAndWrongAnswersAreCountedExactly(t *testing.T) {
 func TestEachCriterionCanFailACell(t *testing.T) {
 	sc := scenario{defence: parking, allowed: forEachKey(2)}
 	for name, test := range map[string]struct {
-		change     func(*cell)
-		beyond     limits
-		retryDelay time.Duration
-		want       []criterion
+		change func(*cell)
+		beyond limits
+		want   []criterion
 	}{
 		"a good cell":         {change: func(c *cell) { c.Seawall.Slowest = extraDelay }},
 		"a third query":       {change: func(c *cell) { c.Seawall.Queries = 3 }, want: []criterion{unprotected}},
@@ -108,14 +93,10 @@ func TestEachCriterionCanFailACell(t *testing.T) {
 		"failures like those": {change: func(c *cell) { c.Direct.Failed, c.Seawall.Failed = 50, 55 }},
 		"one wrong answer":    {change: func(c *cell) { c.Seawall.Wrong = 1 }, want: []criterion{wrongAnswers}},
 		"a stall":             {change: func(c *cell) { c.Seawall.Slowest = extraDelay + 1 }, want: []criterion{slower}},
-		"a retry that pays":   {change: func(c *cell) { c.Seawall.Slowest = time.Second }, retryDelay: time.Second},
-		"a retry in vain": {
-			change:     func(c *cell) { c.Direct.Queries, c.Seawall.Avoided, c.Seawall.Slowest = 2, 0, time.Second },
-			retryDelay: time.Second, want: []criterion{slower},
-		},
-		"a wait for failures": {change: func(c *cell) { c.Direct.Failed, c.Seawall.Slowest = 50, time.Second }},
+		"a failed login":      {change: func(c *cell) { c.Seawall.Visits.Failed = 1 }, want: []criterion{moreFailures}},
+		"a wait for failures": {change: func(c *cell) { c.Direct.Failed, c.Seawall.Slowest = 50, 2*time.Second }},
 		"a stalled bystander": {
-			change: func(c *cell) { c.Direct.Slowest, c.Seawall.SlowestExisting = time.Second, time.Second },
+			change: func(c *cell) { c.Direct.Slowest, c.Seawall.SlowestExisting = 2*time.Second, 2*time.Second },
 			want:   []criterion{slower},
 		},
 		"no loads to avoid": {change: func(c *cell) { c.Direct.Queries = 2 }, want: []criterion{falseCounts}},
@@ -132,9 +113,9 @@ func TestEachCriterionCanFailACell(t *testing.T) {
 		},
 	} {
 		asked := tally{Requests: 100, IDs: 1}
-		c := cell{Direct: measurement{tally: asked, Queries: 100}, Seawall: measurement{asked, 2, 2, 98}}
+		c := cell{Direct: measurement{tally: asked, Queries: 100}, Seawall: measurement{tally: asked, Queries: 2, Loads: 2, Avoided: 98}}
 		test.change(&c)
-		c.judge(sc, application{beyond: test.beyond, retryDelay: test.retryDelay})
+		c.judge(sc, application{beyond: test.beyond})
 		if !slices.EqualFunc(c.Shortfalls, test.want, func(s shortfall, want criterion) bool { return s.Criterion == want }) {
 			t.Errorf("%s: got %v, want %v", name, c.Shortfalls, test.want)
 		}
@@ -142,26 +123,22 @@ func TestEachCriterionCanFailACell(t *testing.T) {
 }
 
 func TestTheReportMarksAndListsWhatFallsShort(t *testing.T) {
-	bad := cell{Application: "rails", Scenario: "cold", Direct: measurement{Queries: 9}, Seawall: measurement{Queries: 8}}
+	bad := cell{Application: "rails", Scenario: "50ms", Direct: measurement{Queries: 9}, Seawall: measurement{Queries: 8}}
 	bad.fallsShort(unprotected, "8 queries")
 	r := report{scenarios: scenarios[:2], judged: true, cells: []cell{{Application: "rails", Scenario: "first"}, bad}}
-	for _, want := range []string{"| rails | 0 → 0 | **9 → 8** |", "1 of 2 cells", "- rails, cold: unprotected (8 queries)"} {
+	for _, want := range []string{"| rails | 0 → 0 | **9 → 8** |", "1 of 2 cells", "- rails, 50ms: unprotected (8 queries)"} {
 		if !strings.Contains(r.markdown(), want) {
 			t.Errorf("no %q in:\n%s", want, r.markdown())
 		}
 	}
 }
 
-func TestAResumedRunPlaysWhatIsMissingOrFellShortAndSaysSo(t *testing.T) {
-	bad := cell{Application: "rails", Scenario: "cold"}
+func TestAResumedRunPlaysNoCellAgain(t *testing.T) {
+	bad := cell{Application: "rails", Scenario: "50ms"}
 	bad.fallsShort(unprotected, "8 queries")
 	r := report{scenarios: scenarios[:3]}.with(bad).with(cell{Application: "rails", Scenario: "first"})
-	if left := r.toPlay(named(t, "rails")); len(left) != 2 || left[0].name != "cold" || left[1].name != "slow" {
+	if left := r.toPlay(named(t, "rails")); len(left) != 1 || left[0].name != "300ms" {
 		t.Errorf("left to play: %v", left)
-	}
-	r = r.with(cell{Application: "rails", Scenario: "cold"})
-	if len(r.cells) != 2 || len(r.fallingShort()) != 0 || r.cells[r.find("rails", "cold")].Replays != 1 {
-		t.Errorf("%+v", r.cells)
 	}
 }
 

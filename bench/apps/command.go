@@ -28,15 +28,15 @@ type Command struct {
 	List      bool          `help:"List the applications and the scenarios, and run nothing."`
 	Judge     bool          `help:"List the cells that fall short, and fail if there are any."`
 	Callers   int           `default:"200" help:"Threads or workers in each application, up to 500."`
-	QueryCost time.Duration `default:"50ms" help:"How long a query takes."`
+	QueryCost time.Duration `default:"50ms" help:"How long a query takes, unless the scenario says."`
 	Rule      string        `placeholder:"YAML" help:"More settings for each application's rule, such as 'stale: 5s, jitter: 0'."`
 	Binary    string        `type:"existingfile" help:"The Seawall to run, in place of one built from the checkout."`
 	Direct    string        `type:"existingfile" placeholder:"JSON" help:"An earlier apps.json, made with the same callers and query cost, whose direct runs are not repeated."`
-	Resume    string        `type:"existingfile" placeholder:"JSON" help:"An earlier apps.json of the same build. Only the cells that it lacks, or that fell short, are played."`
+	Resume    string        `type:"existingfile" placeholder:"JSON" help:"An earlier apps.json of the same build. Only the cells that it lacks are played."`
 	Jobs      int           `default:"1" help:"Applications to run at once. Times are to be trusted only with 1."`
 }
 
-// Run plays the cells, prints the matrix, and writes apps.md and apps.json.
+// Run plays the cells, prints a summary, and writes the whole matrix to apps.md and apps.json.
 func (c *Command) Run(ctx context.Context, out rig.Output) error {
 	apps, columns, err := c.choose()
 	if err != nil {
@@ -78,7 +78,7 @@ func (c *Command) Run(ctx context.Context, out rig.Output) error {
 		return err
 	}
 	r = done.report
-	fmt.Fprintln(out.Terminal, r.markdown())
+	fmt.Fprintln(out.Terminal, r.summary()+r.shortfalls())
 	failures = append(failures, r.save(out))
 	if short := len(r.fallingShort()); c.Judge && short > 0 {
 		failures = append(failures, fmt.Errorf("%d of %d cells fall short", short, len(r.cells)))
@@ -171,7 +171,7 @@ func matching[Item any](kind string, globs []string, all []Item, name func(Item)
 func list(apps []application, columns []scenario) string {
 	var text strings.Builder
 	for _, app := range apps {
-		fmt.Fprintf(&text, "%-30s%s\n", app.name, strings.TrimSuffix(app.rule+"; "+app.settings, "; "))
+		fmt.Fprintf(&text, "%-30s%s\n", app.name, app.rule)
 	}
 	text.WriteString("\n")
 	for _, sc := range columns {

@@ -15,9 +15,10 @@ const rate = 400
 
 // crowd sends an application requests, and checks each answer against the database.
 type crowd struct {
-	ctx     context.Context
-	callers []caller
-	db      *database
+	ctx      context.Context
+	callers  []caller
+	visitors []caller // who keep their logins in the same Redis
+	db       *database
 
 	mu    sync.Mutex
 	tally tally
@@ -30,6 +31,7 @@ type tally struct {
 	IDs      int `json:"ids"` // how many different ones were asked for
 	Failed   int `json:"failed"`
 	Wrong    int `json:"wrong"`
+	Late     int `json:"late"` // answered after more than a second
 	// SlowestExisting leaves out the requests for missing ids.
 	Slowest         time.Duration `json:"slowest_ns"`
 	SlowestExisting time.Duration `json:"slowest_existing_ns"`
@@ -48,23 +50,26 @@ func only(id int) picker { return inTurn(id, id) }
 func (c *crowd) ask(who caller, id int) {
 	start := time.Now()
 	answer, err := who.get(id)
-	took, right := time.Since(start), c.db.rightAnswer(id)
+	took := time.Since(start)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.asked[id] = true
 	t := &c.tally
 	t.Requests, t.IDs, t.Slowest = t.Requests+1, len(c.asked), max(t.Slowest, took)
-	if right != "" {
+	if took > time.Second {
+		t.Late++
+	}
+	if id <= products {
 		t.SlowestExisting = max(t.SlowestExisting, took)
 	}
 	switch {
 	case err != nil:
 		t.Failed++
 		t.FirstFailure = cmp.Or(t.FirstFailure, err.Error())
-	case answer != right:
+	case !c.db.isRight(id, answer):
 		t.Wrong++
-		t.FirstWrong = cmp.Or(t.FirstWrong, fmt.Sprintf("%q in place of %q", answer, right))
+		t.FirstWrong = cmp.Or(t.FirstWrong, fmt.Sprintf("%q for product %d at version %d", answer, id, c.db.version.Load()))
 	}
 }
 
@@ -117,4 +122,39 @@ func (c *crowd) steady(length, overtime time.Duration, pick picker) {
 			c.ask(who, pick(n))
 		}
 	})
+}
+
+// visitors each renew a login every visitEvery, or as soon as the last has been answered.
+const visitors, visitEvery = 4, 40 * time.Millisecond
+
+// visits is what the visitors saw.
+type visits struct {
+	Count   int           `json:"count"`
+	Failed  int           `json:"failed"`
+	Slowest time.Duration `json:"slowest_ns"`
+}
+
+// besideVisits runs work while the visitors come and go.
+func (c *crowd) besideVisits(work func()) (seen visits) {
+	ctx, stop := context.WithCancel(c.ctx)
+	var visiting sync.WaitGroup
+	for user, who := range c.visitors {
+		visiting.Go(func() {
+			for pause := visitEvery * time.Duration(user) / visitors; shop.Sleep(ctx, pause) == nil; pause = visitEvery {
+				start := time.Now()
+				err := who.visit(user)
+				c.mu.Lock()
+				seen.Count, seen.Slowest = seen.Count+1, max(seen.Slowest, time.Since(start))
+				if err != nil {
+					seen.Failed++
+				}
+				c.mu.Unlock()
+			}
+		})
+	}
+	defer stop()
+	work()
+	stop()
+	visiting.Wait()
+	return seen
 }

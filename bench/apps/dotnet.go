@@ -62,6 +62,14 @@ func (d dotNet) get(id int) (string, error) {
 
 func (d dotNet) evict(id int) error { return d.send([]string{"UNLINK", entryKey(id)}).Error() }
 
+func (d dotNet) visit(user int) error {
+	key := fmt.Sprint("session:", user)
+	if err := d.send([]string{"HMGET", key, "absexp", "sldexp", "data"}).Error(); err != nil {
+		return err
+	}
+	return d.send([]string{"HMSET", key, "absexp", "-1", "sldexp", "12000000000", "data", "signed in"}, []string{"EXPIRE", key, "1200"}).Error()
+}
+
 func entryKey(id int) string { return fmt.Sprint("product:", id) }
 
 // send writes commands together, and returns the first failure or else the last reply.

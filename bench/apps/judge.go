@@ -3,10 +3,12 @@ package apps
 import (
 	"fmt"
 	"time"
+
+	"seawall/conf"
 )
 
-// extraDelay is the most that Seawall may add to the slowest request.
-const extraDelay = 300 * time.Millisecond
+// extraDelay is the most that Seawall may add to the slowest request: one wait, and the noise of a burst.
+const extraDelay = conf.DefaultWait + 300*time.Millisecond
 
 // burstSpread is how far the direct queries of one burst differ between runs, by how many callers come before the refill.
 const burstSpread = 4
@@ -20,10 +22,6 @@ type cell struct {
 	// Unprotected says why the scenario's defence is not expected here.
 	Unprotected string      `json:"unprotected,omitempty"`
 	Shortfalls  []shortfall `json:"shortfalls"`
-	// Retried is set if the queries were saved at the price of the library's retry delay, and so of more than extraDelay.
-	Retried bool `json:"retried,omitempty"`
-	// Replays is how many earlier playings fell short, and were replaced by --resume.
-	Replays int `json:"replays,omitempty"`
 }
 
 // criterion is one of the things that a cell is judged on.
@@ -46,10 +44,10 @@ type shortfall struct {
 func (s shortfall) String() string { return fmt.Sprintf("%s (%s)", s.Criterion, s.Detail) }
 
 func (c *cell) judge(sc scenario, app application) {
-	c.judgeHarm(app.retryDelay)
+	c.judgeHarm()
 	c.Unprotected = app.beyond.reason(sc.defence)
 	if sc.allowed != nil && c.Unprotected == "" {
-		c.judgeDefence(sc, app.keysPerRequest())
+		c.judgeDefence(sc, app)
 	}
 	c.judgeCounts(app.keysPerRequest())
 }
@@ -62,7 +60,7 @@ func (c *cell) fallsShort(of criterion, format string, args ...any) {
 func withNoise(count int) int { return count + count/10 + 2 }
 
 // judgeHarm holds Seawall to being no worse than a direct connection.
-func (c *cell) judgeHarm(retryDelay time.Duration) {
+func (c *cell) judgeHarm() {
 	direct, got := c.Direct, c.Seawall
 	worse := func(direct, got int) bool { return got > 0 && direct == 0 || got > withNoise(direct) }
 	if got.Queries > withNoise(direct.Queries) {
@@ -71,13 +69,14 @@ func (c *cell) judgeHarm(retryDelay time.Duration) {
 	if worse(direct.Failed, got.Failed) {
 		c.fallsShort(moreFailures, "%d, directly %d: %.160q", got.Failed, direct.Failed, got.FirstFailure)
 	}
+	if worse(direct.Visits.Failed, got.Visits.Failed) {
+		c.fallsShort(moreFailures, "%d logins, directly %d", got.Visits.Failed, direct.Visits.Failed)
+	}
 	if worse(direct.Wrong, got.Wrong) {
 		c.fallsShort(wrongAnswers, "%d, directly %d: %s", got.Wrong, direct.Wrong, got.FirstWrong)
 	}
 	switch late := got.Slowest - direct.Slowest - extraDelay; {
 	case direct.Failed > withNoise(got.Failed): // a wait that replaces a failure is not in vain
-	case late > 0 && late <= retryDelay && got.Queries < direct.Queries/4:
-		c.Retried = true
 	case got.SlowestExisting > direct.SlowestExisting+extraDelay:
 		c.fallsShort(slower, "%d ms, directly %d", got.SlowestExisting.Milliseconds(), direct.SlowestExisting.Milliseconds())
 	case late > 0:
@@ -85,8 +84,8 @@ func (c *cell) judgeHarm(retryDelay time.Duration) {
 	}
 }
 
-func (c *cell) judgeDefence(sc scenario, keys int) {
-	if allowed := sc.allowed(*c, keys); c.Seawall.Queries > allowed {
+func (c *cell) judgeDefence(sc scenario, app application) {
+	if allowed := sc.allowed(*c, app); c.Seawall.Queries > allowed {
 		c.fallsShort(unprotected, "%d queries, where %s should leave %d", c.Seawall.Queries, sc.defence, allowed)
 	}
 	if sc.defence == copies && c.Seawall.Failed > 0 {

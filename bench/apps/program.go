@@ -80,20 +80,23 @@ func (p program) target() string { return p.name }
 func (p program) start(t testenv.T, db *database) opener {
 	root, err := checkout()
 	rig.Must(t, err)
-	port := strconv.Itoa(testenv.FreePort(t))
-	addr := "127.0.0.1:" + port
-	argv := append(p.command(filepath.Join(root, "bench/apps"), filepath.Join(root, "bin/apps")), port, strconv.Itoa(db.Port), p.style)
-	process := testenv.Start(t, addr, argv[0], argv[1:]...)
-
+	var addrs [processes]string
+	var running [processes]*testenv.Process
+	for i := range processes {
+		port := strconv.Itoa(testenv.FreePort(t))
+		argv := append(p.command(filepath.Join(root, "bench/apps"), filepath.Join(root, "bin/apps")), port, strconv.Itoa(db.Port), p.style)
+		addrs[i] = "127.0.0.1:" + port
+		running[i] = testenv.Start(t, addrs[i], argv[0], argv[1:]...)
+	}
 	return func(t testenv.T, with setup) []caller {
 		callers := make([]caller, with.callers)
 		for i := range callers {
-			socket, err := net.Dial("tcp", addr)
+			socket, err := net.Dial("tcp", addrs[i%processes])
 			rig.Must(t, err)
 			c := &remoteCaller{socket.(*net.TCPConn), bufio.NewReader(socket)}
 			t.Cleanup(c.leave)
 			if _, err := c.ask(fmt.Sprintf("open %s %d %.0f", with.topology, with.port, with.ttl.Seconds())); err != nil {
-				log := process.Log()
+				log := running[i%processes].Log()
 				t.Fatalf("the application did not open: %v\n%s", err, log[max(0, len(log)-4000):])
 			}
 			callers[i] = c
@@ -112,6 +115,11 @@ func (c *remoteCaller) get(id int) (string, error) { return c.ask(fmt.Sprint("ge
 
 func (c *remoteCaller) evict(id int) error {
 	_, err := c.ask(fmt.Sprint("evict ", id))
+	return err
+}
+
+func (c *remoteCaller) visit(user int) error {
+	_, err := c.ask(fmt.Sprint("visit ", user))
 	return err
 }
 

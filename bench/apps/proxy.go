@@ -14,14 +14,14 @@ import (
 // proxy is a Seawall process with one rule.
 type proxy struct {
 	rig.Seawall
-	t    testenv.T
-	port int
+	t                 testenv.T
+	port, clusterPort int
 }
 
-func startProxy(t testenv.T, binary, backendURL, rule, settings string) *proxy {
-	p := &proxy{t: t, port: testenv.FreePort(t)}
+func startProxy(t testenv.T, binary, backendURL, rule string) *proxy {
+	p := &proxy{t: t, port: testenv.FreePort(t), clusterPort: testenv.FreePortPair(t)}
 	p.Addr, p.Admin = fmt.Sprint("127.0.0.1:", p.port), testenv.FreeAddr(t)
-	config := rig.WriteFile(t, t.TempDir(), "seawall.yaml", fmt.Appendf(nil, "rules: [{%s}]\n%s", rule, settings))
+	config := rig.WriteFile(t, t.TempDir(), "seawall.yaml", fmt.Appendf(nil, "rules: [{%s}]\ncluster_listen: 127.0.0.1:%d", rule, p.clusterPort))
 	p.Process = testenv.Start(t, p.Admin, binary, "--listen", p.Addr, "--admin", p.Admin, "--backend", backendURL, "--config", config)
 	testenv.Eventually(t, "Seawall to be ready", func() bool {
 		_, err := p.Get("/readyz")

@@ -22,22 +22,15 @@ func (r report) find(app, scenario string) int {
 	return slices.IndexFunc(r.cells, func(c cell) bool { return c.Application == app && c.Scenario == scenario })
 }
 
-// toPlay returns the scenarios in which the application has no cell yet, or one that falls short.
+// toPlay returns the scenarios in which the application has no cell yet. A cell is never played again, as that would
+// hide what happens only now and then.
 func (r report) toPlay(app application) []scenario {
-	return slices.DeleteFunc(slices.Clone(r.scenarios), func(sc scenario) bool {
-		i := r.find(app.name, sc.name)
-		return i >= 0 && len(r.cells[i].Shortfalls) == 0
-	})
+	return slices.DeleteFunc(slices.Clone(r.scenarios), func(sc scenario) bool { return r.find(app.name, sc.name) >= 0 })
 }
 
-// with returns the report with a cell added, or put in the place of its earlier playing.
+// with returns the report with a cell added.
 func (r report) with(c cell) report {
 	r.cells = slices.Clone(r.cells)
-	if i := r.find(c.Application, c.Scenario); i >= 0 {
-		c.Replays = r.cells[i].Replays + 1
-		r.cells[i] = c
-		return r
-	}
 	place := func(c cell) int {
 		return slices.IndexFunc(applications, func(app application) bool { return app.name == c.Application })
 	}
@@ -56,13 +49,11 @@ func (r report) markdown() string {
 	if r.extraRule != "" {
 		fmt.Fprintf(&text, "Every rule also has `%s`.\n", r.extraRule)
 	}
-	text.WriteString(r.matrix())
+	text.WriteString(r.summary() + r.matrix())
 	for _, sc := range r.scenarios {
 		text.WriteString(r.details(sc))
 	}
-	if r.judged {
-		text.WriteString(r.shortfalls())
-	}
+	text.WriteString(r.shortfalls())
 	return text.String()
 }
 
@@ -79,13 +70,43 @@ func pair[Number int | int64](direct, seawall Number) string {
 // progress is the line that is printed as soon as a cell has been played.
 func (c *cell) progress() string {
 	direct, got := c.Direct, c.Seawall
-	line := fmt.Sprintf("%s, %s: %s queries, %s failed, %s ms; counted %d, avoided %d", c.Application, c.Scenario,
+	line := fmt.Sprintf("%s, %s: %s queries, %s failed, %s ms, logins %s ms; counted %d, avoided %d", c.Application, c.Scenario,
 		pair(direct.Queries, got.Queries), pair(direct.Failed, got.Failed),
-		pair(direct.Slowest.Milliseconds(), got.Slowest.Milliseconds()), got.Loads, got.Avoided)
+		pair(direct.Slowest.Milliseconds(), got.Slowest.Milliseconds()),
+		pair(direct.Visits.Slowest.Milliseconds(), got.Visits.Slowest.Milliseconds()), got.Loads, got.Avoided)
 	for _, reason := range c.Shortfalls {
 		line += "; " + reason.String()
 	}
 	return line
+}
+
+// summary has a row for each kind of client, with the worst of its applications on each side.
+func (r report) summary() string {
+	columns := []string{"Client"}
+	for _, sc := range r.scenarios {
+		columns = append(columns, sc.name)
+	}
+	table := func(title string, figure func(measurement) int) string {
+		text := "\n## " + title + "\n\n" + header(columns...)
+		for _, first := range slices.CompactFunc(slices.Clone(applications), func(a, b application) bool { return a.kind == b.kind }) {
+			pairs, played := []string{string(first.kind)}, false
+			for _, sc := range r.scenarios {
+				var direct, seawall int
+				for _, app := range applications {
+					if i := r.find(app.name, sc.name); i >= 0 && app.kind == first.kind {
+						direct, seawall, played = max(direct, figure(r.cells[i].Direct)), max(seawall, figure(r.cells[i].Seawall)), true
+					}
+				}
+				pairs = append(pairs, pair(direct, seawall))
+			}
+			if played {
+				text += row(pairs...)
+			}
+		}
+		return text
+	}
+	return table("The most queries", func(m measurement) int { return m.Queries }) +
+		table("The slowest login beside them, in ms", func(m measurement) int { return int(m.Visits.Slowest.Milliseconds()) })
 }
 
 func (r report) matrix() string {
@@ -106,24 +127,21 @@ func (r report) matrix() string {
 		text += row(columns...)
 	}
 	if r.judged {
-		text += "\nBold cells fall short. In those with †, some callers wait out their library's retry delay.\n"
+		text += "\nBold cells fall short. \n"
 	}
 	return text
 }
 
 func (r report) mark(c cell, text string) string {
-	switch {
-	case r.judged && len(c.Shortfalls) > 0:
+	if r.judged && len(c.Shortfalls) > 0 {
 		return "**" + text + "**"
-	case r.judged && c.Retried:
-		return text + "†"
 	}
 	return text
 }
 
 func (r report) details(sc scenario) string {
 	text := fmt.Sprintf("\n## %s\n\n%s.\n\n", sc.name, sc.title) +
-		header("Application", "Requests", "Queries", "Failed", "Wrong", "Slowest, ms", "Seawall's loads", "Seawall's avoided")
+		header("Application", "Requests", "Queries", "Failed", "Wrong", "Over 1 s", "Slowest, ms", "Logins failed", "Slowest login, ms", "Seawall's loads", "Seawall's avoided")
 	var notes string
 	for _, c := range r.cells {
 		if c.Scenario != sc.name {
@@ -132,7 +150,9 @@ func (r report) details(sc scenario) string {
 		direct, got := c.Direct, c.Seawall
 		text += row(r.mark(c, c.Application), pair(direct.Requests, got.Requests), pair(direct.Queries, got.Queries),
 			pair(direct.Failed, got.Failed), pair(direct.Wrong, got.Wrong),
-			pair(direct.Slowest.Milliseconds(), got.Slowest.Milliseconds()), fmt.Sprint(got.Loads), fmt.Sprint(got.Avoided))
+			pair(direct.Late, got.Late), pair(direct.Slowest.Milliseconds(), got.Slowest.Milliseconds()),
+			pair(direct.Visits.Failed, got.Visits.Failed), pair(direct.Visits.Slowest.Milliseconds(), got.Visits.Slowest.Milliseconds()),
+			fmt.Sprint(got.Loads), fmt.Sprint(got.Avoided))
 		if c.Unprotected != "" {
 			notes += fmt.Sprintf("- %s: %s.\n", c.Application, c.Unprotected)
 		}
@@ -148,6 +168,9 @@ func (r report) fallingShort() []cell {
 }
 
 func (r report) shortfalls() string {
+	if !r.judged {
+		return ""
+	}
 	short := r.fallingShort()
 	text := fmt.Sprintf("\n## %d of %d cells fall short\n\n", len(short), len(r.cells))
 	for _, c := range short {

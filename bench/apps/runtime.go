@@ -16,6 +16,9 @@ type runtime interface {
 	start(t testenv.T, db *database) opener
 }
 
+// processes is how many an application runs as. Its callers take turns among them.
+const processes = 2
+
 // opener opens the application on a Redis, with no state from earlier cells, until t's cleanup.
 type opener func(t testenv.T, with setup) []caller
 
@@ -34,6 +37,8 @@ type caller interface {
 	// get returns a product's name, or "" if the application says that there is no such product.
 	get(id int) (string, error)
 	evict(id int) error
+	// visit reads a user's login from Redis, and renews it.
+	visit(user int) error
 }
 
 // replay sends a library's commands from Go, where the library itself cannot be installed.
@@ -43,6 +48,6 @@ func (replay) target() string { return "replay" }
 
 func (open replay) start(_ testenv.T, db *database) opener {
 	return func(t testenv.T, with setup) []caller {
-		return slices.Repeat([]caller{open(t, db, with)}, with.callers)
+		return slices.Repeat([]caller{open(t, db, with), open(t, db, with)}, with.callers)[:with.callers]
 	}
 }

@@ -67,12 +67,16 @@ func (b *bed) run(sc scenario) (c cell, err error) {
 func (b *bed) play(sc scenario, proxied bool) (m measurement, err error) {
 	err = testenv.Run(func(t testenv.T) {
 		s := &stage{t: t, backend: startBackend(t, b.app.topology), keysPerRequest: b.app.keysPerRequest()}
-		with := setup{callers: b.callers, topology: b.app.topology, port: s.backend.port, ttl: cmp.Or(sc.ttl, longTTL)}
+		with := setup{callers: b.callers + visitors, topology: b.app.topology, port: s.backend.port, ttl: cmp.Or(sc.ttl, longTTL)}
 		if proxied {
-			s.proxy = startProxy(t, b.binary, s.backend.url, b.rule(sc), b.app.settings)
+			s.proxy = startProxy(t, b.binary, s.backend.url, b.rule(sc))
 			with.port = s.proxy.port
+			if b.app.kind == waitingRoom {
+				with.topology, with.port = cluster, s.proxy.clusterPort
+			}
 		}
-		s.crowd = &crowd{ctx: b.ctx, callers: b.open(t, with), db: b.db, asked: map[int]bool{}}
+		all := b.open(t, with)
+		s.crowd = &crowd{ctx: b.ctx, callers: all[:b.callers], visitors: all[b.callers:], db: b.db, asked: map[int]bool{}}
 		b.db.setCost(b.queryCost)
 		s.connect()
 		m = sc.play(s)
@@ -113,9 +117,10 @@ func (s *stage) connect() {
 // measurement is what one playing gave.
 type measurement struct {
 	tally
-	Queries int `json:"queries"` // by the database's count
-	Loads   int `json:"loads"`   // by Seawall's
-	Avoided int `json:"avoided"`
+	Visits  visits `json:"visits"`
+	Queries int    `json:"queries"` // by the database's count
+	Loads   int    `json:"loads"`   // by Seawall's
+	Avoided int    `json:"avoided"`
 }
 
 // measure counts what happens during work. Failed and wrong answers on the way there count too.
@@ -130,9 +135,9 @@ func (s *stage) measure(work func()) measurement {
 	}
 	before, early := counts(), s.take()
 	s.tally = tally{Failed: early.Failed, Wrong: early.Wrong, FirstFailure: early.FirstFailure, FirstWrong: early.FirstWrong}
-	work()
+	visits := s.besideVisits(work)
 	after := counts()
-	return measurement{s.take(), after.Queries - before.Queries, after.Loads - before.Loads, after.Avoided - before.Avoided}
+	return measurement{s.take(), visits, after.Queries - before.Queries, after.Loads - before.Loads, after.Avoided - before.Avoided}
 }
 
 func (s *stage) sleep(d time.Duration) { rig.Must(s.t, shop.Sleep(s.ctx, d)) }
@@ -142,6 +147,16 @@ func (s *stage) awaitLateCounts() {
 		s.sleep(lateCountsSettle)
 	}
 }
+
+// evict has each process drop a row from the cache, as it may keep the row's version itself.
+func (s *stage) evict(id int) {
+	for _, who := range s.callers[:min(processes, len(s.callers))] {
+		rig.Must(s.t, who.evict(id))
+	}
+}
+
+// slowTo makes each request's queries take so long together.
+func (s *stage) slowTo(cost time.Duration) { s.db.setCost(cost / time.Duration(s.keysPerRequest)) }
 
 // flush empties Redis, by the way that the application's own commands take.
 func (s *stage) flush() {
@@ -161,8 +176,8 @@ func (s *stage) flush() {
 
 // crash kills a primary under steady traffic, and starts it again after a while. One with a replica stays down: its
 // return would race the failover, and the two routes would not meet the same trouble.
-func (s *stage) crash(away time.Duration, pick picker) {
-	const lead, recovery = 300 * time.Millisecond, 3 * time.Second
+func (s *stage) crash(away, recovery time.Duration, pick picker) {
+	const lead = 300 * time.Millisecond
 	done := make(chan struct{})
 	defer func() { <-done }()
 	go func() {

@@ -49,6 +49,14 @@ func (w wordPress) evict(id int) error {
 	return page.err
 }
 
+func (w wordPress) visit(user int) error {
+	page, key := w.connect(), fmt.Sprint("wp:user_sessions:", user)
+	defer page.close()
+	page.do("GET", key)
+	page.do("SETEX", key, "1800", "signed in")
+	return nil
+}
+
 func postKey(id int) string { return fmt.Sprint("wp:posts:", id) }
 
 // pageView is one request's connection. After its first error, the request goes on without Redis.

@@ -32,4 +32,10 @@ final class LaravelShop implements Shop
     {
         $this->cache->forget("product:$id");
     }
+
+    public function visit(int $user): void
+    {
+        $this->cache->get("session:$user");
+        $this->cache->put("session:$user", 'signed in', 1800);
+    }
 }

@@ -13,4 +13,7 @@ interface Shop
     public function get(int $id, Closure $load): ?string;
 
     public function evict(int $id): void;
+
+    /** Reads a user's login and renews it. */
+    public function visit(int $user): void;
 }

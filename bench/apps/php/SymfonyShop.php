@@ -35,4 +35,9 @@ final class SymfonyShop implements Shop
     {
         $this->cache->delete("product.$id");
     }
+
+    public function visit(int $user): void
+    {
+        $this->cache->save($this->cache->getItem("session.$user")->set('signed in')->expiresAfter(1800));
+    }
 }

@@ -26,8 +26,8 @@ $open = fn (int $redisPort, int $ttl): Shop => match ($style) {
 
 $answer = function (Shop $shop, mysqli $database, string $verb, int $id): string {
     try {
-        if ($verb === 'evict') {
-            $shop->evict($id);
+        if ($verb !== 'get') {
+            $verb === 'evict' ? $shop->evict($id) : $shop->visit($id);
             return 'ok';
         }
         $name = $shop->get($id, fn (): ?string => $database->query("SELECT product($id)")->fetch_column());

@@ -35,6 +35,10 @@ class Shop:
             if verb == "evict":
                 self.cache.delete(f"product:{product}")
                 return "ok"
+            if verb == "visit":
+                self.cache.get(f"session:{product}")
+                self.cache.set(f"session:{product}", "signed in", 1800)
+                return "ok"
             name = self.get(product)
         except Exception as error:  # noqa: BLE001 - whatever reaches Django's handler is an HTTP 500
             return f"error {type(error).__name__}: {str(error)!r}"

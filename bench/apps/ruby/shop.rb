@@ -20,8 +20,8 @@ class Shop
   end
 
   def answer(verb, id)
-    if verb == 'evict'
-      evict(id)
+    unless verb == 'get'
+      verb == 'evict' ? evict(id) : visit(id)
       return 'ok'
     end
     name = fetch(id)
@@ -44,6 +44,11 @@ class Shop
   def options(_id) = {}
 
   def evict(id) = @cache.delete("product/#{id}")
+
+  def visit(user)
+    @cache.read("session/#{user}")
+    @cache.write("session/#{user}", 'signed in', expires_in: 1800)
+  end
 end
 
 # Serves an expired entry while one caller recomputes it.

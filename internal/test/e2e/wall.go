@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net"
 	"strings"
@@ -22,10 +23,16 @@ import (
 // EasilyHot is a line of configuration that lets a loaded machine make keys hot.
 const EasilyHot = "hot_keys: {reads_per_second: 5}"
 
+// WithRoom returns a line of configuration that opens the waiting room.
+func WithRoom(t testing.TB) string {
+	return fmt.Sprint("cluster_listen: 127.0.0.1:", testenv.FreePortPair(t))
+}
+
 // Wall is a proxy that runs inside the test.
 type Wall struct {
 	*proxy.Server
-	Addr string
+	Addr        string
+	Front, Room string // empty without WithRoom
 	// Stop drains the proxy. Cleanup calls it too.
 	Stop func() error
 
@@ -54,6 +61,16 @@ func Start(t testing.TB, backend string, lines ...string) *Wall {
 	})
 	served := make(chan error, 1)
 	go func() { served <- w.Serve(listener) }()
+	if cfg.ClusterListen != "" {
+		w.Front, w.Room = cfg.ClusterListen, cfg.RoomListen()
+		for addr, serve := range map[string]func(net.Listener) error{w.Front: w.ServeFront, w.Room: w.ServeRoom} {
+			listener, err := net.Listen("tcp", addr)
+			if err != nil {
+				t.Fatal(err)
+			}
+			go func() { _ = serve(listener) }()
+		}
+	}
 	w.Stop = sync.OnceValue(func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), cfg.Drain)
 		defer cancel()

@@ -19,20 +19,41 @@ const (
 // port free to bind and rebind, and it cannot outlive its owner.
 func FreePort(t T) int {
 	t.Helper()
+	return freePorts(t, 1)
+}
+
+// FreePortPair reserves the next port too.
+func FreePortPair(t T) int {
+	t.Helper()
+	return freePorts(t, 2)
+}
+
+func freePorts(t T, count int) int {
+	t.Helper()
 	for range portCount {
-		port := firstPort + rand.IntN(portCount)
-		reservation, err := net.ListenPacket("udp", loopback(port))
-		if err != nil {
-			continue
+		first, free := firstPort+rand.IntN(portCount), 0
+		for free < count && reserve(t, first+free) {
+			free++
 		}
-		if unused(port) && unused(port+clusterBusOffset) {
-			t.Cleanup(func() { _ = reservation.Close() })
-			return port
+		if free == count {
+			return first
 		}
-		_ = reservation.Close()
 	}
 	t.Fatalf("no free port from %d to %d", firstPort, firstPort+portCount-1)
 	return 0
+}
+
+func reserve(t T, port int) bool {
+	reservation, err := net.ListenPacket("udp", loopback(port))
+	if err != nil {
+		return false
+	}
+	if !unused(port) || !unused(port+clusterBusOffset) {
+		_ = reservation.Close()
+		return false
+	}
+	t.Cleanup(func() { _ = reservation.Close() })
+	return true
 }
 
 // FreeAddr is FreePort as host:port.

@@ -10,6 +10,7 @@ import org.springframework.cache.annotation.EnableCaching;
 class Annotated {
     static class Plain implements Shop {
         @Autowired Database database;
+        @Autowired Logins logins;
 
         @Override
         @Cacheable("product")
@@ -20,6 +21,11 @@ class Annotated {
         @Override
         @CacheEvict("product")
         public void evict(long id) {}
+
+        @Override
+        public void visit(long user) {
+            logins.visit(user);
+        }
     }
 
     static class Sync extends Plain {

@@ -9,7 +9,7 @@ import java.io.IOException;
 import java.util.concurrent.TimeUnit;
 
 /** JetCache's remote cache over Lettuce. */
-public record JetCacheShop(Database database, Cache<Long, String> cache) implements Shop {
+public record JetCacheShop(Database database, Cache<Long, String> cache, Cache<Long, String> logins) implements Shop {
     public static void main(String[] args) throws IOException {
         Server.serve(args, JetCacheShop::open);
     }
@@ -28,7 +28,13 @@ public record JetCacheShop(Database database, Cache<Long, String> cache) impleme
                 .expireAfterWrite(setup.ttl().toSeconds(), TimeUnit.SECONDS)
                 .cachePenetrateProtect(setup.style().equals("protected"))
                 .buildCache();
-        return new JetCacheShop(setup.database(), cache);
+        Cache<Long, String> logins = RedisLettuceCacheBuilder.createRedisLettuceCacheBuilder()
+                .redisClient(client)
+                .keyPrefix("session:")
+                .keyConvertor(Fastjson2KeyConvertor.INSTANCE)
+                .expireAfterWrite(Setup.LOGIN_TTL.toSeconds(), TimeUnit.SECONDS)
+                .buildCache();
+        return new JetCacheShop(setup.database(), cache, logins);
     }
 
     @Override
@@ -39,5 +45,11 @@ public record JetCacheShop(Database database, Cache<Long, String> cache) impleme
     @Override
     public void evict(long id) {
         cache.remove(id);
+    }
+
+    @Override
+    public void visit(long user) {
+        logins.get(user);
+        logins.put(user, "signed in");
     }
 }

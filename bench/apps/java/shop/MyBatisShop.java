@@ -18,7 +18,7 @@ import org.apache.ibatis.transaction.jdbc.JdbcTransactionFactory;
 import org.mybatis.caches.redis.RedisCache;
 
 /** MyBatis's second-level cache in Redis: one hash for the mapper, on a Jedis pool of 8. */
-public record MyBatisShop(SqlSessionFactory sessions) implements Shop {
+public record MyBatisShop(SqlSessionFactory sessions, RedisCache logins) implements Shop {
     private static final int DATABASE_CONNECTIONS = 500;
 
     @CacheNamespace(implementation = RedisCache.class, properties = @Property(name = "timeout", value = "${ttl}"))
@@ -44,7 +44,8 @@ public record MyBatisShop(SqlSessionFactory sessions) implements Shop {
         var configuration = new Configuration(new Environment("shop", new JdbcTransactionFactory(), pool));
         configuration.getVariables().setProperty("ttl", Long.toString(setup.ttl().toSeconds()));
         configuration.addMapper(ProductMapper.class);
-        return new MyBatisShop(new SqlSessionFactoryBuilder().build(configuration));
+        // All of a process's caches share one pool.
+        return new MyBatisShop(new SqlSessionFactoryBuilder().build(configuration), new RedisCache("sessions"));
     }
 
     /** The cache takes its address only from a file on the class path, which starts with the working directory. */
@@ -61,6 +62,12 @@ public record MyBatisShop(SqlSessionFactory sessions) implements Shop {
         try (SqlSession session = sessions.openSession(true)) {
             return session.getMapper(ProductMapper.class).find(id);
         }
+    }
+
+    @Override
+    public void visit(long user) {
+        logins.getObject(user);
+        logins.putObject(user, "signed in");
     }
 
     @Override

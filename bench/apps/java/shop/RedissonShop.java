@@ -28,7 +28,7 @@ public final class RedissonShop {
         return switch (setup.style()) {
             case "bucket", "quick-retry" -> new Buckets(setup, client);
             case "lock" -> new Locked(new Buckets(setup, client));
-            case "map" -> new OneMap(setup.database(), client.getMap("products"));
+            case "map" -> new OneMap(setup.database(), client.getMap("products"), logins(client));
             case "spring" -> managed(setup, client);
             default -> throw setup.unknownStyle();
         };
@@ -51,11 +51,20 @@ public final class RedissonShop {
         return config;
     }
 
+    private static Logins logins(RedissonClient client) {
+        return user -> {
+            RBucket<String> login = client.getBucket("session:" + user);
+            login.get();
+            login.set("signed in", Setup.LOGIN_TTL);
+        };
+    }
+
     /** A cache with a TTL is an RMapCache, which is read and written by scripts. */
     private static Shop managed(Setup setup, RedissonClient client) {
         var caches = Map.of("product", new CacheConfig(setup.ttl().toMillis(), 0));
         var context = new AnnotationConfigApplicationContext();
         context.registerBean(Database.class, setup::database);
+        context.registerBean(Logins.class, () -> logins(client));
         context.registerBean(RedissonSpringCacheManager.class, () -> new RedissonSpringCacheManager(client, caches));
         context.register(Annotated.class, Annotated.Plain.class);
         context.refresh();
@@ -84,6 +93,11 @@ public final class RedissonShop {
         public void evict(long id) {
             bucket(id).delete();
         }
+
+        @Override
+        public void visit(long user) {
+            logins(client).visit(user);
+        }
     }
 
     /** Double-checked locking with an RLock. */
@@ -107,10 +121,15 @@ public final class RedissonShop {
         public void evict(long id) {
             buckets.evict(id);
         }
+
+        @Override
+        public void visit(long user) {
+            buckets.visit(user);
+        }
     }
 
     /** An RMap's entries never expire. */
-    private record OneMap(Database database, RMap<Long, String> products) implements Shop {
+    private record OneMap(Database database, RMap<Long, String> products, Logins logins) implements Shop {
         @Override
         public String get(long id) {
             String name = products.get(id);
@@ -126,6 +145,11 @@ public final class RedissonShop {
         @Override
         public void evict(long id) {
             products.fastRemove(id);
+        }
+
+        @Override
+        public void visit(long user) {
+            logins.visit(user);
         }
     }
 }

@@ -88,6 +88,10 @@ final class Server {
                 shop.evict(id);
                 return "ok";
             }
+            if (words[0].equals("visit")) {
+                shop.visit(id);
+                return "ok";
+            }
             String name = shop.get(id);
             return name == null ? "none" : "found " + name;
         } catch (RuntimeException e) {

@@ -7,6 +7,7 @@ import java.util.function.Consumer;
 record Setup(String style, Database database, String topology, int redisPort, Duration ttl, Consumer<Runnable> onClose) {
     static final String HOST = "127.0.0.1";
     static final String SENTINEL_MASTER = "main";
+    static final Duration LOGIN_TTL = Duration.ofMinutes(30);
 
     String redisAddress() {
         return HOST + ":" + redisPort;

@@ -7,4 +7,7 @@ public interface Shop {
 
     /** Drops the product from the cache, after its row has changed. */
     void evict(long id);
+
+    /** Reads a user's login from Redis and renews it, through the client that the cache uses. */
+    void visit(long user);
 }

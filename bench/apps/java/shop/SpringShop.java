@@ -11,6 +11,7 @@ import org.springframework.context.annotation.Bean;
 import org.springframework.data.redis.cache.RedisCacheConfiguration;
 import org.springframework.data.redis.cache.RedisCacheWriter;
 import org.springframework.data.redis.connection.RedisConnectionFactory;
+import org.springframework.data.redis.core.StringRedisTemplate;
 
 /** Spring Boot, 2.7 or 3. System properties choose the client and its settings. */
 @EnableAutoConfiguration
@@ -27,6 +28,14 @@ public class SpringShop {
             if (setup.style().equals("locking")) {
                 builder.cacheWriter(RedisCacheWriter.lockingRedisCacheWriter(connections));
             }
+        };
+    }
+
+    @Bean
+    Logins logins(StringRedisTemplate strings) {
+        return user -> {
+            strings.opsForValue().get("session:" + user);
+            strings.opsForValue().set("session:" + user, "signed in", Setup.LOGIN_TTL);
         };
     }
 

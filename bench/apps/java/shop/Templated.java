@@ -10,6 +10,7 @@ import org.springframework.data.redis.core.StringRedisTemplate;
 abstract class Templated implements Shop {
     @Autowired Setup setup;
     @Autowired StringRedisTemplate strings;
+    @Autowired Logins logins;
 
     static String key(long id) {
         return "product:" + id;
@@ -23,6 +24,11 @@ abstract class Templated implements Shop {
             store(id, name);
         }
         return name;
+    }
+
+    @Override
+    public void visit(long user) {
+        logins.visit(user);
     }
 
     @Override

@@ -1,0 +1,72 @@
+package fault_test
+
+import (
+	"fmt"
+	"testing"
+
+	"seawall/internal/base/status"
+	"seawall/internal/test/e2e"
+	"seawall/internal/test/testenv"
+)
+
+// restartUnderCopies has Redis come back after the proxy has copies of so many products.
+func restartUnderCopies(t *testing.T, keys int, options ...string) (*e2e.Wall, *testenv.RedisServer) {
+	t.Parallel()
+	server := testenv.Redis(t, options...)
+	wall := e2e.Start(t, server.URL(), patient, holding, products(""))
+	conn := wall.Dial()
+	for i := range keys {
+		conn.Do("SET", fmt.Sprint("product:", i), "old")
+		wall.Heat(conn, "GET", fmt.Sprint("product:", i))
+	}
+	server.Kill()
+	awaitDown(t, wall)
+	server.Restart()
+	awaitUp(t, wall)
+	return wall, server
+}
+
+func TestAfterAnEmptyRestartCopiesAnswerWhileAFewKeysAreReloaded(t *testing.T) {
+	wall, _ := restartUnderCopies(t, 20)
+	var reads [][]string
+	for i := range 20 {
+		reads = append(reads, []string{"GET", fmt.Sprint("product:", i)})
+	}
+	misses, conn := 0, wall.Dial()
+	for _, reply := range conn.Pipeline(reads...) {
+		if reply.Text != "old" {
+			misses++
+		}
+	}
+	if misses != 4 {
+		t.Errorf("%d of 20 reads got a miss", misses)
+	}
+	conn.Do("DEL", "product:18")
+	expect(t, conn.Do("GET", "product:18"), "(nil)")
+	conn.Do("SET", "product:19", "new")
+	expect(t, conn.Do("GET", "product:19"), "new")
+}
+
+func TestAfterARestartWithDataAMissIsAMiss(t *testing.T) {
+	wall, server := restartUnderCopies(t, 8, durable...)
+	server.Client.FlushAll(t.Context())
+	for i := range 8 {
+		expect(t, wall.Dial().Do("GET", fmt.Sprint("product:", i)), "(nil)")
+	}
+}
+
+func TestAClientThatWouldQueueItsCommandsIsHeldLongerThanOthers(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	wall := e2e.Start(t, server.URL(), patient)
+	lettuce, jedis := wall.Dial(), wall.Dial()
+	lettuce.Do("CLIENT", "SETINFO", "LIB-NAME", "Lettuce")
+	jedis.Do("CLIENT", "SETINFO", "LIB-NAME", "jedis")
+	server.Kill()
+	awaitDown(t, wall)
+	lettuce.Send("INCR", "visits")
+	wall.AwaitCount(status.OutageHeld, 1)
+	expectError(t, jedis.Do("INCR", "visits"), "unavailable")
+	server.Restart()
+	expect(t, lettuce.Read(), "1")
+}
