@@ -14,5 +14,6 @@ COPY --from=build /image /
 USER 65532:65532
 # Loopback cannot be reached from outside a container. Protected mode and the admin token still guard both ports.
 ENV SEAWALL_LISTEN=0.0.0.0:6380 SEAWALL_ADMIN=0.0.0.0:9380
-EXPOSE 6380 9380
+# The waiting room is off until SEAWALL_CLUSTER_LISTEN=0.0.0.0:6381 is set.
+EXPOSE 6380 6381 6382 9380
 ENTRYPOINT ["/seawall"]

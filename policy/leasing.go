@@ -86,6 +86,9 @@ func (t *leases) step(of subject, event *lease.Event, reader *Read, now clock.Ti
 			of.key.matched.stuckUntil.Store(effect.Until)
 		case lease.Dismiss:
 			t.dismissedAt.Store(now)
+			if !event.Fleet { // there they may have gone to another proxy's room
+				t.options.Outcomes.Add(of.unit, of.key.refilledOutcome(of.family), uint64(effect.Readers))
+			}
 		case lease.OnePart, lease.Parts:
 			of.family.SawParts(effect.Action == lease.Parts)
 		default:
@@ -195,6 +198,7 @@ func (r *Read) obey(effect lease.Effect, forNil, forValue Verdict) Decision {
 		return r.load(effect, forNil)
 	case lease.GiveError:
 		r.count(effect.Outcome)
+		r.family.RetriedAt.Store(r.Now)
 		return Decision{Verdict: Refuse, Answer: tryAgain, LetGo: true}
 	}
 	if effect.Outcome != status.RefreshBridged || !r.Key.hasOwnLock(r.family) {

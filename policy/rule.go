@@ -26,6 +26,9 @@ type ruleState struct {
 	stuckUntil  clock.Atomic // see lease.Stuck
 	lead        atomic.Int64 // the longest before their expiry that its keys are refreshed
 
+	// Pipelined is set once a library whose pipelines fail on a redirection has had one of its keys in a pipeline.
+	Pipelined atomic.Bool
+
 	gate    gateState
 	refills refillLog
 	budget  budgetState

@@ -251,7 +251,7 @@ func (e *Engine) wroteUnit(of subject, w *Write, kind lease.Kind, isRow bool) (m
 	if key.covered() && e.leases.records.Has(unit) {
 		of.family = e.families.judge(key)
 		e.leases.step(of, &lease.Event{
-			Kind: kind, Terms: lease.Terms{Wait: key.matched.Wait, OnePart: of.family.RefillsInOnePart()},
+			Kind: kind, Terms: lease.Terms{Wait: key.matched.Wait, Fleet: e.settings.Load().Fleet, OnePart: of.family.RefillsInOnePart()},
 			OnlyAdds: w.Store.NX || w.Spec == command.HSetNX || w.Spec.Type == "list",
 		}, nil, w.Now)
 	}

@@ -4,6 +4,7 @@
 
 # Where applications connect, in place of Redis: host:port or unix:///run/seawall/seawall.sock.
 listen: 127.0.0.1:6380
+# cluster_listen: 127.0.0.1:6381   # the waiting room, for cluster clients; it takes 6382 too
 
 # One server, any node of a cluster, rediss:// for TLS, or redis+sentinel://host:port,host:port/NAME.
 backend: redis://127.0.0.1:6379

@@ -28,7 +28,7 @@ spec:
           image: registry.example.com/seawall:VERSION
           restartPolicy: Always
           # Only this pod can reach the proxy. The kubelet and Prometheus reach the admin port.
-          args: [--config, /etc/seawall/seawall.yaml, --listen, "127.0.0.1:6380", --admin, "0.0.0.0:9380"]
+          args: [--config, /etc/seawall/seawall.yaml, --listen, "127.0.0.1:6380", --cluster-listen, "127.0.0.1:6381", --admin, "0.0.0.0:9380"]
           env:
             # Files, so that a change to the Secret reaches the running proxy.
             - {name: SEAWALL_BACKEND_PASSWORD_FILE, value: /run/secrets/seawall/backend-password}

@@ -27,7 +27,8 @@ type Family struct {
 	Unparkable      atomic.Uint64 // of the misses
 	Leases, Refills atomic.Uint64 // first misses of a key, and those that a write answered
 	Reloads         atomic.Uint64 // loads that followed a hit
-	PoolRanOutAt    clock.Atomic
+	// When a reader was last let go because its pool had run out: with nil, and with TRYAGAIN.
+	PoolRanOutAt, RetriedAt clock.Atomic
 	Evidence
 
 	// Of a declared family's reads, those whose miss Seawall could see, and the rest.

@@ -26,10 +26,20 @@ func (f *Family) Status(wait time.Duration, stuck bool, now clock.Time) status.F
 	s.Placeholder, s.WritePlaceholder = f.placeholder()
 	f.judge(&s)
 	s.Protected, s.Why = f.protection(&s, wait, stuck, now)
+	if stuck && f.Rule != "" || now.Sub(max(f.PoolRanOutAt.Load(), f.RetriedAt.Load())) < poolMemory {
+		s.Advice = describeRoom()
+		s.Evidence = append(s.Evidence, s.Advice)
+	}
 	if s.Refills > 0 && !f.plainSet.Load() && f.Rule != "" {
 		s.Why += "; it is not refreshed early, as its refill is not one plain SET"
 	}
 	return s
+}
+
+func describeRoom() string {
+	return "use the waiting room: set cluster_listen, and give that address to spring.data.redis.cluster.nodes (in Spring Boot 2, " +
+		"spring.redis.cluster.nodes), to Redisson's clusterServersConfig.nodeAddresses or to your library's cluster client, " +
+		"which gives up SELECT and, in some libraries, MULTI"
 }
 
 func (f *Family) judge(s *status.Family) {
@@ -79,7 +89,7 @@ func (f *Family) protection(s *status.Family, wait time.Duration, stuck bool, no
 	case stuck:
 		return false, "a loader was stuck behind the readers that waited for it, so they now wait only briefly"
 	case ranOutAt != 0 && now.Sub(ranOutAt) < poolMemory:
-		return false, "the application's pool is smaller than its crowd of callers, so a cold key cannot be saved; set stale"
+		return false, "the application's pool is smaller than its crowd of callers, so waiting cannot save a cold key"
 	case f.Reloads.Load() >= enoughEvidence && f.Reloads.Load() > s.Refills:
 		return false, "most of its loads follow a hit: the application finds the value out of date, or takes it for a miss"
 	case s.FillTime > wait:

@@ -128,6 +128,7 @@ type Effect struct {
 	Round   Round
 	LetGo   bool           // callers may be queueing for the reader's connection
 	Outcome status.Outcome // to be counted, unless it is status.NoOutcome
+	Readers int32          // for Dismiss: those that were sent to the room and have not come, as they queue for a connection
 	Conn    ConnID
 	Until   clock.Time
 }

@@ -81,6 +81,7 @@ type run struct {
 	freedAt                 clock.Time // when the holder's pool was last found full
 	completeAt              clock.Time // of a collection, unless another part comes
 	readers                 int32      // since countedSince, after the first
+	onTheirWay              int32      // to the room
 	asked, parts            uint8      // both are counted only as far as matters
 	phase                   phase
 
@@ -143,6 +144,9 @@ func (s *step) missed() {
 	}
 	if s.phase != idle && !r.Waited {
 		s.readers, s.asked, s.lastRead = s.readers+1, min(s.asked+1, crowd), s.now
+		if r.InRoom {
+			s.onTheirWay--
+		}
 	}
 	if s.now < s.StuckUntil { // the loader would be stuck in the room too
 		r.CanMove, r.InRoom = false, false
@@ -229,6 +233,7 @@ func (s *step) move() {
 		s.moved = true
 		s.wakeAll()
 	}
+	s.onTheirWay++
 	s.emit(Effect{Action: Move, Outcome: status.LeaseRedirected})
 }
 
@@ -519,7 +524,7 @@ func (s *step) refilled() {
 		s.emit(Effect{Action: Parts})
 	}
 	if s.moved {
-		s.emit(Effect{Action: Dismiss})
+		s.emit(Effect{Action: Dismiss, Readers: max(s.onTheirWay, 0)})
 	}
 	if s.phase != idle {
 		s.owedToAny = s.bridged && s.expiresAt == 0

@@ -12,7 +12,9 @@ services:
       SEAWALL_BACKEND: redis://redis:6379
       SEAWALL_BACKEND_PASSWORD: "${REDIS_PASSWORD}"
       SEAWALL_CACHE: "product:*"
-    ports: ["127.0.0.1:6380:6380", "127.0.0.1:9380:9380"]
+      SEAWALL_CLUSTER_LISTEN: 0.0.0.0:6381
+      SEAWALL_ADVERTISE: 127.0.0.1:6380 # the host that cluster clients are told
+    ports: ["127.0.0.1:6380:6380", "127.0.0.1:6381:6381", "127.0.0.1:6382:6382", "127.0.0.1:9380:9380"]
     depends_on: [redis]
     read_only: true
     cap_drop: [ALL]

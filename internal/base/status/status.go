@@ -153,6 +153,7 @@ type Family struct {
 	IgnoresRefusals  bool          // the application loads keys for which it got the placeholder or the fallback
 	Protected        bool          // its misses are parked now
 	Why              string        // why, or why not
+	Advice           string        // the sentence of Evidence that says what would help, if anything
 	Placeholder      []byte        // what the application visibly writes for "no such row"
 	WritePlaceholder bool          // Placeholder is set; it may be empty
 }

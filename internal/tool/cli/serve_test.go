@@ -318,3 +318,24 @@ func TestAReloadStartsAndStopsTheBinlogFollower(t *testing.T) {
 		t.Error("the follower outlived its settings")
 	}
 }
+
+func TestTheWaitingRoomHasTLSAndIsHandedOver(t *testing.T) {
+	nextMain, set, port := systemd(t), testenv.Certificates(t), testenv.FreePortPair(t)
+	s := serve(t, testenv.Redis(t).Addr, fmt.Sprintf("cluster_listen: 127.0.0.1:%d\ntls: {cert: %s, key: %s}", port, set.ServerCert, set.ServerKey))
+	ask := func(port int) testenv.Reply {
+		socket, err := tls.Dial("tcp", fmt.Sprint("127.0.0.1:", port), set.ClientConfig())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer socket.Close()
+		return testenv.Wrap(t, socket).Do("CLUSTER", "SLOTS")
+	}
+	slots := ask(port).String()
+	nextMain()
+	s.Signal(syscall.SIGUSR2)
+	successor := nextMain()
+	t.Cleanup(func() { _ = syscall.Kill(successor, syscall.SIGKILL) })
+	s.Wait()
+	expect(t, ask(port), slots)
+	expect(t, ask(port+1), slots)
+}

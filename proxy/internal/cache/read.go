@@ -113,6 +113,9 @@ func (c *Reads) Queued(r *request.Request) {
 // note shows one key of a read to the detector and the policy, before anything is asked.
 func (c *Reads) note(key *policy.Key, q *request.Question, mode plan.Mode) *hotkey.Heat {
 	c.mode.ReadsCache = c.mode.ReadsCache || key.Rule != nil
+	if c.mode.Library == client.Pooled && key.Rule != nil && len(c.conn.In.Rest) > 0 && !key.Rule.Pipelined.Load() {
+		key.Rule.Pipelined.Store(true)
+	}
 	heat := c.Detector.Read(hotKey(key), c.mode.Client)
 	switch { // the operator is told what keeps a hot key from its copy
 	case heat == nil || key.Rule == nil:
@@ -390,7 +393,7 @@ func (c *Reads) decide(r *request.Request, it *item, mayWait bool, why occasion)
 		unit, p.Asked = p.Unit(), why == justAsked
 		c.queue.describe(r, p, unit, mayWait)
 		p.InRoom = c.mode.Node.Port == room.Room && !room.IsRooms(r.Key.Name)
-		p.CanMove = c.mode.Node.Port == room.Front && c.followsAsk(r)
+		p.CanMove = c.mode.Node.Port == room.Front && c.followsAsk(r, p.Key.Rule)
 	}
 	isString := r.Spec == command.Get || r.Spec == command.MGet
 	if !it.missing {
@@ -416,9 +419,11 @@ func (c *Reads) decide(r *request.Request, it *item, mayWait bool, why occasion)
 
 // followsAsk reports whether the read can be sent to the waiting room. It would come back after any write that is behind
 // it. And a caller that has pipelined it may get the redirection as an error.
-func (c *Reads) followsAsk(r *request.Request) bool {
+func (c *Reads) followsAsk(r *request.Request, rule *policy.Rule) bool {
 	switch mode := c.mode; {
 	case c.conn.Writes > 0 && !r.Read.PutOff || c.queue.isWritten(r):
+		return false
+	case mode.Library == client.Pooled && rule.Pipelined.Load(): // a pipeline of one command looks like none
 		return false
 	case !mode.IsShared(c.conn):
 		return !r.Read.Pipelined

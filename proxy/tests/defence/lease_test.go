@@ -163,6 +163,15 @@ func TestAnExhaustedPoolIsLetGoWithoutErrors(t *testing.T) {
 	s.expect(s.direct, "GET product:1", "row")
 }
 
+func TestAnApplicationWhosePoolRunsOutIsToldOfTheWaitingRoom(t *testing.T) {
+	s := newStage(t, products())
+	testenv.Eventually(t, "the advice", func() bool {
+		s.run(s.conn, "DEL product:1")
+		s.stampede(4, 100, "product:1", func() {})
+		return strings.Contains(s.Explain(0, []byte("product:1")).Family.Advice, "spring.data.redis.cluster.nodes")
+	})
+}
+
 func TestUndeclaredKeysAreNeverParked(t *testing.T) {
 	s := newStage(t)
 	for i := range 50 {
@@ -228,6 +237,7 @@ func TestOneWaiterLoadsAgainAfterADeleteByAnyRoute(t *testing.T) {
 
 func TestTheLastValueBridgesARefillAfterADeleteOrAnExpiry(t *testing.T) {
 	s := newStage(t, products("stale: 1m"))
+	s.run(s.conn, "DEL other") // which waits until the user's rights are known, as MGET needs them
 	for key, removal := range map[string]string{"product:deleted": "DEL product:deleted", "product:expired": "PEXPIRE product:expired 1"} {
 		s.run(s.conn, "SET "+key+" old")
 		s.Heat(s.conn, "GET", key)

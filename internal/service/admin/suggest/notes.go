@@ -31,6 +31,9 @@ func (c *candidate) atOnceSentence() string {
 func notes(all, rules []candidate, inForce []conf.Rule) []note {
 	var warnings, advice, states, doubts []note
 	for _, c := range all {
+		if c.Advice != "" {
+			advice = append(advice, note{fmt.Sprintf("Readers of %s hold up the connections that its refill needs.", c.Shape), c.Advice})
+		}
 		switch {
 		case c.standing == state && c.Rule != "" && !c.Vetoed && c.Verdict == "state":
 			warning := fmt.Sprintf("WARNING: the rule %s names it, so it is treated as cache. Remove that rule unless you mean it.", c.Rule)
