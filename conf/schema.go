@@ -126,7 +126,7 @@ type Limits struct {
 	TotalBuffers       int64 // both, over all clients
 	PrivateConnections int
 	Waiters            int // parked reads
-	PendingDeletes     int // queued by delete_again
+	PendingDeletes     int // owed to Redis
 }
 
 // Rule says what may be done to the keys that match it.

@@ -131,5 +131,5 @@ func (e *Engine) MissesInOutage(key *Key) bool {
 
 // AnswersInventedMiss reports whether the write is a plain SET that answers such a miss.
 func (e *Engine) AnswersInventedMiss(key *Key, w *Write) bool {
-	return w.isPlainSet() && w.Store.Open && !w.Store.Get && e.seen.invented.Has(key.Hash, w.Now, loads.RefillWithin) && e.AwaitsRefill(key, w)
+	return w.isPlainSet() && !w.fenced && w.Store.Open && !w.Store.Get && e.seen.invented.Has(key.Hash, w.Now, loads.RefillWithin) && e.AwaitsRefill(key, w)
 }

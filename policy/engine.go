@@ -22,7 +22,6 @@ import (
 	"seawall/policy/internal/table"
 	"seawall/policy/loads"
 	"seawall/policy/preset"
-	"seawall/policy/redelete"
 )
 
 // Key is a key with all that was worked out about it.
@@ -50,7 +49,7 @@ type Options struct {
 type Engine struct {
 	Options
 	Callers  callers.Table
-	Deletes  *redelete.Queue
+	Races    Races
 	Expiries expiry.Forecast
 	Loads    loads.Ledger
 	Entries  Entries
@@ -65,7 +64,6 @@ type Engine struct {
 
 	absences table.Table[absence]
 	refusals refusals
-	suspects redelete.Suspects
 
 	tickedAt, purgedAt clock.Atomic
 }
@@ -87,13 +85,15 @@ type seen struct {
 
 // New returns an engine under the configuration's rules.
 func New(cfg *conf.Config, options Options) *Engine {
-	e := &Engine{Options: options, Deletes: redelete.NewQueue(options.Outcomes), seen: seen{
+	e := &Engine{Options: options, seen: seen{
 		value: make(table.Set, 1<<19), lock: make(table.Set, 1<<14), unchanged: make(table.Set, 1<<18), removed: make(table.Times, 1<<16),
 		invented: make(table.Recent, 1<<14), stored: make(table.Recent, 1<<14), read: make(table.Recent, 1<<14), probed: make(table.Recent, 1<<16),
 		vouched: make(table.Recent, 1<<14), refilled: make(table.Recent, 1<<12), placeholder: make(table.Recent, 1<<16),
 	}}
 	e.families = families{family.NewTable(), make(table.Marks, 1<<16), make(table.Recent, 1<<16), &e.tickedAt, e.Log}
 	e.Callers.Clock, e.leases.callers, e.leases.options, e.refusals.options = e.Clock, &e.Callers, &e.Options, &e.Options
+	e.Races.engine = e
+	e.Races.updates.Init()
 	e.tickedAt.Store(e.Clock.Now())
 	e.Reload(cfg)
 	return e

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"seawall/internal/base/clock"
@@ -56,6 +57,9 @@ func (e *Engine) Explain(db int, name []byte) status.Explanation {
 		x.Actions = append(x.Actions, settings.parking(&key, x.Family))
 	}
 	x.Actions, x.Lease = append(x.Actions, settings.actions(&key)...), e.leases.describe(key.Hash, settings.wait(key.Rule), now)
+	if x.Family != nil && x.Family.Races > 0 {
+		x.Actions = append(x.Actions, describeRaces(&key, x.Family))
+	}
 	if a := e.absences.Find(key.Hash); a != nil {
 		if now < a.until && a.since > e.removedAt(&key) {
 			x.Lease = fmt.Sprintf("remembered as absent for another %v", a.until.Sub(now).Round(time.Millisecond))
@@ -103,8 +107,19 @@ func (s *settings) actions(key *Key) (actions []string) {
 			"A read of a whole collection, such as HGETALL, gets no placeholder unless that is an error.")
 		say(on.Budget && r.LoadsPerSecond > 0, fmt.Sprintf("Its rule hands out at most %g misses a second.", r.LoadsPerSecond))
 		say(on.Budget && r.AutoLoads, "While the database is behind, its rule hands out only as many misses as that can take.")
-		say(r.DeleteAgain > 0, fmt.Sprintf("A DEL is repeated after %v.", r.DeleteAgain))
+		say(r.DeleteAgain > 0, fmt.Sprintf("A refill that races an update is dropped, and one within %v of a delete lasts only that long.", r.DeleteAgain))
 	}
 	say(on.Unlink, "DEL is sent as UNLINK where that is proven to work.")
 	return actions
+}
+
+func describeRaces(key *Key, f *status.Family) string {
+	if key.lag() > 0 {
+		return fmt.Sprintf("%d refills of its family have raced an update.", f.Races)
+	}
+	if i := slices.IndexFunc(f.LatestRaces, func(r status.Race) bool { return r.Key == string(key.Name) }); i >= 0 {
+		return fmt.Sprintf("Its refill raced an update %v ago, so Redis may hold an old row. Delete the key, and set delete_again.",
+			time.Since(f.LatestRaces[i].At).Round(time.Second))
+	}
+	return fmt.Sprintf("%d refills of its family have raced an update, and may have left old rows. Set delete_again to drop them.", f.Races)
 }

@@ -6,6 +6,7 @@ import (
 
 	"seawall/conf"
 	"seawall/internal/base/clock"
+	"seawall/internal/base/resp"
 	"seawall/internal/base/status"
 )
 
@@ -75,6 +76,15 @@ func isValid(valid *conf.Valid, text []byte) bool {
 	}
 	n, err := strconv.ParseUint(string(id), 10, 64)
 	return err == nil && valid.Range.Min <= n && n <= valid.Range.Max
+}
+
+// id returns the key's last number, or 0 if it has none that could be an id.
+func (key *Key) id() (id uint64) {
+	if digits := lastNumber(key.Text); len(digits) < 19 {
+		n, _ := resp.ParseInt(digits)
+		id = uint64(max(n, 0))
+	}
+	return id
 }
 
 // lastNumber includes a minus sign where it cannot be a separator: product:-1, but not product-1.

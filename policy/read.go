@@ -134,9 +134,13 @@ func (e *Engine) GaveMiss(r *Read) {
 	}
 	if e.Loads.Missed(r.Unit(), miss, r.Now) {
 		r.family.SawFirstMiss(r.Style)
+		r.family.SawMissedID(r.Key.id())
 	}
 	if miss.Counting == loads.Always && e.Recovery.within(recoveryLasts, r.Now) {
 		e.Recovery.loads.Admit(pace.Request{}, r.Now)
+	}
+	if r.Field == nil {
+		e.seen.refilled.Remove(r.Key.Hash)
 	}
 	if r.Outage {
 		e.seen.invented.Add(r.Key.Hash, r.Now)

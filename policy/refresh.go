@@ -51,7 +51,7 @@ func (e *Engine) IsVouchedFor(key *Key, now clock.Time) bool {
 func (r *Read) refreshesEarly() bool {
 	rule := r.Key.Rule
 	return rule != nil && rule.EarlyRefresh && r.settings.Defences.EarlyRefresh && r.Field == nil && r.family.RefreshesAfter(r.Style) &&
-		!r.followsProbe() && !rule.keepsOut(r.Key)
+		!r.followsProbe() && !rule.keepsOut(r.Key) && r.Now.Sub(r.engine.Races.updates.Bound(r.Key.Hash)) > rule.DeleteAgain
 }
 
 // BridgesExpiry reports whether the key's last value may answer readers while one of them reloads it.

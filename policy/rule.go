@@ -104,7 +104,6 @@ func (e *Engine) Reload(cfg *conf.Config) {
 	}
 	next.index = glob.NewIndex(patterns)
 	e.settings.Store(next)
-	e.Deletes.SetLimit(cfg.Limits.PendingDeletes)
 	e.families.Keep(func(text []byte) string { return (&Key{matched: next.match(text)}).glob() })
 }
 

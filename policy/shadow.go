@@ -6,11 +6,9 @@ package policy
 import (
 	"time"
 
-	"seawall/internal/base/clock"
 	"seawall/internal/base/command"
 	"seawall/internal/base/status"
 	"seawall/policy/loads"
-	"seawall/policy/redelete"
 )
 
 // unlessShadow is the way out for a read's decision.
@@ -32,14 +30,6 @@ func (w *Write) unlessShadow(e *Engine, key *Key, rewrite Rewrite) Rewrite {
 		e.count(key, status.Unlinked)
 	}
 	return Rewrite{}
-}
-
-// queueDelete is the way out for a delete of Seawall's own.
-func (e *Engine) queueDelete(key *Key, owner redelete.Owner, due clock.Time, outcome status.Outcome) {
-	e.count(key, outcome)
-	if !e.settings.Load().Shadow {
-		e.Deletes.Add(key.Hash, redelete.Deletion{Key: string(key.Name), Owner: owner}, due, outcome == status.DeleteSuspect)
-	}
 }
 
 // shadowHit counts a read that a copy would have answered.

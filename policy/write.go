@@ -8,14 +8,12 @@ import (
 	"seawall/internal/base/command"
 	"seawall/internal/base/keyhash"
 	"seawall/internal/base/resp"
-	"seawall/internal/base/status"
 	"seawall/policy/callers"
 	"seawall/policy/expiry"
 	"seawall/policy/family"
 	"seawall/policy/lease"
 	"seawall/policy/loads"
 	"seawall/policy/preset"
-	"seawall/policy/redelete"
 )
 
 // Write is a command that may change its keys. One value serves BeforeWrite and Wrote, for each of them in turn.
@@ -26,21 +24,23 @@ type Write struct {
 	Store    Store
 	Script   *preset.Script // what it does, if it is a framework's script
 	Conn     *callers.Conn  // nil for a write of Seawall's own
-	Owner    redelete.Owner // who a second delete is sent as
 	Now      clock.Time
 
-	Watched bool
+	Watched, InMulti bool
 	// Changed is for Wrote. It is false when the reply says that nothing was written, or there was none.
 	Changed bool
 
 	dice     dice
 	givenTTL time.Duration
+	// When it was sent: a miss of its key was unanswered; it went on with a collection's refill; it was dropped or capped.
+	awaited, isPart, fenced bool
 }
 
 // Rewrite is how a write is to be changed for one of its keys.
 type Rewrite struct {
 	TTL         time.Duration // in place of its own; 0 to leave it alone
 	UnlessTimed bool          // a TTL that the key already has is to stay
+	Fence       Fence
 }
 
 func (key *Key) forecast() expiry.Key { return expiry.Key{DB: key.DB, Hash: key.Hash} }
@@ -162,13 +162,12 @@ func (e *Engine) countWrite(key *Key, w *Write) {
 func (e *Engine) BeforeWrite(key *Key, w *Write) (rewrite Rewrite) {
 	e.countWrite(key, w)
 	f := e.vetoWrite(key, w)
-	if w.Spec.Has(command.Adds) && e.AwaitsRefill(key, w) {
+	w.isPart = w.Spec.Has(command.Adds) && e.JustRefilled(key, w.Now)
+	rewrite.Fence = e.Races.before(key, w)
+	if w.Spec.Has(command.Adds) && (rewrite.Fence.Drop || e.AwaitsRefill(key, w)) {
 		e.seen.refilled.Add(key.Hash, w.Now) // its EXPIRE may be pipelined behind it
 	}
 	if rule := key.Rule; rule != nil {
-		if rule.DeleteAgain > 0 && w.isDelete() {
-			e.RowChanged(key, w.Owner, w.Now)
-		}
 		rewrite.TTL, rewrite.UnlessTimed = e.ttlFor(key, f, w), w.Spec.Has(command.Adds) && e.Loads.Unanswered(key.Hash, w.Now).Misses == 0
 		w.givenTTL = rewrite.TTL
 	}
@@ -186,18 +185,12 @@ func (w *Write) MayRefill() bool {
 	return !dependsOnValue && (w.Store.ValueArg != 0 || w.Spec.Has(command.Adds) || w.Script != nil && w.Script.Does == preset.Fills)
 }
 
-func (w *Write) isDelete() bool { return w.Spec == command.Del || w.Spec == command.Unlink }
-
-// RowChanged makes the refills of every miss so far suspect. It is called before the delete is sent.
-func (e *Engine) RowChanged(key *Key, owner redelete.Owner, now clock.Time) {
-	e.suspects.RowChanged(key.Hash, e.Loads.Unanswered(key.Hash, now), owner, now)
-}
-
-// Wrote takes a write that Redis has accepted, or that may have run.
-func (e *Engine) Wrote(key *Key, w *Write) {
+// Wrote takes a write that Redis has accepted, or that may have run. It returns what must still be deleted of it.
+func (e *Engine) Wrote(key *Key, w *Write) Fence {
 	if w.ChangesNoValue() || w.IsSideKey() {
-		return
+		return Fence{}
 	}
+	var race judgement
 	kind, rule := w.kind(), key.Rule
 	if w.Spec.Has(command.Remove) && rule != nil {
 		e.seen.removed.At(key.Hash).Raise(w.Now)
@@ -212,22 +205,19 @@ func (e *Engine) Wrote(key *Key, w *Write) {
 
 	var missed loads.Unanswered
 	if w.Script == nil && !w.Spec.Has(command.Shrinks) {
-		missed = e.wroteUnit(subject{key: key, unit: key.Hash}, w, kind, isRow)
+		missed = e.wroteUnit(subject{key: key, unit: key.Hash}, w, kind, isRow, &race)
 	}
 	if kind == lease.Added { // a field is whole at once
 		kind = lease.Filled
 	}
 	for field := range w.Fields() {
 		unit := keyhash.Field(key.Hash, field)
-		if ofField := e.wroteUnit(subject{key: key, field: field, unit: unit}, w, kind, isRow); missed.Misses == 0 {
+		if ofField := e.wroteUnit(subject{key: key, field: field, unit: unit}, w, kind, isRow, &race); missed.Misses == 0 {
 			missed = ofField
 		}
 		if w.Script != nil && rule != nil {
 			e.Entries.store(unit, w)
 		}
-	}
-	if rule != nil && rule.DeleteAgain > 0 && w.isDelete() {
-		e.queueDelete(key, w.Owner, w.Now.Add(rule.DeleteAgain), status.DeleteQueued)
 	}
 	e.shadowWrote(key, w, missed)
 	if missed.Misses > 0 {
@@ -235,14 +225,11 @@ func (e *Engine) Wrote(key *Key, w *Write) {
 	} else {
 		e.learnFromWrite(key, w)
 	}
+	return e.Races.after(key, w, &race)
 }
 
-// partsWithin is how long a suspect collection is left for the rest of its refill. Removed at once, it would come back
-// without its beginning: the first part is written → the key is deleted → the other parts and the TTL are written.
-const partsWithin = time.Second
-
 // wroteUnit returns the misses of the key or field, if the write answers one of them.
-func (e *Engine) wroteUnit(of subject, w *Write, kind lease.Kind, isRow bool) (missed loads.Unanswered) {
+func (e *Engine) wroteUnit(of subject, w *Write, kind lease.Kind, isRow bool, race *judgement) (missed loads.Unanswered) {
 	key, unit := of.key, of.unit
 	learnsAbsence := key.Rule != nil && key.Rule.AbsentTTL > 0
 	if learnsAbsence {
@@ -252,7 +239,7 @@ func (e *Engine) wroteUnit(of subject, w *Write, kind lease.Kind, isRow bool) (m
 		of.family = e.families.judge(key)
 		e.leases.step(of, &lease.Event{
 			Kind: kind, Terms: lease.Terms{Wait: key.matched.Wait, Fleet: e.settings.Load().Fleet, OnePart: of.family.RefillsInOnePart()},
-			OnlyAdds: w.Store.NX || w.Spec == command.HSetNX || w.Spec.Type == "list",
+			OnlyAdds: w.Store.NX || w.Spec == command.HSetNX || w.Spec.Type == "list" || key.lag() > 0,
 		}, nil, w.Now)
 	}
 	switch kind {
@@ -263,19 +250,13 @@ func (e *Engine) wroteUnit(of subject, w *Write, kind lease.Kind, isRow bool) (m
 		return missed
 	}
 	missed = e.Loads.Wrote(unit, w.Now)
+	if w.Changed && w.Conn != nil && e.Races.watches(key) && (of.field != nil || !w.isPart) {
+		e.Races.answered(race, key, unit, w, missed)
+	}
 	if w.Changed && isRow && (missed.Misses > 0 || learnsAbsence || e.sampler.oneIn(8, &w.dice)) {
 		e.seen.value.Add(unit)
 	}
-	switch {
-	case missed.Misses > 0 && w.Conn != nil:
-		if owner := e.suspects.Refilled(unit, w.Conn.ID, missed, w.Now); owner != nil {
-			due := w.Now
-			if kind == lease.Added {
-				due = due.Add(partsWithin)
-			}
-			e.queueDelete(key, owner, due, status.DeleteSuspect)
-		}
-	case key.Rule != nil && e.refusals.refilled(unit):
+	if missed.Misses == 0 && key.Rule != nil && e.refusals.refilled(unit) {
 		e.Loads.Count(w.Conn.App(), unit, 1)
 		missed.Misses = 1
 	}
@@ -301,6 +282,9 @@ func (e *Engine) learnFromRefill(key *Key, w *Write, missed loads.Unanswered) {
 	f.SawWrite(sign, 1)
 	f.SawRefill(key.Hash, w.Value(), w.Store.TTL)
 	f.Recognise(preset.ForValue(w.Value()))
+	if value := w.Value(); value == nil || !family.LooksNull(value) {
+		f.SawRefilledID(key.id())
+	}
 	if key.Rule != nil && missed.Since != 0 && key.Rule.isPaced(&e.Recovery, w.Now) {
 		key.Rule.budget.pace.Refilled(missed.Since, w.Now)
 	}

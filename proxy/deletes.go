@@ -14,7 +14,7 @@ import (
 	"seawall/internal/base/resp"
 	"seawall/policy"
 	"seawall/policy/expiry"
-	"seawall/policy/redelete"
+	"seawall/proxy/internal/deleter"
 )
 
 // Delete removes keys whose rows have changed, with Seawall's own credentials, and treats it as a client's DEL.
@@ -29,18 +29,25 @@ func (srv *Server) Delete(ctx context.Context, db int, keys []string) error {
 		return err
 	}
 	defer group.Leave()
-	deletions, resolved := make([]redelete.Deletion, len(keys)), make([]policy.Key, len(keys))
+	deletions, resolved := make([]deleter.Deletion, len(keys)), make([]policy.Key, len(keys))
+	var markers []policy.Marker
+	write := policy.Write{Spec: command.Del, Request: new(resp.Request), Changed: true}
 	for i, name := range keys {
 		key := &resolved[i]
-		deletions[i] = redelete.Deletion{Key: name, Owner: group}
+		deletions[i] = deleter.Deletion{Key: name, Owner: group}
 		srv.cache.Engine.Resolve(key, db, []byte(name), nil)
-		srv.cache.Engine.RowChanged(key, group, clock.Now())
+		srv.cache.Engine.Races.RowChanged(key, clock.Now())
+		if srv.acting.Load().Fleet {
+			leave, _ := srv.cache.Engine.Races.Markers(key, &write)
+			markers = append(markers, leave...)
+		}
 		srv.cache.Copies.EndCopies(key.Name, key.NameHash, hotkey.Removing)
 	}
+	srv.cache.Fleet.Leave(markers)
 	if err := cmp.Or(srv.cache.Deleter.Send(ctx, deletions)...); err != nil {
 		return err
 	}
-	write := policy.Write{Spec: command.Del, Request: new(resp.Request), Changed: true, Now: clock.Now(), Owner: group}
+	write.Now = clock.Now()
 	for i := range resolved {
 		srv.cache.Engine.Wrote(&resolved[i], &write)
 	}

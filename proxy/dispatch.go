@@ -60,8 +60,8 @@ func (s *session) dispatch(args *resp.Request, streamed bool) bool {
 		s.forbid(refusal)
 		return true
 	}
-	if (spec == command.Keys || spec == command.Scan) && next.situation.Mode < plan.Stranger { // a purge may follow
-		s.srv.cache.Engine.Purged()
+	if (spec == command.Keys || spec == command.Scan) && next.situation.Mode < plan.Stranger {
+		s.cache.Writes.Searches(spec, args)
 	}
 	switch p := &next.plan; p.Step {
 	case plan.Read:
@@ -215,7 +215,7 @@ func (s *session) read(args *resp.Request) {
 
 func (s *session) write(r *request.Request) {
 	writes := &s.cache.Writes
-	if wait := writes.AwaitRights(r); wait != nil {
+	if wait := writes.Await(r); wait != nil {
 		s.conn.Prepare(r, wait, s.write)
 		return
 	}

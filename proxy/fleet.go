@@ -5,8 +5,12 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"seawall/internal/base/clock"
 	"seawall/internal/base/resp"
 	"seawall/internal/base/status"
+	"seawall/policy"
 )
 
 // claimTimeout keeps a slow lease write from costing readers more than it saves.
@@ -43,4 +47,39 @@ func (f *fleet) send(key string, args ...string) []byte {
 		pool.Follow(node, reply)
 	}
 	return reply
+}
+
+// each runs f for some markers at once.
+func each(markers []policy.Marker, f func(policy.Marker)) {
+	var all errgroup.Group
+	all.SetLimit(64)
+	for _, m := range markers {
+		all.Go(func() error { f(m); return nil })
+	}
+	_ = all.Wait()
+}
+
+// Leave implements cache.Fleet.
+func (f *fleet) Leave(markers []policy.Marker) {
+	each(markers, func(m policy.Marker) {
+		if reply := f.send(m.Name, "SET", m.Name, "1", "PX", strconv.FormatInt(m.Life.Milliseconds(), 10)); reply == nil || resp.IsError(reply) {
+			f.srv.stats.Outcomes.Add(0, status.FleetRefused, 1)
+		}
+	})
+}
+
+// Seek implements cache.Fleet.
+func (f *fleet) Seek(markers []policy.Marker) clock.Time {
+	var latest clock.Atomic
+	each(markers, func(m policy.Marker) {
+		reply := f.send(m.Name, "PTTL", m.Name)
+		if !resp.HasPrefix(reply, ":") {
+			f.srv.stats.Outcomes.Add(0, status.FleetRefused, 1)
+		} else if left, _ := resp.Header(reply); left > 0 {
+			at := clock.Now().Add(min(time.Duration(left)*time.Millisecond-m.Life, 0))
+			f.srv.cache.Engine.Races.Heard(m, at)
+			latest.Raise(at)
+		}
+	})
+	return latest.Load()
 }

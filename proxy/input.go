@@ -11,6 +11,7 @@ import (
 	"seawall/internal/base/netio"
 	"seawall/internal/base/resp"
 	"seawall/proxy/internal/client"
+	"seawall/proxy/internal/clientcmd"
 	"seawall/proxy/internal/plan"
 	"seawall/proxy/internal/request"
 	"seawall/proxy/internal/stats"
@@ -73,6 +74,7 @@ func (s *session) pump(data []byte, commands int) (used int) {
 		switch {
 		case conn.Phase >= client.Closing:
 			size = len(data) - used
+			s.abandon(data[used:])
 		case !s.lane.HasRoom():
 			size, in.Wait = 0, plan.ForRoom
 		case commands < 0:
@@ -87,6 +89,23 @@ func (s *session) pump(data []byte, commands int) (used int) {
 	in.Rest, in.Args = nil, resp.Request{}
 	s.lane.Launch()
 	return used
+}
+
+// abandon takes input that will never be dispatched. If that is because of a failure, the cache is shown its writes.
+func (s *session) abandon(data []byte) {
+	var parser resp.RequestParser
+	for in := &s.conn.In; s.conn.Phase == client.Broken && !in.Stream.Active; {
+		size, err := parser.Next(data, &in.Limits, &in.Args)
+		if err != nil || size == 0 || in.Args.Len() == 0 {
+			return
+		}
+		spec := command.Lookup(&in.Args)
+		if spec.Name == "select" || spec == command.Discard || clientcmd.IsLogin(spec, &in.Args) {
+			return
+		}
+		s.cache.Writes.Abandon(spec, &in.Args)
+		data = data[size:]
+	}
 }
 
 // dispatchNext returns the size of the command that it has taken on, or 0.

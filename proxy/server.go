@@ -74,8 +74,10 @@ func New(cfg *conf.Config, options Options) *Server {
 	srv.cache.Detector.SetInFleet(cfg.Fleet && cfg.AdminToken != "")
 	srv.ctx, srv.cancel = context.WithCancel(context.Background())
 	srv.clients.init(srv.ctx, options.Descriptors)
+	fleet := &fleet{srv}
+	srv.cache.Fleet = fleet
 	srv.cache.Engine = policy.New(cfg, policy.Options{
-		Clock: cmp.Or[clock.Clock](options.Clock, clock.System{}), Log: srv.log, Outcomes: &srv.stats.Outcomes, Filters: options.Filters, Arbiter: &fleet{srv},
+		Clock: cmp.Or[clock.Clock](options.Clock, clock.System{}), Log: srv.log, Outcomes: &srv.stats.Outcomes, Filters: options.Filters, Arbiter: fleet,
 	})
 	srv.pool = backend.NewPool(cfg.Acting(), backend.Options{
 		TLS: options.BackendTLS, Dial: options.Dial, Events: backendEvents{srv}, Log: srv.log, Memory: &srv.memory, Descriptors: srv.clients.descriptorsLeft,
@@ -85,7 +87,7 @@ func New(cfg *conf.Config, options Options) *Server {
 		MaxFields: func() int64 { return srv.acting.Load().BigKeys.Elements },
 	}
 	srv.cache.Deleter = &deleter.Deleter{
-		Pool: srv.pool, Queue: srv.cache.Engine.Deletes, Config: srv.acting.Load, Outcomes: &srv.stats.Outcomes, Log: srv.log,
+		Pool: srv.pool, Config: srv.acting.Load, Outcomes: &srv.stats.Outcomes, Log: srv.log,
 		RuleOf: srv.cache.Engine.DeclaredBy, Deleted: srv.deleted,
 	}
 	srv.shared, srv.lanes.Deleter = client.Shared{Context: srv.ctx, Pool: srv.pool, Memory: &srv.memory, Totals: srv.stats}, srv.cache.Deleter

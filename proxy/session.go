@@ -125,8 +125,15 @@ func (s *session) idle() bool {
 func (s *session) end() {
 	conn := &s.conn
 	s.ended = true
+	isClean := conn.InFlight == 0 && s.mode.State() <= plan.Pinned && !s.mode.Group.Unshared()
+	s.abandon(conn.In.Backlog.Bytes())
+	if conn.Phase == client.Broken {
+		for _, member := range s.mode.Txn.Take() {
+			s.cache.Writes.Abandon(member.Spec, &member.Args)
+		}
+	}
 	conn.Cut()
-	s.lane.Release(conn.InFlight == 0 && s.mode.State() <= plan.Pinned && !s.mode.Group.Unshared())
+	s.lane.Release(isClean)
 	s.moveRequests()
 	s.cache.Writes.ForgetScripts()
 	s.srv.noteUsage(s)

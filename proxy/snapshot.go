@@ -12,6 +12,7 @@ var _ status.Source = (*Server)(nil)
 func (srv *Server) Totals() status.Totals {
 	t := srv.stats.Totals()
 	t.Shadow, t.Loads, t.PendingDeletes, t.BufferedBytes = srv.acting.Load().Shadow, srv.cache.Engine.Loads.Total.Total(), srv.cache.Deleter.Pending(), srv.memory.Used()
+	t.Races = srv.cache.Engine.Races.Total.Load()
 	srv.cache.Engine.FillTime.AddTo(&t.FillTime)
 	t.SharedLinks, t.PrivateLinks = srv.pool.Links()
 	t.Copies, t.ReplicaBytes, t.ReplicaLimit = srv.cache.Copies.Size()

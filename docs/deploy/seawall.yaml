@@ -55,7 +55,7 @@ admin: 127.0.0.1:9380
 #    bloom: {file: /etc/seawall/product-ids.txt, prefix: "product:"}
 #    loads_per_second: 100   # the most misses passed on to the database
 #    fallback: '{"busy":true}'
-#    delete_again: 1s        # repeat each DEL, to remove a refill that raced an update
+#    delete_again: 1s        # drop a refill that raced an update
 
 # Delete keys when their rows change in MySQL or MariaDB.
 #binlog:

@@ -91,6 +91,20 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} gives {{ $value | humanize }} readers a second the fallback.'
 
+      - alert: SeawallRacedRefills
+        expr: |
+          increase(seawall_raced_refills_total[15m])
+          > ignoring (defence, outcome) increase(seawall_defence_outcomes_total{defence="delete_again", outcome="suspect"}[15m])
+        labels: {severity: warning}
+        annotations:
+          summary: Refills through {{ $labels.instance }} raced updates and were kept, so Redis may hold old rows. See Families, and set delete_again.
+
+      - alert: SeawallDeletesLost
+        expr: increase(seawall_defence_outcomes_total{defence="delete_again", outcome="dropped"}[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.instance }} lost deletes that it owed to Redis, so keys may be stale. Its log names the rule; flush those keys.'
+
       - alert: SeawallRefusingClients
         expr: rate(seawall_client_refusals_total[5m]) > 0.1
         for: 5m

@@ -43,3 +43,18 @@ tests:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 5m
         exp_samples: [{labels: '{alertname="SeawallControlLost", instance="locked out"}', value: 1}]
+
+  - name: races that are kept fire, and so do lost deletes
+    interval: 1m
+    input_series:
+      - {series: 'seawall_raced_refills_total{instance="kept"}', values: "0+2x20"}
+      - {series: 'seawall_defence_outcomes_total{instance="kept", defence="delete_again", outcome="suspect"}', values: "0x20"}
+      - {series: 'seawall_raced_refills_total{instance="fenced"}', values: "0+2x20"}
+      - {series: 'seawall_defence_outcomes_total{instance="fenced", defence="delete_again", outcome="suspect"}', values: "0+3x20"}
+      - {series: 'seawall_defence_outcomes_total{instance="fenced", defence="delete_again", outcome="dropped"}', values: "0x10 5x10"}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{alertname="SeawallRacedRefills", instance="kept"}', value: 1}
+          - {labels: '{alertname="SeawallDeletesLost", instance="fenced"}', value: 1}

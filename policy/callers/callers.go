@@ -20,6 +20,7 @@ type Conn struct {
 	table    *Table
 	app      atomic.Pointer[App]
 	activeAt clock.Atomic
+	shared   bool        // several callers use it, in turn or at once
 	waiting  atomic.Bool // it has a read that waits
 	blocked  bool        // and it can carry nothing else meanwhile
 
@@ -125,6 +126,27 @@ func (c *Conn) Active(now clock.Time) {
 	if c.activeAt.Load() != now {
 		c.activeAt.Store(now)
 	}
+}
+
+// Share records that several callers use the connection.
+func (c *Conn) Share() { c.shared = true }
+
+// IsShared reports whether that has been seen.
+func (c *Conn) IsShared() bool { return c.shared }
+
+// IsExclusive reports whether the connection seems to have one caller. That would have sent nothing but writes since its
+// miss, at a time.
+func (c *Conn) IsExclusive(missedAt clock.Time) bool {
+	c.shared = c.shared || c.activeAt.Load() > missedAt
+	return !c.shared
+}
+
+// Name returns the application's host and name, or nothing for nil.
+func (a *App) Name() string {
+	if a == nil {
+		return ""
+	}
+	return a.name
 }
 
 // SetWaiting records whether it has a read that waits, and whether that keeps it from carrying a refill.

@@ -58,7 +58,7 @@ func (ev *Evidence) SawWrite(sign Sign, weight uint64) {
 // SawRefill takes the value, which is nil for a collection, and the TTL of a write that answers a miss.
 func (ev *Evidence) SawRefill(hash uint64, value []byte, ttl time.Duration) {
 	switch {
-	case value != nil && looksNull(value):
+	case value != nil && LooksNull(value):
 		if seen := ev.nullValue.Load(); seen == nil || !bytes.Equal(*seen, value) {
 			ev.nullValue.Store(new(append([]byte{}, value...)))
 			ev.nullKeys.Store(0)
@@ -117,7 +117,8 @@ func (ev *Evidence) IgnoresRefusals() bool {
 // nullWords are the only values that Seawall will ever show, so a real one cannot be taken for a placeholder.
 var nullWords = [...]string{"", "{}", "[]", "null", "nil", "none", "n;", "-1", "*", "empty", "notfound", "not_found", "missing"}
 
-func looksNull(value []byte) bool {
+// LooksNull reports whether a value is a usual word for "no such row".
+func LooksNull(value []byte) bool {
 	if len(value) > 128 {
 		return false
 	}
@@ -148,6 +149,9 @@ func (f *Family) behaviour() string {
 
 // LooksLikeState reports whether the family's name or its present traffic is that of locks, logins, throttles or counters.
 func (f *Family) LooksLikeState() bool { return f.name != nil || f.behaviour() != "" }
+
+// LooksLikeCache reports whether its keys are refilled after misses, and are no state.
+func (f *Family) LooksLikeCache() bool { return f.Refills.Load() >= enoughEvidence && !f.IsState() }
 
 // IsState reports whether the family's keys are taken to be those.
 func (f *Family) IsState() bool { return f.HasUnlistedState() || f.LooksLikeState() }

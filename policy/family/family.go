@@ -30,6 +30,7 @@ type Family struct {
 	// When a reader was last let go because its pool had run out: with nil, and with TRYAGAIN.
 	PoolRanOutAt, RetriedAt clock.Atomic
 	Evidence
+	raceLog
 
 	// Of a declared family's reads, those whose miss Seawall could see, and the rest.
 	plainReads, blindReads atomic.Uint64
@@ -37,6 +38,8 @@ type Family struct {
 	sample    string      // one of its keys
 	wide      atomic.Bool // it takes in keys of other shapes
 	framework atomic.Pointer[preset.Preset]
+
+	largestID, strayMisses atomic.Uint64
 
 	usualFill, slowFill   atomic.Int64
 	probed                atomic.Bool // its last first miss was that of EXISTS or the like
@@ -64,6 +67,26 @@ func (f *Family) SawFill(took time.Duration, plainSet bool) bool {
 	f.usualFill.Store(cmp.Or(usual, fill) + (fill-cmp.Or(usual, fill))/8)
 	f.slowFill.Store(max(fill, slow-slow/16))
 	return true
+}
+
+// strayFactor is how far above the largest real id a miss is taken to be a crawler's.
+const strayFactor = 10
+
+// SawMissedID takes the last number of a key that was missed.
+func (f *Family) SawMissedID(id uint64) {
+	if id/strayFactor > f.largestID.Load() {
+		f.strayMisses.Add(1)
+	}
+}
+
+// SawRefilledID takes that of a key that has a row.
+func (f *Family) SawRefilledID(id uint64) {
+	if largest := f.largestID.Load(); id > largest {
+		f.largestID.Store(id)
+		if id/strayFactor > largest {
+			f.strayMisses.Store(0)
+		}
+	}
 }
 
 // SlowFill returns a recent peak of the time that a refill takes, or 0.

@@ -24,6 +24,8 @@ func (f *Family) Status(wait time.Duration, stuck bool, now clock.Time) status.F
 		s.Framework = p.Name
 	}
 	s.Placeholder, s.WritePlaceholder = f.placeholder()
+	s.Races, s.LatestRaces = f.races()
+	s.LargestID, s.StrayMisses = f.largestID.Load(), f.strayMisses.Load()
 	f.judge(&s)
 	s.Protected, s.Why = f.protection(&s, wait, stuck, now)
 	if stuck && f.Rule != "" || now.Sub(max(f.PoolRanOutAt.Load(), f.RetriedAt.Load())) < poolMemory {

@@ -12,7 +12,6 @@ import (
 	"seawall/internal/base/status"
 	"seawall/policy/callers"
 	"seawall/policy/internal/table"
-	"seawall/policy/lease"
 )
 
 const (
@@ -40,20 +39,24 @@ type Miss struct {
 	SlowFill time.Duration // how long a slow refill has taken
 }
 
-// Unanswered is the misses of a key that no write has followed.
+// Unanswered is the misses of a key that no write has answered.
 type Unanswered struct {
-	Misses int
-	// Since and First are the time and the connection of the first miss since the key was last written, or 0.
-	Since clock.Time
-	First lease.ConnID
+	Misses               int
+	Since                clock.Time // the first miss since the key was last written or deleted, or 0
+	Oldest, Last         clock.Time
+	OldestConn, LastConn uint32       // enough of their ids
+	App                  *callers.App // of the last
+	// Unsure is set if a write that was taken for a refill may have been an update, so that the refill is yet to come.
+	Unsure bool
 }
 
 type record struct {
-	since, lastMiss clock.Time
-	countAt         clock.Time // when the pending ones are to be counted
-	first           lease.ConnID
-	app             *callers.App
-	counting        Counting
+	since, oldest, lastMiss clock.Time
+	countAt                 clock.Time // when the pending ones are to be counted
+	app                     *callers.App
+	oldestConn, lastConn    uint32
+	unsure                  bool
+	counting                Counting
 
 	unanswered       uint16
 	counted, pending uint16 // of those: the ones that are counted already, and that will be if no write comes
@@ -79,11 +82,18 @@ func (l *Ledger) Missed(unit uint64, m Miss, now clock.Time) (first bool) {
 	if now.Sub(r.lastMiss) > RefillWithin {
 		*r = record{}
 	}
-	first = r.since == 0 || now.Sub(r.lastMiss) > 4*patience
-	if first {
-		r.since, r.first = now, m.Conn.ID
+	isAfterPause := now.Sub(r.lastMiss) > 4*patience
+	if isAfterPause && r.unanswered > 0 { // their loaders have most likely failed, or had read twice
+		l.countPending(unit, r)
+		r.unanswered, r.counted, r.unsure = 0, 0, true
 	}
-	r.lastMiss, r.app, r.counting = now, m.Conn.App(), m.Counting
+	if first = r.since == 0 || isAfterPause; first {
+		r.since = now
+	}
+	if r.unanswered == 0 {
+		r.oldest, r.oldestConn = now, uint32(m.Conn.ID)
+	}
+	r.lastMiss, r.lastConn, r.app, r.counting = now, uint32(m.Conn.ID), m.Conn.App(), m.Counting
 	if r.unanswered == maxMisses {
 		l.countPending(unit, r)
 		r.unanswered, r.counted = maxMisses/2, min(r.counted, maxMisses/2)
@@ -122,7 +132,7 @@ func (r *record) describe(now clock.Time) Unanswered {
 	if now.Sub(r.lastMiss) > RefillWithin {
 		return Unanswered{}
 	}
-	return Unanswered{int(r.unanswered), r.since, r.first}
+	return Unanswered{int(r.unanswered), r.since, r.oldest, r.lastMiss, r.oldestConn, r.lastConn, r.app, r.unsure}
 }
 
 // Unanswered returns the key's misses that a write could answer.
@@ -143,7 +153,7 @@ func (l *Ledger) Wrote(unit uint64, now clock.Time) (before Unanswered) {
 	}
 	defer l.records.Unlock(unit)
 	before = r.describe(now)
-	r.since, r.first, r.pending = 0, 0, 0
+	r.since, r.pending = 0, 0
 	switch {
 	case before.Misses == 0:
 		return before
@@ -159,7 +169,15 @@ func (l *Ledger) Wrote(unit uint64, now clock.Time) (before Unanswered) {
 // Removed records a delete. The next miss is then a first one.
 func (l *Ledger) Removed(unit uint64) {
 	if r := l.records.Find(unit); r != nil {
-		r.since, r.first = 0, 0
+		r.since = 0
+		l.records.Unlock(unit)
+	}
+}
+
+// Doubt records that a write which answered a miss may have been an update.
+func (l *Ledger) Doubt(unit uint64) {
+	if r := l.records.Find(unit); r != nil {
+		r.unsure = true
 		l.records.Unlock(unit)
 	}
 }

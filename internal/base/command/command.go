@@ -154,3 +154,16 @@ func (s *Spec) Blocks(req *resp.Request) bool {
 	}
 	return false
 }
+
+// Pattern returns that of a KEYS or a SCAN, or nil.
+func Pattern(spec *Spec, req *resp.Request) (pattern []byte) {
+	if spec == Keys && req.Len() == 2 {
+		return req.Arg(1)
+	}
+	for i := 2; spec == Scan && i+1 < req.Len(); i += 2 {
+		if req.Is(i, "match") {
+			pattern = req.Arg(i + 1)
+		}
+	}
+	return pattern
+}

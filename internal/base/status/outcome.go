@@ -57,9 +57,9 @@ const (
 	OutageHeld
 	OutageFallback
 	OutageFailed
-	DeleteQueued
-	DeleteRepeated
-	DeleteSuspect
+	RefillCapped
+	DeletePaid
+	RefillDropped
 	DeleteDropped
 	DeleteOwed
 	OutcomeCount
@@ -129,8 +129,8 @@ var Outcomes = [OutcomeCount]OutcomeInfo{
 	OutageSpared:            {"outage", "spared", true, "A copy was served while Redis was down, to a framework that takes an error for a miss."},
 	OutageFallback:          {"outage", "fallback", false, "A read got the fallback while Redis was down."},
 	OutageFailed:            {"outage", "failed", false, "A command got an error because Redis was down."},
-	DeleteQueued:            {"delete_again", "queued", false, "A second delete was queued."},
-	DeleteRepeated:          {"delete_again", "repeated", false, "A queued delete was carried out."},
-	DeleteSuspect:           {"delete_again", "suspect", false, "A refill whose miss came before a delete was queued for removal."},
-	DeleteDropped:           {"delete_again", "dropped", false, "A delete was given up: the queue was full, or Redis refused it."},
+	RefillCapped:            {"delete_again", "queued", false, "A refill that may hold an old row was stored with a short TTL."},
+	DeletePaid:              {"delete_again", "repeated", false, "An owed delete was carried out."},
+	RefillDropped:           {"delete_again", "suspect", false, "A refill that may have raced an update was dropped."},
+	DeleteDropped:           {"delete_again", "dropped", false, "An owed delete was lost: too many were owed, or Redis refused it."},
 }

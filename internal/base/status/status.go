@@ -22,6 +22,7 @@ type Totals struct {
 	Commands     map[string]uint64 // by lower-case name from the command table, or "unknown"
 	Hits, Misses uint64            // keys and fields read by commands that can miss
 	Loads        uint64            // database queries, as the misses and refills show them
+	Races        uint64            // refills that raced an update
 	Errors       uint64            // error replies, Redis's and Seawall's
 	BytesIn      uint64
 	BytesOut     uint64
@@ -153,9 +154,20 @@ type Family struct {
 	IgnoresRefusals  bool          // the application loads keys for which it got the placeholder or the fallback
 	Protected        bool          // its misses are parked now
 	Why              string        // why, or why not
-	Advice           string        // the sentence of Evidence that says what would help, if anything
-	Placeholder      []byte        // what the application visibly writes for "no such row"
-	WritePlaceholder bool          // Placeholder is set; it may be empty
+	Races            uint64        // refills that raced an update
+	LargestID        uint64        // that was refilled with a row
+	StrayMisses      uint64        // of ids over ten times as large
+	LatestRaces      []Race
+	Advice           string // the sentence of Evidence that says what would help, if anything
+	Placeholder      []byte // what the application visibly writes for "no such row"
+	WritePlaceholder bool   // Placeholder is set; it may be empty
+}
+
+// Race is a refill that raced an update. An application is its host and its name, or nothing if that is not known.
+type Race struct {
+	Key             string
+	At              time.Time
+	Reader, Updater string
 }
 
 // Rule is a rule in force.

@@ -153,7 +153,10 @@ func sumFamily(group []status.Family) status.Family {
 		return cmp.Or(cmp.Compare(weight(a), weight(b)), cmp.Compare(commands(a), commands(b)))
 	})
 	sum.Hits, sum.Misses, sum.Leases, sum.Refills, sum.Writes = 0, 0, 0, 0, 0
+	sum.Races, sum.LatestRaces, sum.StrayMisses = 0, nil, 0
 	for _, f := range group {
+		sum.Races, sum.LatestRaces = sum.Races+f.Races, append(sum.LatestRaces, f.LatestRaces...)
+		sum.StrayMisses, sum.LargestID = sum.StrayMisses+f.StrayMisses, max(sum.LargestID, f.LargestID)
 		sum.Hits, sum.Misses, sum.Writes = sum.Hits+f.Hits, sum.Misses+f.Misses, sum.Writes+f.Writes
 		sum.Leases, sum.Refills = sum.Leases+f.Leases, sum.Refills+f.Refills
 		sum.SlowFillTime, sum.FillTime, sum.TTL = max(sum.SlowFillTime, f.SlowFillTime), cmp.Or(sum.FillTime, f.FillTime), cmp.Or(sum.TTL, f.TTL)

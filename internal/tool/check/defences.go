@@ -67,7 +67,7 @@ func defences(cfg *conf.Config, server status.Capabilities) []defence {
 		{"stale serving", on.Replica, func(r conf.Rule) bool { return r.Stale > 0 }, "stale in a rule", "readers get the last value during a refill"},
 		{"gate", on.Gate, hasGate, "valid, bloom or absent_ttl in a rule", "reads of rows that do not exist get the placeholder"},
 		{"load budget", on.Budget, conf.Rule.LimitsLoads, "loads_per_second in a rule", "database loads are capped"},
-		{"second delete", true, func(r conf.Rule) bool { return r.DeleteAgain > 0 }, "delete_again in a rule", "a DEL is repeated after its delay"},
+		{"raced refills", true, func(r conf.Rule) bool { return r.DeleteAgain > 0 }, "delete_again in a rule", "a refill that races an update is dropped"},
 	}
 }
 

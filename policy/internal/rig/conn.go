@@ -147,16 +147,12 @@ func (r *Rig) CrowdOf(n int, line string) (reads []*Read) {
 	return reads
 }
 
-type database int
-
-func (d database) Database() int { return int(d) }
-
 // Do carries out a write of one key, and returns how the engine had it changed. Waiters wake when the clock next moves.
 func (c *Conn) Do(line string) policy.Rewrite {
 	r := c.rig
 	spec, req := Request(line)
 	w := &policy.Write{
-		Spec: spec, Request: req, Position: spec.FirstKey(req), Store: policy.ReadStore(spec, req), Conn: c.Conn, Owner: database(0),
+		Spec: spec, Request: req, Position: spec.FirstKey(req), Store: policy.ReadStore(spec, req), Conn: c.Conn,
 		Now: r.Now(), Watched: c.Watching,
 	}
 	name := string(req.Arg(w.Position))

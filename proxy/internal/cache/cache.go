@@ -7,6 +7,7 @@ package cache
 import (
 	"seawall/bigkey"
 	"seawall/hotkey"
+	"seawall/internal/base/clock"
 	"seawall/internal/base/keyhash"
 	"seawall/internal/base/resp"
 	"seawall/policy"
@@ -26,6 +27,7 @@ type Shared struct {
 	Copies   *copies.Keeper
 	BigKeys  *bigkey.Tracker
 	Deleter  *deleter.Deleter
+	Fleet    Fleet
 	Scripts  scripts.Store
 }
 
@@ -33,6 +35,7 @@ type Shared struct {
 func (s *Shared) Flushed() {
 	s.Copies.DropAll()
 	s.Engine.Purged()
+	s.Engine.Races.Purged(nil, 0, nil, clock.Now())
 }
 
 // Next is what is to be done with a request.

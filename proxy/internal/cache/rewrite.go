@@ -23,12 +23,20 @@ import (
 
 var wordUnlink, wordPX, wordPSetEx, wordPExpire = []byte("UNLINK"), []byte("PX"), []byte("PSETEX"), []byte("PEXPIRE")
 
-// AwaitRights returns nil if the write can be taken on. If another command may stand in for it, Redis must first say
-// what its user may do, once for each user. The function that is then returned waits for that.
-func (c *Writes) AwaitRights(r *request.Request) func() {
+// Await returns nil if the write can be taken on, or else a function that waits for what it needs.
+func (c *Writes) Await(r *request.Request) func() {
+	if wait := c.awaitRights(r); wait != nil {
+		return wait
+	}
+	return c.askFleet(r)
+}
+
+// awaitRights is for a write that another command may stand in for. Redis must first say what its user may do, once for
+// each user.
+func (c *Writes) awaitRights(r *request.Request) func() {
 	spec, rule, config := r.Spec, r.Key.Rule, c.conn.Config
 	needed := spec == command.Del && config.Defences.Unlink || rule != nil && config.Defences.Jitter && (spec == command.SetEx || spec == command.Expire) ||
-		rule != nil && rule.DefaultTTL+rule.AbsentTTL > 0 && hasNoPlaceForTTL(spec) && !config.Shadow
+		rule != nil && (rule.DefaultTTL+rule.AbsentTTL > 0 && hasNoPlaceForTTL(spec) || rule.DeleteAgain > 0) && !config.Shadow
 	if !needed || r.Group.Rights(r.Trip.Node, r.Key.Name, c.conn.Now) != nil {
 		return nil
 	}

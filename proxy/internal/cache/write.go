@@ -20,6 +20,7 @@ import (
 	"seawall/internal/base/resp"
 	"seawall/internal/base/status"
 	"seawall/policy"
+	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/plan"
 	"seawall/proxy/internal/request"
 	"seawall/proxy/internal/room"
@@ -34,11 +35,10 @@ type Writes struct {
 	number  []byte // scratch space
 }
 
-// Before shows a write to the detector and the policy, and rewrites it as they ask.
-func (c *Writes) Before(r *request.Request) {
-	w, queue := &r.Write.Write, &c.reads.queue
-	*w = policy.Write{Spec: r.Spec, Request: &r.Args, Conn: c.caller, Owner: r.Group, Now: c.conn.Now, Watched: c.mode.Txn.Watching}
-	c.conn.Writes++
+// describe reads what the write says.
+func (c *Writes) describe(r *request.Request) {
+	w := &r.Write.Write
+	*w = policy.Write{Spec: r.Spec, Request: &r.Args, Conn: c.caller, Now: c.conn.Now, Watched: c.mode.Txn.Watching, InMulti: r.InMulti}
 	r.Verbatim = r.Verbatim || r.Mode == plan.Subscribed // Redis's refusal names the command
 	if !r.Trip.Streamed {
 		w.Store = policy.ReadStore(r.Spec, &r.Args)
@@ -49,6 +49,16 @@ func (c *Writes) Before(r *request.Request) {
 		w.Store.Open = false
 	}
 	c.identifyScript(r)
+}
+
+// Before shows a write to the detector and the policy, and rewrites it as they ask.
+func (c *Writes) Before(r *request.Request) {
+	w, queue := &r.Write.Write, &c.reads.queue
+	c.describe(r)
+	c.conn.Writes++
+	if c.mode.Library != client.Unnamed || c.conn.In.Overlaps {
+		c.caller.Share()
+	}
 	isRead, seals := r.Read.Style != command.NoMiss, queue.isWatching() && changesValue(r)
 	if isRead {
 		r.Read.Heat = c.reads.note(&r.Key, &r.Read.Question, r.Mode)
@@ -67,7 +77,11 @@ func (c *Writes) Before(r *request.Request) {
 		if seals {
 			queue.noteWrite(r, key.Hash, c.isRefill(r, key), c.isWhole(r, key))
 		}
-		c.setTTL(r, key, c.Engine.BeforeWrite(key, w))
+		rewrite := c.Engine.BeforeWrite(key, w)
+		if rewrite.Fence.Drop || rewrite.Fence.Cap > 0 {
+			c.fence(r, key, &rewrite)
+		}
+		c.setTTL(r, key, rewrite)
 	})
 	if r.Spec == command.Del && c.conn.Config.Defences.Unlink && !r.Verbatim {
 		c.unlink(r)
@@ -152,7 +166,7 @@ func (c *Writes) After(r *request.Request, frame []byte, behind func(*request.Re
 	}
 	c.keys.each(r, func(key *policy.Key, position int) {
 		w.Position = position
-		c.Engine.Wrote(key, w)
+		c.fenceLate(r, key, c.Engine.Wrote(key, w))
 		switch size := cmp.Or(int64(len(w.Value())), r.Trip.NextArgument); {
 		case failed:
 			c.oweDelete(r, key)
@@ -162,6 +176,9 @@ func (c *Writes) After(r *request.Request, frame []byte, behind func(*request.Re
 	})
 	if w.Changed {
 		c.afterFollowUps(r, behind)
+		if r.Write.Markers != nil {
+			c.seekAgain(r)
+		}
 	}
 	if spec.Has(command.Flush) {
 		c.flushed(spec)
@@ -199,18 +216,20 @@ func (c *Writes) Fence() {
 	}
 }
 
-// oweDelete takes a key of a write that has failed. If that was a delete, Redis must not come back with the old row.
+// oweDelete takes a key of a write that has failed. If that was a delete, or any update under delete_again, Redis must not come back with the old row.
 func (c *Writes) oweDelete(r *request.Request, key *policy.Key) {
 	w := &r.Write.Write
 	fields := slices.Collect(w.Fields())
 	removes := r.Spec == command.Del || r.Spec == command.Unlink || w.RemovesFields() && !w.IsSideKey() && len(fields) > 0
-	if removes && key.Rule != nil && c.conn.Config.Defences.Breaker && c.Engine.IsCache(key) {
+	updates := key.Rule != nil && key.Rule.DeleteAgain > 0 && !w.Store.NX && !w.ChangesNoValue() && !w.IsSideKey() && !r.Spec.Has(command.Expiry)
+	if (removes || updates) && key.Rule != nil && c.conn.Config.Defences.Breaker && c.Engine.IsCache(key) {
 		c.Deleter.Owe(key.Hash, key.Name, r.Group, fields...)
 	}
 }
 
 func (c *Writes) flushed(spec *command.Spec) {
 	c.Flushed()
+	c.markPurge()
 	if strings.HasPrefix(spec.Name, "acl|") {
 		c.conn.Pool.RightsChanged()
 	}

@@ -8,15 +8,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"seawall/conf"
 	"seawall/internal/backend"
 	"seawall/internal/backend/auth"
-	"seawall/internal/base/clock"
 	"seawall/internal/base/status"
 	"seawall/internal/test/testenv"
-	"seawall/policy/redelete"
 	"seawall/proxy/internal/proxytest"
 )
 
@@ -31,11 +28,10 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	server, cfg, outcomes := testenv.Redis(t), conf.Default(), new(status.OutcomeCounter)
 	r := &rig{t: t, redis: testenv.Dial(t, server.Addr), Deleter: &Deleter{
-		Pool: proxytest.Pool(t, server), Queue: redelete.NewQueue(outcomes), Config: func() *conf.Config { return cfg },
+		Pool: proxytest.Pool(t, server), Config: func() *conf.Config { return cfg },
 		Outcomes: outcomes, Log: slog.New(slog.DiscardHandler), Deleted: func([]byte, int) {},
 		RuleOf: func([]byte) string { return "*" },
 	}}
-	r.Queue.SetLimit(10)
 	r.redis.Do("SET", "k", "old")
 	r.owner = r.user("writer", "+@all")
 	return r
@@ -117,12 +113,11 @@ func TestOwnersAreTriedInTurnAndNoOtherUserIs(t *testing.T) {
 func TestADeleteOutlastsAnErrorThatPasses(t *testing.T) {
 	r := newRig(t)
 	r.Owe(1, []byte("k"), r.owner)
-	r.Queue.Add(2, redelete.Deletion{Key: "other", Owner: r.owner}, clock.Now(), true)
 	r.redis.Do("CONFIG", "SET", "min-slaves-to-write", "1")
-	r.sendDue(t.Context(), clock.Now())
-	r.expect(true, 2, 0)
+	r.payAll(t.Context())
+	r.expect(true, 1, 0)
 	r.redis.Do("CONFIG", "SET", "min-slaves-to-write", "0")
-	r.sendDue(t.Context(), clock.Now())
+	r.payAll(t.Context())
 	r.expect(false, 0, 0)
 }
 
@@ -135,19 +130,6 @@ func TestPastTheLimitOnlyNewKeysAreDropped(t *testing.T) {
 	if r.expect(true, 1, 1); !r.Owes(1) || r.Owes(2) {
 		t.Error("the wrong delete was dropped")
 	}
-}
-
-func TestAShutdownSendsDeletesThatAreNotYetDue(t *testing.T) {
-	r := newRig(t)
-	r.Queue.Add(1, redelete.Deletion{Key: "k", Owner: r.owner}, clock.Now().Add(time.Hour), false)
-	r.sendDue(t.Context(), clock.Now())
-	r.expect(true, 1, 0)
-	drain, cancel := context.WithTimeout(t.Context(), 2*lastChance)
-	cancel()
-	if err := r.Finish(drain); err != nil {
-		t.Error(err)
-	}
-	r.expect(false, 0, 0)
 }
 
 func TestOwedFieldsNeverTakeOthersWithThem(t *testing.T) {

@@ -16,7 +16,6 @@ import (
 
 	"seawall/internal/backend"
 	"seawall/internal/base/status"
-	"seawall/policy/redelete"
 )
 
 const (
@@ -182,7 +181,7 @@ func (d *Deleter) Pay(ctx context.Context, hashes []uint64) error {
 // payment is debts that one payer has claimed.
 type payment struct {
 	hashes    []uint64
-	deletions []redelete.Deletion
+	deletions []Deletion
 	fields    map[int][]string
 }
 
@@ -202,7 +201,7 @@ func (o *owed) claim(hashes []uint64, done chan struct{}) (p payment, others []c
 			if due.fields != nil {
 				p.fields[len(p.hashes)] = slices.Collect(maps.Keys(due.fields))
 			}
-			p.hashes, p.deletions = append(p.hashes, hash), append(p.deletions, redelete.Deletion{Key: due.key, Owner: due.owners[0]})
+			p.hashes, p.deletions = append(p.hashes, hash), append(p.deletions, Deletion{Key: due.key, Owner: due.owners[0]})
 		}
 	}
 	return p, others
@@ -225,7 +224,7 @@ func (d *Deleter) recordPayments(claimed []uint64, errs []error) (failure error)
 			d.drop(due.hash, []byte(due.key), due.owners[0], err.Error())
 			o.remove(due)
 		case !due.anew:
-			d.Outcomes.Add(due.hash, status.DeleteRepeated, 1)
+			d.Outcomes.Add(due.hash, status.DeletePaid, 1)
 			o.remove(due)
 		}
 	}

@@ -3,12 +3,7 @@ package deleter
 import (
 	"context"
 	"fmt"
-	"math"
-	"slices"
 	"time"
-
-	"seawall/internal/base/clock"
-	"seawall/policy/redelete"
 )
 
 const (
@@ -19,49 +14,22 @@ const (
 )
 
 // Pending returns the number of deletes that have yet to be carried out.
-func (d *Deleter) Pending() int { return d.Queue.Pending() + int(d.owed.count.Load()) }
+func (d *Deleter) Pending() int { return int(d.owed.count.Load()) }
 
-// Run sends deletes as they fall due, until ctx ends.
+// Run carries out the owed deletes, until ctx ends.
 func (d *Deleter) Run(ctx context.Context) {
 	for {
-		pause, arrived := retryPause, d.Queue.Arrived()
-		if len(d.overdue) > 0 {
-			arrived = nil
-		} else if d.Queue.Pending() > 0 {
-			pause, arrived = redelete.Interval, nil
-		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-arrived:
 		case <-d.Pool.Changed():
-		case <-time.After(pause):
+		case <-time.After(retryPause):
 		}
-		d.sendDue(ctx, clock.Now())
+		d.payAll(ctx)
 	}
 }
 
-func (d *Deleter) sendDue(ctx context.Context, by clock.Time) {
-	d.payAll(ctx)
-	var failed []redelete.Deletion
-	for batch := range slices.Chunk(append(d.overdue, d.Queue.Take(by)...), batchSize) {
-		done, dropped := 0, 0
-		for i, err := range d.Send(ctx, batch) {
-			switch {
-			case err == nil:
-				done++
-			case isFinal(err):
-				dropped++
-			default:
-				failed = append(failed, batch[i])
-			}
-		}
-		d.Queue.Done(done, dropped)
-	}
-	d.overdue = failed
-}
-
-// Finish follows Run. It lets each delete wait out its delay, for half of the time left at most, and then sends the rest.
+// Finish follows Run.
 func (d *Deleter) Finish(ctx context.Context) error {
 	left := lastChance
 	if deadline, ok := ctx.Deadline(); ok {
@@ -69,15 +37,11 @@ func (d *Deleter) Finish(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), left)
 	defer cancel()
-	for hurryAt := clock.Now().Add(left / 2); d.Pending() > 0; time.Sleep(redelete.Interval) {
+	for d.payAll(ctx); d.Pending() > 0; d.payAll(ctx) {
 		if ctx.Err() != nil {
 			return fmt.Errorf("%d deletes are lost, as Redis did not confirm them in time; their keys may be stale", d.Pending())
 		}
-		by := clock.Now()
-		if by >= hurryAt {
-			by = math.MaxInt64
-		}
-		d.sendDue(ctx, by)
+		time.Sleep(retryPause / 10)
 	}
 	return nil
 }

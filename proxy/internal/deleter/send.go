@@ -1,5 +1,5 @@
-// Package deleter sends the deletes that no client is waiting for: second deletes, those that failed during an outage,
-// and those that follow changes in the database. Unlike a client's command, one that may have run can be sent again.
+// Package deleter sends the deletes that no client is waiting for: those that failed during an outage, those of
+// raced refills, and those that follow changes in the database. Unlike a client's command, one that may have run can be sent again.
 package deleter
 
 import (
@@ -16,13 +16,17 @@ import (
 	"seawall/internal/base/clock"
 	"seawall/internal/base/resp"
 	"seawall/internal/base/status"
-	"seawall/policy/redelete"
 )
 
-// Deleter is safe for concurrent use. Every owner of a deletion is a *backend.Group.
+// Deletion is a delete to be sent, as its owner.
+type Deletion struct {
+	Key   string
+	Owner *backend.Group
+}
+
+// Deleter is safe for concurrent use.
 type Deleter struct {
 	Pool     *backend.Pool
-	Queue    *redelete.Queue
 	Config   func() *conf.Config
 	Outcomes *status.OutcomeCounter
 	Log      *slog.Logger
@@ -31,8 +35,7 @@ type Deleter struct {
 	// Deleted is told of each delete that has been sent, whatever came of it.
 	Deleted func(key []byte, db int)
 
-	overdue []redelete.Deletion // taken from the queue; they belong to Run, and then to Finish
-	owed    owed
+	owed owed
 }
 
 // errRefused marks a delete that trying again will not mend.
@@ -44,12 +47,12 @@ func isFinal(err error) bool {
 }
 
 // Send sends one command for each deletion, and returns each one's error.
-func (d *Deleter) Send(ctx context.Context, deletions []redelete.Deletion) []error {
+func (d *Deleter) Send(ctx context.Context, deletions []Deletion) []error {
 	return d.send(ctx, deletions, nil)
 }
 
 // send deletes only the fields of those keys that have any, by their index.
-func (d *Deleter) send(ctx context.Context, deletions []redelete.Deletion, fields map[int][]string) []error {
+func (d *Deleter) send(ctx context.Context, deletions []Deletion, fields map[int][]string) []error {
 	type route struct {
 		group *backend.Group
 		node  *backend.Node
@@ -57,7 +60,7 @@ func (d *Deleter) send(ctx context.Context, deletions []redelete.Deletion, field
 	routes, batches := d.Pool.Routes(), map[route][]int{}
 	errs := make([]error, len(deletions))
 	for i, deletion := range deletions {
-		r := route{deletion.Owner.(*backend.Group), routes.ForKey([]byte(deletion.Key))}
+		r := route{deletion.Owner, routes.ForKey([]byte(deletion.Key))}
 		errs[i] = r.node.Refusal()
 		if errs[i] == nil {
 			batches[r] = append(batches[r], i)

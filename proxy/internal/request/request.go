@@ -96,10 +96,13 @@ type Read struct {
 type Write struct {
 	policy.Write
 	FollowUps  []FollowUp
+	Markers    []policy.Marker // that it has looked for
+	Owes       []uint64        // the hashes of its keys that are to be deleted once it has run
+	AskedFleet bool
 	MayHaveRun bool // though its reply is an error, it may have run or was meant to
 }
 
-// FollowUp is a TTL for a write that has no place for one. It goes right behind the write, so that a TTL which the
+// FollowUp is a TTL for a write that has no place for one, or its delete. It goes right behind the write, so that a TTL which the
 // application sets next still wins.
 type FollowUp struct {
 	Key         []byte

@@ -88,7 +88,7 @@ func (n *Node) Answer(spec *command.Spec, req *resp.Request, resp3 bool) []byte 
 			return resp.Array()
 		}
 	case "scan":
-		if !n.lists(matchOf(req)) {
+		if !n.lists(command.Pattern(spec, req)) {
 			return resp.Array(resp.Bulk("0"), resp.Array())
 		}
 	case "dbsize", "pubsub|numpat":
@@ -121,15 +121,6 @@ func (n *Node) lists(pattern []byte) bool {
 		return n.Port == Front
 	}
 	return n.owns(pattern)
-}
-
-func matchOf(scan *resp.Request) (pattern []byte) {
-	for i := 2; i+1 < scan.Len(); i += 2 {
-		if scan.Is(i, "match") {
-			pattern = scan.Arg(i + 1)
-		}
-	}
-	return pattern
 }
 
 // Subscribers returns a reply to PUBSUB NUMSUB with the counts of this node's channels only.

@@ -68,7 +68,8 @@ func (r *run) locked(f func()) {
 }
 
 func (r *run) startProxy(t *testing.T) {
-	text := fmt.Sprintf("fleet: %t\nrules: [{match: 'product:*', jitter: 0s, wait: %v, stale: %v}]", r.proxies > 1, r.wait, map[bool]time.Duration{true: time.Minute}[r.stale])
+	text := fmt.Sprintf("fleet: %t\nrules: [{match: 'product:*', jitter: 0s, wait: %v, stale: %v, delete_again: %v}]",
+		r.proxies > 1, r.wait, map[bool]time.Duration{true: time.Minute}[r.stale], r.deleteAgain)
 	cfg, err := conf.Parse("simulation.yaml", []byte(text))
 	if err != nil {
 		t.Fatal(err)
@@ -152,6 +153,9 @@ func (r *run) answered(c *call, reply string) {
 // longestCall is wait, and a few round trips: for the connection's first check, for the read, and for its last attempt.
 func (s *scenario) longestCall() time.Duration {
 	longest := s.wait + 2*s.clientLatency + 8*s.redisLatency + ms
+	if s.deleteAgain > 0 && s.proxies > 1 { // a write asks the fleet first, and holds up those behind it
+		longest += time.Duration(2*s.callers) * 2 * s.redisLatency
+	}
 	if s.fault == pause || s.fault == outage {
 		longest += s.faultFor + 300*ms
 	}

@@ -27,6 +27,7 @@ const (
 	eviction     cause = "it is evicted"
 	deleteFirst  cause = "a delete before the commit"
 	deleteSecond cause = "a delete during the reload"
+	put          cause = "a SET during the reload"
 )
 
 type fault string
@@ -45,6 +46,7 @@ type scenario struct {
 	clientLatency, redisLatency time.Duration
 	wait                        time.Duration
 	stale                       bool
+	deleteAgain, lag            time.Duration // lag is that of the database's replica
 
 	loader     loader
 	query      time.Duration
@@ -75,6 +77,17 @@ func newScenario(seed uint64) scenario {
 	s.commit = span(0, oneOf(random, s.spread, s.spread, 100*ms))
 	for range random.IntN(3) {
 		s.causes = append(s.causes, oneOf(random, expiry, eviction, deleteFirst, deleteFirst, deleteSecond))
+	}
+	if random.IntN(3) == 0 {
+		s.deleteAgain, s.lag, s.proxies = 500*ms, oneOf(random, 0, span(0, 350*ms)), oneOf(random, 1, 3)
+		s.causes = append(s.causes[:min(len(s.causes), 1)], oneOf(random, deleteFirst, deleteSecond, put))
+		// An updating SET shows only as one write more than there were misses. So it cannot be dated for a lagging replica,
+		// and it passes for the refill of a loader that has failed.
+		if s.causes[len(s.causes)-1] == put {
+			if s.lag = 0; s.loader == failing {
+				s.loader = plain
+			}
+		}
 	}
 	s.faultAt = time.Duration(random.IntN(len(s.causes)+1))*waveLength + span(0, s.query+10*ms)
 	return s

@@ -67,6 +67,9 @@ func (r *run) wave(why cause) {
 	case deleteSecond:
 		r.redis.remove(product)
 		r.start(0, 0, func(c *caller) { commit(c); c.do("DEL " + product) })
+	case put:
+		r.redis.remove(product)
+		r.start(0, 0, func(c *caller) { commit(c); c.do("SET " + product + " " + row(product, c.version) + " PX 3600000") })
 	case eviction:
 		r.redis.remove(product)
 		r.redis.remove(related)
@@ -105,6 +108,9 @@ func (c *caller) load(wave int, key string) {
 	c.Lock()
 	c.loads[wave]++
 	version := c.version
+	if c.now()-c.committedAt < c.lag {
+		version = max(version-1, 0)
+	}
 	c.Unlock()
 	c.sleep(c.query / 2)
 	if c.loader == nested {

@@ -66,6 +66,9 @@ func (r *run) compare(direct *run) {
 	if r.isStale() && !direct.isStale() && r.lastWaiter > r.committedAt && r.fault == none {
 		r.fail("the cache is left with an old row, and directly it is not")
 	}
+	if r.isStale() && r.deleteAgain > 0 && r.fault != outage && r.fault != pause {
+		r.fail("an old row is stuck under delete_again")
+	}
 	total := 0
 	for wave, loads := range r.loads {
 		total += loads
@@ -95,6 +98,7 @@ func (s *scenario) mostLoads(wave int) int {
 	switch {
 	case s.loader == pipeline:
 		return 2 * callers
+	case s.deleteAgain > 0 && wave > 0:
 	case !hasRoom || !isCrowd && (s.style != own || s.loader == nested) || refill >= s.wait || s.fault != none:
 	case s.loader == never || s.loader == failing && wave <= 1: // nobody has written the key
 	case s.style == shared && wave > 0 && s.causes[wave-1] == deleteSecond: // a read must not see past its own connection's delete

@@ -80,6 +80,9 @@ func (v Transactions) Executed(r *request.Request, frame []byte) {
 		if reply != nil && member.Write.Spec != nil && (seen || unseen) {
 			writes.After(member, reply, v.Lane.SendBehind)
 		}
+		if reply == nil && member.Write.Spec != nil && request.NeverRan(frame) {
+			writes.Abandon(member.Spec, &member.Args)
+		}
 		if reply != nil && seen {
 			if member.Then != nil {
 				thens[index] = member.Then
@@ -108,7 +111,7 @@ func (v Transactions) moveToDatabase(r *request.Request, db int) {
 	identity.DB = db
 	if group, err := v.Conn.Pool.Join(identity); err == nil {
 		group.Leave()
-		r.Group, r.Write.Owner = group, group
+		r.Group = group
 		if r.KeyAt != 0 {
 			r.TakeKey(v.Cache.Keys.Resolve(db, r.Args.Arg(r.KeyAt)), r.KeyAt)
 		}
@@ -201,7 +204,7 @@ func (v Transactions) Enqueue(r *request.Request) {
 
 func (v Transactions) queue(r *request.Request) {
 	if writes := &v.Cache.Writes; r.Spec.Has(command.Write) {
-		if wait := writes.AwaitRights(r); wait != nil {
+		if wait := writes.Await(r); wait != nil {
 			v.Conn.Prepare(r, wait, v.queue)
 			return
 		}

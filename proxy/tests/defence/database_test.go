@@ -15,7 +15,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"seawall/conf"
-	"seawall/internal/base/status"
 	"seawall/internal/service/source/binlog"
 	"seawall/internal/test/testenv"
 )
@@ -129,10 +128,7 @@ func (s *shop) staleEntries() (stale int) {
 
 func (s *shop) expectNoStaleEntry() {
 	s.t.Helper()
-	testenv.Eventually(s.t, "the second deletes to be sent", func() bool { return s.Totals().PendingDeletes == 0 })
-	if stale := s.staleEntries(); stale > 0 {
-		s.t.Errorf("%d entries are stale, after %d suspects were removed", stale, s.Count(status.DeleteSuspect))
-	}
+	testenv.Eventually(s.t, "the last doubtful refills to expire", func() bool { return s.staleEntries() == 0 })
 }
 
 func TestTheCacheFollowsARealDatabase(t *testing.T) {

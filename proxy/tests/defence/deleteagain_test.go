@@ -1,6 +1,8 @@
 package defence
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"seawall/internal/base/status"
@@ -8,75 +10,141 @@ import (
 	"seawall/internal/test/testenv"
 )
 
-// stop shuts the proxy down, which carries out every second delete, however long its delay.
-func (s *stage) stop() {
+const fenced = "delete_again: 1m"
+
+var (
+	updates = []string{
+		"DEL KEY", "MULTI; UNLINK KEY; EXEC", "FLUSHDB", "KEYS product:*", "SCAN 0 MATCH product:1*", "EVAL return(redis.call('del',KEYS[1])) 1 KEY",
+	}
+	refills = [][2]string{
+		{"GET KEY", "SET KEY old EX 600"}, {"GET KEY", "SETNX KEY old"}, {"GET KEY", "SET KEY old KEEPTTL"}, {"MGET KEY other", "MSET KEY old other v"},
+		{"GET KEY", "MULTI; SETEX KEY 600 old; EXEC"}, {"HMGET KEY a b", "HSET KEY a old b old; EXPIRE KEY 600"},
+		{"HGETALL KEY", "MULTI; HSET KEY a old; EXPIRE KEY 600; EXEC"}, {"LRANGE KEY 0 -1", "RPUSH KEY old; RPUSH KEY older; EXPIRE KEY 600"},
+	}
+)
+
+func (s *stage) expectGone(key string) {
 	s.t.Helper()
-	if err := s.Stop(); err != nil {
-		s.t.Fatal(err)
+	testenv.Eventually(s.t, key+" to be gone", func() bool { return s.direct.Do("EXISTS", key).Int == 0 })
+}
+
+func TestARefillThatRacesAnyUpdateIsCountedAndDropped(t *testing.T) {
+	for _, update := range updates {
+		t.Run(update, func(t *testing.T) {
+			s := newStage(t, products(fenced))
+			for i, refill := range refills {
+				key := fmt.Sprint("product:1", i)
+				s.run(s.conn, withKey(refill[0], key))
+				s.run(s.Dial(), withKey(update, key))
+				s.run(s.conn, withKey(refill[1], key))
+				s.expectGone(key)
+			}
+			if races := s.Totals().Races; races != uint64(len(refills)) {
+				t.Errorf("%d races were counted", races)
+			}
+		})
 	}
 }
 
-func newPatientStage(t *testing.T) *stage {
-	return newStage(t, "drain: 2s", products("delete_again: 1h"))
-}
-
-func TestSecondDeletesFollowAcceptedDeletesOfTheRulesKeysInTheirDatabase(t *testing.T) {
-	s := newPatientStage(t)
-	s.run(s.conn, "SELECT 2; DEL product:1 lock:1; MULTI; UNLINK product:2; EXEC; MULTI; DEL product:discarded; DISCARD")
-	s.run(s.conn, "SELECT 0; MULTI; SELECT 2; DEL product:3; EXEC")
-	e2e.ExpectError(t, s.dialAs("guest", "~* +@all -del").Pipeline(commands("SELECT 2; DEL product:refused")...)[1], "NOPERM")
-	const write = "MSET product:1 old product:2 old product:3 old lock:1 v product:discarded v product:refused v"
-	s.run(s.direct, write+"; SELECT 2; "+write)
-	s.stop()
-	s.expect(s.direct, "MGET product:1 product:2 product:3 lock:1 product:discarded product:refused", "[(nil) (nil) (nil) v v v]")
-	s.expect(s.direct, "SELECT 0; DBSIZE", "6")
-}
-
-func TestRepeatsOfADeleteMerge(t *testing.T) {
-	s := newPatientStage(t)
-	s.conn.Pipeline(repeat(100, "DEL product:1")...)
-	s.stop()
-	s.expectCount(status.DeleteRepeated, 1)
-}
-
-func TestASecondDeleteIsSentAsItsUserEvenAfterTheClientHasLeft(t *testing.T) {
-	s := newPatientStage(t)
-	for user, key := range map[string]string{"keeper": "product:1", "demoted": "product:2"} {
-		conn := s.dialAs(user, "~product:* +@all -unlink")
-		s.run(conn, "DEL "+key+"; SET "+key+" old")
-		conn.Close()
-	}
-	s.run(s.direct, "ACL SETUSER demoted resetkeys")
-	s.stop()
-	s.expect(s.direct, "MGET product:1 product:2", "[(nil) old]")
-	s.expectCount(status.DeleteDropped, 1)
-}
-
-func TestASecondDeleteOutlastsAnOutage(t *testing.T) {
-	s := newRelayedStage(t, "hold: 0", products("delete_again: 50ms"))
-	s.run(s.conn, "DEL other; SET product:1 old")
-	s.relay.SetFilter(func(pipe *e2e.Pipe, _ bool, _ []byte) []byte {
-		pipe.Cut()
-		return nil
-	})
-	if reply, err := s.conn.TryDo("DEL", "product:1"); err == nil && !reply.IsError() {
-		t.Fatalf("got %s without Redis", reply)
-	}
-	testenv.Eventually(t, "the breaker to open", func() bool { return !s.Backend().Ready })
-	s.expect(s.direct, "GET product:1", "old")
-	s.relay.SetFilter(nil)
-	s.await(s.direct, "GET product:1", null)
-}
-
-func TestASuspectRefillIsRemovedEvenAfterTheDelay(t *testing.T) {
-	s := newStage(t, products("delete_again: 10ms"))
-	s.expect(s.conn, "GET product:1", null)
-	s.run(s.Dial(), "DEL product:1")
-	s.AwaitCount(status.DeleteRepeated, 1)
+func TestByDefaultARaceIsOnlyReported(t *testing.T) {
+	s := newStage(t, products())
+	updater := s.Dial()
+	s.run(updater, "CLIENT SETNAME admin")
+	s.run(s.conn, "CLIENT SETNAME shop; GET product:1")
+	s.run(updater, "DEL product:1")
 	s.run(s.conn, "SET product:1 old")
-	s.await(s.conn, "EXISTS product:1", "0")
-	s.expect(s.conn, "GET product:1", null)
-	s.run(s.conn, "SET product:1 new")
-	s.stop()
-	s.expect(s.direct, "GET product:1", "new")
+	s.expect(s.direct, "GET product:1", "old")
+	if f := s.Families()[0]; f.Races != 1 || f.LatestRaces[0].Reader != "127.0.0.1 shop" || f.LatestRaces[0].Updater != "127.0.0.1 admin" {
+		t.Errorf("%+v", f)
+	}
+}
+
+func TestWhatRacesNothingIsKept(t *testing.T) {
+	s := newStage(t, products(fenced))
+	for i, refill := range refills {
+		key := fmt.Sprint("product:", i)
+		s.run(s.conn, withKey(refill[0], key))
+		s.run(s.Dial(), "KEYS *; SCAN 0; KEYS product:other*; SELECT 2; DEL "+key)
+		s.run(s.conn, withKey(refill[1], key))
+		if ttl := s.run(s.direct, "TTL "+key).Int; ttl != -1 && ttl < 500 {
+			t.Errorf("%s has a TTL of %d", refill[1], ttl)
+		}
+	}
+	s.run(s.Dial(), "SET product:0 new; SET product:unread new")
+	s.expect(s.direct, "MGET product:0 product:unread", "[new new]")
+	if races := s.Totals().Races; races != 0 {
+		t.Errorf("%d races were counted", races)
+	}
+}
+
+func TestWhereAnUpdateAndARefillCannotBeToldApartTheKeyEndsAbsent(t *testing.T) {
+	for name, library := range map[string]string{"on two connections": "", "on a shared one": "Lettuce"} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t, products(fenced))
+			updater := s.Dial()
+			if library != "" {
+				s.conn.Do("CLIENT", "SETINFO", "LIB-NAME", library)
+				updater = s.conn
+			}
+			s.expect(s.conn, "GET product:1", null)
+			s.run(updater, "SET product:1 new")
+			s.run(s.conn, "SET product:1 old")
+			s.expect(s.conn, "GET product:1", null)
+			s.run(s.conn, "SET product:1 new")
+			s.expect(s.direct, "GET product:1", "new")
+		})
+	}
+}
+
+func TestARefillSoonAfterADeleteExpiresInRedisItself(t *testing.T) {
+	s := newStage(t, products(fenced))
+	for i, refill := range refills {
+		key := fmt.Sprint("product:", i)
+		s.run(s.conn, "DEL "+key)
+		for _, line := range []string{refill[0], refill[1], "PERSIST KEY", "EXPIRE KEY 600"} {
+			s.run(s.conn, withKey(line, key))
+		}
+		testenv.Eventually(t, refill[1]+" to get a short TTL", func() bool {
+			ttl := s.run(s.direct, "TTL "+key).Int
+			return ttl > 0 && ttl <= 60 || ttl == -2 && strings.HasPrefix(refill[1], "MULTI; HSET") // which has no place for one
+		})
+	}
+}
+
+func TestAnUpdateThroughAnotherProxyOfTheFleetIsSeen(t *testing.T) {
+	for _, update := range append(updates, "SET KEY new") {
+		t.Run(update, func(t *testing.T) {
+			s := newStage(t, "fleet: true", products(fenced))
+			other := e2e.Start(t, s.redis.URL(), "timeout: 20s", "fleet: true", products(fenced))
+			s.expect(s.conn, "GET product:1", null)
+			s.run(other.Dial(), withKey(update, "product:1"))
+			testenv.Eventually(t, "the marker", func() bool { return len(s.direct.Do("KEYS", "seawall:updated:*").Items) > 0 })
+			s.run(s.conn, "SET product:1 old EX 600")
+			if ttl := s.run(s.direct, "TTL product:1").Int; ttl > 60 || ttl == -1 { // within a millisecond of its miss, it is only doubtful
+				t.Errorf("the refill has a TTL of %d", ttl)
+			}
+		})
+	}
+}
+
+func TestAnUpdateThatFailsInAnOutageOwesADelete(t *testing.T) {
+	for _, update := range []string{"DEL product:1", "SET product:1 new", "MULTI; DEL product:1; EXEC"} {
+		t.Run(update, func(t *testing.T) {
+			s := newRelayedStage(t, "hold: 0", products(fenced))
+			s.run(s.conn, "SET product:1 old")
+			s.relay.SetFilter(func(pipe *e2e.Pipe, _ bool, _ []byte) []byte {
+				pipe.Cut()
+				return nil
+			})
+			testenv.Eventually(t, "the breaker to open", func() bool { return !s.Backend().Ready })
+			pipeline := ""
+			for _, command := range commands(update) {
+				pipeline += testenv.Encode(command...)
+			}
+			s.conn.Write(pipeline)
+			s.AwaitCount(status.DeleteOwed, 1)
+			s.relay.SetFilter(nil)
+			s.expectGone("product:1")
+		})
+	}
 }

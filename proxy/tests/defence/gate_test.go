@@ -119,7 +119,7 @@ func TestShadowModeChangesNothingAndCounts(t *testing.T) {
 	}
 	s.expect(s.direct, "DBSIZE", "3")
 	for outcome, want := range map[status.Outcome]int{
-		status.LeaseRefilled: 9, status.GateInvalid: 1, status.DefaultTTLSet: 1, status.Jittered: 2, status.Unlinked: 1, status.DeleteQueued: 1,
+		status.LeaseRefilled: 9, status.GateInvalid: 1, status.DefaultTTLSet: 1, status.Jittered: 2, status.Unlinked: 1,
 	} {
 		s.expectCount(outcome, want)
 	}

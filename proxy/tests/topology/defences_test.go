@@ -3,7 +3,6 @@ package topology_test
 import (
 	"strconv"
 	"testing"
-	"time"
 
 	"seawall/internal/base/status"
 	"seawall/internal/test/e2e"
@@ -84,19 +83,11 @@ func TestFleetSharesLeasesOnACluster(t *testing.T) {
 	})
 }
 
-func TestSecondDeletesFollowTheirKeys(t *testing.T) {
-	const delay = time.Second
-	cluster := sharedCluster(t)
-	wall := start(t, cluster.Nodes[0].URL(), `rules: [{match: "*", delete_again: `+delay.String()+`}]`)
-	conn, moving := wall.Dial(), beginMigration(t, cluster, "again")
-	began := time.Now()
-	conn.Do("DEL", "a", "b", "c", "again")
-	moving.finish()
-	fill(conn, words("a b c again"))
-	// On a very slow machine the refills come after the second deletes, and only their count can be checked.
-	inTime := wall.Count(status.DeleteRepeated) == 0 && time.Since(began) < delay
-	testenv.Eventually(t, "the second deletes", func() bool { return wall.Count(status.DeleteRepeated) >= 4 })
-	if inTime {
-		expect(t, conn.Do("DBSIZE"), "0")
-	}
+func TestARacedRefillIsDroppedOnEveryNode(t *testing.T) {
+	wall := start(t, sharedCluster(t).Nodes[0].URL(), `rules: [{match: "*", delete_again: 1m}]`)
+	conn := wall.Dial()
+	conn.Do("MGET", "a", "b", "c")
+	wall.Dial().Do("DEL", "a", "b", "c")
+	expect(t, conn.Do("MSET", "a", "old", "b", "old", "c", "old"), "OK")
+	expect(t, conn.Do("DBSIZE"), "0")
 }

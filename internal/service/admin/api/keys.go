@@ -7,6 +7,7 @@ package api
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"seawall/internal/base/glob"
@@ -123,9 +124,24 @@ type Family struct {
 	Protected  bool     `json:"protected"`
 	Why        string   `json:"why"`
 
+	Races       uint64 `json:"raced_refills"`
+	LatestRaces []Race `json:"latest_races"`
+
 	Vetoed             bool   `json:"vetoed"`              // Rule covers it, and it is left alone as state
 	Framework          string `json:"framework"`           // the preset of the framework that writes it, if that shows
 	IgnoresPlaceholder bool   `json:"ignores_placeholder"` // the application loads keys for which it got the placeholder or the fallback
+}
+
+// Race is a refill that raced an update. An application is its host and its name, or empty if that is not known.
+type Race struct {
+	Key     string    `json:"key"`
+	At      time.Time `json:"at"`
+	Reader  string    `json:"reader"`
+	Updater string    `json:"updater"`
+}
+
+func newRace(r status.Race) Race {
+	return Race{Text(r.Key), r.At, Text(strings.TrimSpace(r.Reader)), Text(strings.TrimSpace(r.Updater))}
 }
 
 // NewFamily makes a snapshot printable. It leaves out the placeholder, which only a suggestion shows.
@@ -135,7 +151,7 @@ func NewFamily(f status.Family) Family {
 		Hits: f.Hits, Misses: f.Misses, Leases: f.Leases, Refills: f.Refills, Writes: f.Writes,
 		FillMS: Milliseconds(f.FillTime), SlowFillMS: Milliseconds(max(f.FillTime, f.SlowFillTime)), TTLMS: Milliseconds(f.TTL),
 		Verdict: f.Verdict, Kind: f.Kind, Evidence: Map(f.Evidence, Prose), Protected: f.Protected, Why: Prose(f.Why),
-		Vetoed: f.Vetoed, Framework: f.Framework, IgnoresPlaceholder: f.IgnoresRefusals,
+		Races: f.Races, LatestRaces: Map(f.LatestRaces, newRace), Vetoed: f.Vetoed, Framework: f.Framework, IgnoresPlaceholder: f.IgnoresRefusals,
 	}
 }
 

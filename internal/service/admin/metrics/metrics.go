@@ -67,8 +67,9 @@ func defences(to sink, t *status.Totals) {
 		avoided(float64(count), defence)
 	}
 	to.counter("database_loads_total", "Database loads, as the misses and the refills show them.")(float64(t.Loads))
+	to.counter("raced_refills_total", "Refills that raced an update, and so may hold an old row.")(float64(t.Races))
 	to.gauge("parked_reads", "Reads waiting for a refill.")(float64(t.Parked))
-	to.gauge("pending_deletes", "Second deletes waiting for their turn.")(float64(t.PendingDeletes))
+	to.gauge("pending_deletes", "Deletes that are owed to Redis.")(float64(t.PendingDeletes))
 	to.gauge("replica_copies", "Copies in the local replica.")(float64(t.Copies))
 	to.gauge("replica_bytes", "Size of the local replica.")(float64(t.ReplicaBytes))
 }

@@ -30,6 +30,7 @@ func (c *candidate) atOnceSentence() string {
 
 func notes(all, rules []candidate, inForce []conf.Rule) []note {
 	var warnings, advice, states, doubts []note
+	unrefilled, prefixes := map[string][]string{}, []string(nil) // shapes, by their prefix
 	for _, c := range all {
 		if c.Advice != "" {
 			advice = append(advice, note{fmt.Sprintf("Readers of %s hold up the connections that its refill needs.", c.Shape), c.Advice})
@@ -50,9 +51,21 @@ func notes(all, rules []candidate, inForce []conf.Rule) []note {
 		case c.isRefilledAtOnce():
 			doubts = append(doubts, note{c.atOnceSentence()})
 		case c.standing == readMostly:
-			sentence := fmt.Sprintf("%s is read often and was never seen to be refilled. Declare it if the application can load it again.", c.Shape)
-			doubts = append(doubts, note{sentence})
+			prefix := cmp.Or(c.prefix(), c.Shape)
+			if unrefilled[prefix] == nil {
+				prefixes = append(prefixes, prefix)
+			}
+			unrefilled[prefix] = append(unrefilled[prefix], c.Shape)
 		}
+	}
+	for _, prefix := range prefixes {
+		shapes := unrefilled[prefix]
+		sentence := fmt.Sprintf("%s is read often and was never seen to be refilled. Declare it if the application can load it again.", shapes[0])
+		if len(shapes) > 1 {
+			sentence = fmt.Sprintf("%d keys under %s are read often and were never seen to be refilled. Declare them if the application can load them again.",
+				len(shapes), prefix+"*")
+		}
+		doubts = append(doubts, note{sentence})
 	}
 	found := slices.Concat(warnings, advice, states, doubts)
 	if more := len(found) - maxNotes; more > 0 {

@@ -18,9 +18,8 @@ const leastSiblings = 12
 func withSiblingsMerged(candidates []candidate) []candidate {
 	byPrefix := map[string][]candidate{}
 	for _, c := range candidates {
-		end := strings.LastIndexAny(c.Shape, ":/") + 1
-		if end > 0 && c.Refills > 0 && c.standing != state && c.standing != unloaded && !strings.Contains(c.Shape[end:], "*") {
-			byPrefix[c.Shape[:end]] = append(byPrefix[c.Shape[:end]], c)
+		if prefix := c.prefix(); prefix != "" && c.Refills > 0 && c.standing != state && c.standing != unloaded {
+			byPrefix[prefix] = append(byPrefix[prefix], c)
 		}
 	}
 	for _, prefix := range slices.Sorted(maps.Keys(byPrefix)) {
@@ -28,6 +27,7 @@ func withSiblingsMerged(candidates []candidate) []candidate {
 		sum := status.Family{Shape: prefix + "*", Verdict: "cache", HasWordIDs: true, Framework: siblings[0].Framework}
 		for _, c := range siblings {
 			sum.Hits, sum.Refills, sum.SlowFillTime = sum.Hits+c.Hits, sum.Refills+c.Refills, max(sum.SlowFillTime, c.SlowFillTime)
+			sum.Races += c.Races
 			if c.Framework != sum.Framework {
 				sum.Framework = ""
 			}
@@ -45,4 +45,12 @@ func withSiblingsMerged(candidates []candidate) []candidate {
 		}
 	}
 	return candidates
+}
+
+// prefix returns what comes before the last part of the family's shape, if that part is a fixed name.
+func (c *candidate) prefix() string {
+	if end := strings.LastIndexAny(c.Shape, ":/") + 1; !strings.Contains(c.Shape[end:], "*") {
+		return c.Shape[:end]
+	}
+	return ""
 }

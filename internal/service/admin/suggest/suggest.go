@@ -69,7 +69,7 @@ func Rules(families []status.Family, inForce []conf.Rule) api.Suggestions {
 			declarations++
 		}
 	}
-	return api.Suggestions{Rules: declarations, YAML: document(rules, notes(all, rules, inForce))}
+	return api.Suggestions{Rules: declarations, YAML: document(all, rules, inForce)}
 }
 
 func newCandidate(family status.Family) (candidate, bool) {

@@ -85,7 +85,7 @@ func TestRulesInForceAreRespected(t *testing.T) {
 func TestARuleKeepsTheDefaultsAndSlowRefillsGetAComment(t *testing.T) {
 	for slow, warns := range map[time.Duration]bool{0: false, 5 * ms: false, 400 * ms: false, 700 * ms: true, time.Minute: true} {
 		yaml, rules := load(t, nil, status.Family{Shape: "a:*", Verdict: "cache", FillTime: slow / 2, SlowFillTime: slow})
-		if !reflect.DeepEqual(rules[0], conf.DefaultRule(rules[0].Match)) || strings.Contains(yaml, "clients' timeout") != warns {
+		if !reflect.DeepEqual(rules[0], conf.DefaultRule(rules[0].Match)) || strings.Contains(yaml, "# wait: ") != warns {
 			t.Errorf("with refills of %v, got:\n%s", slow, yaml)
 		}
 	}
@@ -142,4 +142,31 @@ func FuzzAnyBytesLoadUnchanged(f *testing.F) {
 			t.Errorf("%q came back changed from:\n%s", raw, yaml)
 		}
 	})
+}
+
+func TestSettingsThatMayHelpAreOfferedWithTheirEvidence(t *testing.T) {
+	troubled := status.Family{Shape: "product:*", Verdict: "cache", Races: 14, SlowFillTime: 1300 * ms, LargestID: 500, StrayMisses: 900}
+	for _, declared := range []string{"", "product:*"} {
+		troubled.Rule = declared
+		var inForce []conf.Rule
+		if declared != "" {
+			inForce = append(inForce, conf.DefaultRule(glob.MustCompile(declared)))
+		}
+		yaml, rules := load(t, inForce, troubled)
+		for _, want := range []string{"# delete_again: 1s", "14 refills raced", "# stale: 10s", "# wait: 3s", "# valid: {max: 5000}"} {
+			if !strings.Contains(yaml, want) {
+				t.Errorf("no %q in:\n%s", want, yaml)
+			}
+		}
+		if slices.ContainsFunc(rules, func(r conf.Rule) bool { return r.DeleteAgain+r.Stale > 0 || r.Valid != nil }) {
+			t.Errorf("a setting is in force in:\n%s", yaml)
+		}
+	}
+}
+
+func TestNamesUnderOnePrefixShareAComment(t *testing.T) {
+	yaml, _ := load(t, nil, status.Family{Shape: "sys_dict:sex", Hits: 100}, status.Family{Shape: "sys_dict:status", Hits: 100})
+	if strings.Count(yaml, "sys_dict") != 1 || !strings.Contains(yaml, "2 keys under sys_dict:*") {
+		t.Error(yaml)
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"seawall/conf"
@@ -14,7 +13,7 @@ import (
 
 // document writes the YAML by hand because it goes to terminals too: a YAML encoder passes on characters that are
 // invisible or steer the display, and line breaks inside comments.
-func document(rules []candidate, notes []note) string {
+func document(all, rules []candidate, inForce []conf.Rule) string {
 	var out strings.Builder
 	if len(rules) == 0 {
 		comment(&out, "", "Nothing to suggest: no undeclared family has behaved as a cache so far.")
@@ -33,6 +32,8 @@ func document(rules []candidate, notes []note) string {
 			exclusion(&out, &rule)
 		}
 	}
+	writeOptionsInForce(&out, all, inForce)
+	notes := notes(all, rules, inForce)
 	if len(notes) > 0 {
 		out.WriteString("\n")
 		comment(&out, "", "Left alone:")
@@ -56,12 +57,6 @@ func declaration(out *strings.Builder, rule *candidate) {
 	case rule.Verdict != "cache":
 		comment(out, "  ", fmt.Sprintf("its keys are those of a framework's cache, and were read about %d times", rule.Hits))
 	}
-	// A shorter wait lets the crowd through on the day that the database is slow, and a longer one fails the clients whose
-	// timeout it passes.
-	if wait := conf.DefaultWait; rule.SlowFillTime > wait/2 {
-		comment(out, "  ", fmt.Sprintf("A refill has taken %s and readers wait %s. Raise wait if your clients' timeout allows, or set stale.",
-			conf.FormatDuration(rule.SlowFillTime.Round(time.Millisecond)), conf.FormatDuration(wait)))
-	}
 	fmt.Fprintf(out, "  - match: %s\n", scalar(rule.Shape))
 	if rule.preset != nil {
 		fmt.Fprintf(out, "    preset: %s\n", rule.preset.Name)
@@ -70,6 +65,7 @@ func declaration(out *strings.Builder, rule *candidate) {
 		fmt.Fprintf(out, "    placeholder: %s", scalar(string(rule.Placeholder)))
 		comment(out, "  ", `what the application writes for "no such row"`)
 	}
+	writeOptions(out, "    ", rule.options(conf.DefaultRule(rule.pattern)))
 }
 
 // phpNull is what Laravel stores for a missing row, and then reads as a miss.

@@ -21,7 +21,10 @@ interface Family {
   fill_ms: number; slow_fill_ms: number; ttl_ms: number;
   verdict: string; kind: string; evidence: string[]; protected: boolean; why: string;
   vetoed: boolean; framework: string; ignores_placeholder: boolean;
+  raced_refills: number; latest_races: Race[];
 }
+
+interface Race { key: string; at: string; reader: string; updater: string }
 
 interface Suggestions { rules: number; yaml: string }
 

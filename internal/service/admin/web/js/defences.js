@@ -18,7 +18,7 @@ const DEFENCES = {
   shared_read: [t("Shared reads")],
   unlink: [t("DEL as UNLINK")],
   scan_keys: [t("KEYS as SCAN")],
-  delete_again: [t("Second delete")],
+  delete_again: [t("Raced refills")],
 };
 
 /** @param {string} id */

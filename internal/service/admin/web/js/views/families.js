@@ -4,12 +4,13 @@
 import { copyButton } from "../copy.js";
 import { h } from "../dom.js";
 import { protection, standing, verdictPill } from "../family.js";
-import { count, DASH, millis, share } from "../format.js";
+import { ago, count, DASH, millis, share } from "../format.js";
 import { rich, t } from "../language.js";
 import { body, card, code, dotted, empty, heading, muted, note, small, table, verbatim } from "../parts.js";
 import { said } from "../said.js";
 
 const SHOWN = 200;
+const RACES = 10;
 
 /** @type {View<{families: Family[], suggestions: Suggestions}>} */
 export default {
@@ -23,7 +24,7 @@ export default {
       return [title, card({}, empty(t("No family yet"), how))];
     }
     const cut = families.length > SHOWN && note(t("These are the busiest {n}. {path} lists more.", { n: SHOWN, path: "/api/families" }));
-    return [title, card({}, list(families.slice(0, SHOWN), overview.shadow), cut), suggested(suggestions)];
+    return [title, card({}, list(families.slice(0, SHOWN), overview.shadow), cut), races(families, overview.now), suggested(suggestions)];
   },
 };
 
@@ -36,8 +37,20 @@ function list(families, shadow) {
     [t("Refilled"), ({ refills, leases }) => [share(refills, leases), leases > 0 && small(leases === 1 ? t("of 1 first miss") : t("of {n} first misses", { n: count(leases) }))], "number"],
     [t("Fill time"), (family) => (family.fill_ms ? [millis(family.fill_ms), small(t("recent peak {time}", { time: millis(family.slow_fill_ms) }))] : DASH), "number"],
     ["TTL", (family) => (family.ttl_ms ? millis(family.ttl_ms) : DASH), "number"],
+    [t("Raced refills"), (family) => (family.raced_refills ? count(family.raced_refills) : DASH), "number"],
     [t("Against stampedes"), (family) => protection(family, shadow), "prose"],
   ]);
+}
+
+/** @type {(families: Family[], now: string) => Child} */
+function races(families, now) {
+  const latest = families.flatMap((family) => family.latest_races).sort((a, b) => Date.parse(b.at) - Date.parse(a.at)).slice(0, RACES);
+  return latest.length > 0 && card({ title: t("Latest refills that raced an update") }, table(latest, [
+    [t("Key"), (race) => verbatim(race.key)],
+    [t("When"), (race) => ago(race.at, now)],
+    [t("Refilled by"), (race) => verbatim(race.reader)],
+    [t("Updated by"), (race) => (race.updater ? verbatim(race.updater) : DASH)],
+  ]), note(t("Without delete_again, Redis may hold an old row under these keys until they expire.")));
 }
 
 /** @param {Suggestions} suggestions */

@@ -40,7 +40,11 @@ export default {
   "Shared reads": "合并读取",
   "KEYS as SCAN": "KEYS 改为 SCAN",
   "DEL as UNLINK": "以 UNLINK 代替 DEL",
-  "Second delete": "延迟双删",
+  "Raced refills": "与更新竞争的回填",
+  "Latest refills that raced an update": "最近与更新竞争的回填",
+  "Refilled by": "回填方",
+  "Updated by": "更新方",
+  "Without delete_again, Redis may hold an old row under these keys until they expire.": "未设置 delete_again 时，这些键在过期前可能一直是旧数据。",
 
   // diagnosis.js
   "Redis is out of memory, and refuses writes": "Redis 内存已满，拒绝写入",
