@@ -52,6 +52,9 @@ func leaseWorth(l *lease.Lease, now clock.Time) clock.Time {
 
 // step gives the lease an event, and returns the effect for its reader. Without a lease, the reader gets what it found.
 func (t *leases) step(of subject, event *lease.Event, reader *Read, now clock.Time) lease.Effect {
+	if reader != nil && reader.WouldBlock {
+		event.Reader.FullSince, event.Reader.Holds = reader.Conn.FullSince(now), t.isHeldBy(reader.Conn.LastLease, reader.Conn.ID)
+	}
 	var l *lease.Lease
 	answer := lease.Effect{Action: lease.GiveValue, Outcome: status.NoOutcome}
 	switch event.Kind {
@@ -68,10 +71,13 @@ func (t *leases) step(of subject, event *lease.Event, reader *Read, now clock.Ti
 	}
 	if reader != nil {
 		holder, since := l.HeldBy()
-		event.Holder = reader.Conn.Holder(holder, since, now, reader.WouldBlock)
+		event.Holder = reader.Conn.Holder(holder, since)
 	}
 	var few [4]lease.Effect
 	effects := l.Step(now, event, few[:0])
+	if holder, _ := l.HeldBy(); reader != nil && holder == reader.Conn.ID {
+		reader.Conn.LastLease = of.unit
+	}
 	t.records.Unlock(of.unit)
 
 	for _, effect := range effects {
@@ -128,6 +134,16 @@ func (t *leases) held(unit uint64, wait time.Duration, sentAt, now clock.Time) b
 	return l.Held(now, wait) || l.WrittenSince(sentAt)
 }
 
+func (t *leases) isHeldBy(unit uint64, conn lease.ConnID) bool {
+	l := t.records.Find(unit)
+	if l == nil {
+		return false
+	}
+	defer t.records.Unlock(unit)
+	holder, _ := l.HeldBy()
+	return holder == conn
+}
+
 func (t *leases) describe(unit uint64, wait time.Duration, now clock.Time) string {
 	l := t.records.Find(unit)
 	if l == nil {
@@ -150,12 +166,15 @@ func (s *settings) wait(rule *Rule) time.Duration {
 	return rule.Wait
 }
 
+// TriesAgain reports whether the rule's framework answers TRYAGAIN and LOADING by freeing its connection and asking again.
+func (r *Rule) TriesAgain() bool { return r.Preset != nil && r.Preset.TryAgain }
+
 // stepLease gives the lease of a declared key an event about the read.
 func (r *Read) stepLease(kind lease.Kind, expiresAt clock.Time) lease.Effect {
 	e, rule, unit := r.engine, r.Key.matched, r.Unit()
 	event := lease.Event{Kind: kind, Reader: r.Reader, Terms: lease.Terms{
 		Wait: r.settings.wait(rule), SlowFill: r.family.SlowFill(), ExpiresAt: expiresAt, StuckUntil: rule.stuckUntil.Load(), DismissedAt: e.leases.dismissedAt.Load(),
-		Fleet: r.settings.Fleet && !r.Outage && e.Arbiter != nil, TryAgain: rule.Preset != nil && rule.Preset.TryAgain,
+		Fleet: r.settings.Fleet && !r.Outage && e.Arbiter != nil, TryAgain: rule.TriesAgain(),
 		Doubted: kind == lease.Missed && r.mayBeDeleted(), Collection: r.Style.IsOfCollection(), OnePart: r.family.RefillsInOnePart(),
 	}}
 	return e.leases.step(subject{r.Key, r.Field, unit, r.family}, &event, r, r.Now)
@@ -174,7 +193,7 @@ func takeLease(r *Read) Decision {
 	switch {
 	case r.Key.Rule == nil || r.isOptional():
 		return Decision{}
-	case r.HasValue && !r.Style.Probes() && r.engine.IsVouchedFor(r.Key, r.Now):
+	case r.HasValue && !r.Style.Probes() && (r.engine.IsVouchedFor(r.Key, r.Now) || r.Expired && r.followsProbe()):
 		return Decision{Verdict: Stale}
 	case r.Part == Attached:
 		return Decision{}

@@ -22,7 +22,7 @@ func (s *session) Receive(data []byte) netio.Next {
 	conn, in := &s.conn, &s.conn.In
 	conn.Lock()
 	defer conn.Unlock()
-	conn.Received(len(data))
+	conn.Received(data)
 	switch {
 	case conn.Phase >= client.Closing:
 	case in.Backlog.Len() == 0:

@@ -164,6 +164,7 @@ var applications = slices.Concat(
 		{name: "room-spring2-jedis", runtime: spring(2, "cacheable", jedis), rule: springRule},
 		{name: "room-spring3-lettuce", runtime: spring(3, "cacheable"), rule: springRule},
 		{name: "room-spring3-lettuce-nested", runtime: spring(3, "nested"), rule: springRule},
+		{name: "room-spring3-template-hash", runtime: spring(3, "hash"), rule: templateRule, beyond: noPlaceholder},
 		{name: "room-spring3-jedis", runtime: spring(3, "cacheable", jedis), rule: springRule},
 		{name: "room-spring3-jedis-nested", runtime: spring(3, "nested", jedis), rule: springRule},
 		{name: "room-redisson", runtime: java("redisson", "bucket"), rule: redissonRule, beyond: noPlaceholder},

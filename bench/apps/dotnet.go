@@ -33,7 +33,7 @@ type dotNet struct {
 func openDotNet(t testenv.T, db *database, with setup) caller {
 	client, err := rueidis.NewClient(rueidis.ClientOption{
 		InitAddress: []string{with.addr()}, ForceSingleClient: true, PipelineMultiplex: -1, AlwaysPipelining: true,
-		AlwaysRESP2: true, DisableCache: true, DisableRetry: true,
+		AlwaysRESP2: true, DisableCache: true, DisableRetry: true, ClientSetInfo: []string{"SE.Redis", "2.8.0"},
 	})
 	rig.Must(t, err)
 	t.Cleanup(client.Close)

@@ -15,7 +15,8 @@ import (
 
 // Conn is one client's connection. Its session calls its methods one at a time.
 type Conn struct {
-	ID lease.ConnID
+	ID        lease.ConnID
+	LastLease uint64 // the last key whose lease it has held
 
 	table    *Table
 	app      atomic.Pointer[App]
@@ -162,37 +163,36 @@ func (c *Conn) SetWaiting(waiting, blocked bool, now clock.Time) {
 	c.blocked = blocked
 }
 
-// sparePool is how many connections a library keeps beside its pool: for subscriptions, and to a Sentinel.
-const sparePool = 2
-
-// Holder returns the facts about a lease's holder, as they bear on a reader from this connection. wouldBlock is set if
-// that reader would keep the connection from carrying anything else.
-func (c *Conn) Holder(id lease.ConnID, since, now clock.Time, wouldBlock bool) (facts lease.Holder) {
-	holder := c
-	if id == 0 {
-		return facts
-	} else if id != c.ID {
-		holder = c.table.find(id)
-	}
-	switch {
-	case holder == nil:
-		return lease.Holder{State: lease.Closed}
-	case holder != c && !holder.waiting.Load():
-		if holder.activeAt.Load() > since {
-			facts.State = lease.InUse
-		}
-		return facts
-	}
-	facts.State = lease.InUse
+// FullSince returns since when the application has no connection to spare, if this one waits too, or 0. Libraries keep
+// a few connections beside their pools, and one host may have several processes.
+func (c *Conn) FullSince(now clock.Time) clock.Time {
+	const leastSpare, spareShare = 2, 16
 	app := c.app.Load()
-	blocked, changedAt := app.blocked.Load(), app.changedAt.Load()
-	if wouldBlock && !c.blocked {
+	conns, blocked, changedAt := app.conns.Load(), app.blocked.Load(), app.changedAt.Load()
+	if !c.blocked {
 		blocked, changedAt = blocked+1, now
 	}
-	if wouldBlock && holder.app.Load() == app && blocked >= max(app.conns.Load()-sparePool, 2) {
-		facts.FullSince = changedAt
+	if blocked < max(conns-max(leastSpare, conns/spareShare), 2) {
+		return 0
 	}
-	return facts
+	return changedAt
+}
+
+// Holder returns what a lease's holder has done since it got its nil, as a reader on this connection sees it.
+func (c *Conn) Holder(id lease.ConnID, since clock.Time) lease.HolderState {
+	switch id {
+	case 0:
+		return lease.Silent
+	case c.ID:
+		return lease.InUse
+	}
+	switch holder := c.table.find(id); {
+	case holder == nil:
+		return lease.Closed
+	case holder.waiting.Load() || holder.activeAt.Load() > since:
+		return lease.InUse
+	}
+	return lease.Silent
 }
 
 // Wake has a connection's reads of one key come back. It takes no lock of the connection's session.

@@ -32,7 +32,7 @@ type Event struct {
 	Kind Kind
 	Terms
 	Reader Reader
-	Holder Holder
+	Holder HolderState
 
 	OnlyAdds bool // the write has NX or appends to a list, so a second refill could not replace it
 }
@@ -72,13 +72,8 @@ type Reader struct {
 	LeadsSince clock.Time // when a read in the same pipeline took a lease
 	LockedAt   clock.Time // when its connection last won a SET NX
 	LetGoAt    clock.Time // when its connection last had an effect with LetGo, unless callers share it
-}
-
-// Holder is what is known of the connection that Lease.HeldBy names.
-type Holder struct {
-	State HolderState
-	// FullSince is set if the reader belongs to the holder's application, and that has no connection left for the refill.
-	FullSince clock.Time
+	FullSince  clock.Time // since when its application has had no connection to spare for a refill
+	Holds      bool       // its connection holds a lease, and could carry nothing else while it waits
 }
 
 // HolderState is what the holder's connection has done since it got its nil.

@@ -78,7 +78,6 @@ type run struct {
 
 	firstWait, lastDeadline clock.Time
 	askedAt, nextPoll       clock.Time
-	freedAt                 clock.Time // when the holder's pool was last found full
 	completeAt              clock.Time // of a collection, unless another part comes
 	readers                 int32      // since countedSince, after the first
 	onTheirWay              int32      // to the room
@@ -194,10 +193,10 @@ func (s *step) follow() {
 		until = min(until, r.NilAt.Add(time.Duration(r.Ahead)*Slice))
 	}
 	switch {
-	case s.Holder.State == Closed && s.gaveHandover: // two loaders have found no row
+	case s.Holder == Closed && s.gaveHandover: // two loaders have found no row
 		s.giveUp()
 		s.giveNil(status.LeaseBackedOff)
-	case s.Holder.State == Closed:
+	case s.Holder == Closed:
 		s.gaveHandover = true
 		s.hold(status.LeaseSecondReader)
 	case isHolder && r.LockedAt > s.heldSince && !r.Waited && !s.gaveToLock: // it checks again under its own lock
@@ -214,7 +213,7 @@ func (s *step) follow() {
 		s.followInRoom(until)
 	case s.moves():
 		s.move()
-	case s.Holder.State == InUse || isHolder || r.CanMove: // its wait would begin again in the room
+	case s.Holder == InUse || isHolder || r.CanMove: // its wait would begin again in the room
 		s.followHolderInUse(until)
 	case !s.gaveSecond && s.now.Sub(s.heldSince) >= s.Wait/4: // the holder may have died
 		s.gaveSecond = true
@@ -265,12 +264,14 @@ func (s *step) followHolderInUse(until clock.Time) {
 		s.giveNil(status.LeaseTimedOut)
 		return
 	}
-	if full := s.Holder.FullSince; full > s.freedAt {
+	// Of a full pool it is a holder's connection that is freed. Another could belong to another process.
+	if r.Holds && r.FullSince == 0 {
+		until = min(until, s.now.Add(Slice))
+	} else if r.Holds {
 		// A pool that can still grow looks full too, between two readers. So the pause must be long for their pace.
 		const pauses = 10
-		dryAt := full.Add(max(Slice, pauses*s.lastRead.Sub(s.countedSince)/time.Duration(s.readers)))
+		dryAt := r.FullSince.Add(max(Slice, pauses*s.lastRead.Sub(s.countedSince)/time.Duration(s.readers)))
 		if s.now >= dryAt {
-			s.freedAt = s.now
 			s.freeConnection()
 			return
 		}
@@ -282,7 +283,7 @@ func (s *step) followHolderInUse(until clock.Time) {
 // freeConnection answers a reader at once, as the refill needs its connection.
 func (s *step) freeConnection() {
 	switch {
-	case !s.TryAgain || s.freedAt == 0 || s.readers < crowd:
+	case !s.TryAgain || s.Reader.FullSince == 0 || s.readers < crowd:
 		s.readers = max(s.readers-1, 0) // it buys the others no time, as it loads the key itself
 		s.emit(Effect{Action: GiveNil, Outcome: status.LeasePoolRanOut, LetGo: true})
 	case s.now.Sub(s.began) < quickestRetry:
@@ -293,7 +294,7 @@ func (s *step) freeConnection() {
 }
 
 func (s *step) timeOut() {
-	if s.Reader.Waited && s.Holder.State == InUse {
+	if s.Reader.Waited && s.Holder == InUse {
 		s.firstTimeout, s.lastTimeout = cmp.Or(s.firstTimeout, s.now), s.now
 	}
 	if s.Reader.Waited && s.deadline() >= s.lastDeadline { // every waiter has waited in vain
@@ -402,11 +403,11 @@ func (s *step) bridge(outcome status.Outcome) {
 		s.halfPair = false
 		s.giveNil(status.LeaseReread)
 		return
-	case s.Holder.State == Closed && !s.gaveHandover:
+	case s.Holder == Closed && !s.gaveHandover:
 		s.gaveHandover = true
 		s.hold(status.LeaseSecondReader)
 		return
-	case s.Holder.State != Silent && s.now.Sub(s.heldSince) >= max(shortWait, s.SlowFill*3/2):
+	case s.Holder != Silent && s.now.Sub(s.heldSince) >= max(shortWait, s.SlowFill*3/2):
 		// A loader may read twice, and its second read may have got the held value. Then nobody loads, so two more
 		// misses are handed out, one after the other.
 		s.halfPair = true

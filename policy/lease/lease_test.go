@@ -11,8 +11,8 @@ import (
 func TestAnEventMayBeOlderThanTheLast(t *testing.T) {
 	var l Lease
 	step := func(at time.Duration, conn ConnID, waited bool) Action {
-		reader := Reader{Conn: conn, ArrivedAt: clock.Start, SentAt: clock.Start, CanWait: true, Asked: true, Waited: waited}
-		event := Event{Terms: Terms{Wait: time.Second}, Reader: reader, Holder: Holder{State: InUse, FullSince: clock.Start}}
+		reader := Reader{Conn: conn, ArrivedAt: clock.Start, SentAt: clock.Start, CanWait: true, Asked: true, Waited: waited, FullSince: clock.Start, Holds: true}
+		event := Event{Terms: Terms{Wait: time.Second}, Reader: reader, Holder: InUse}
 		effects := l.Step(clock.Start.Add(at), &event, nil)
 		return effects[len(effects)-1].Action
 	}

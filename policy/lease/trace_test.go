@@ -191,7 +191,8 @@ func (p *player) read(w *waiter) {
 		event.Kind = lease.Found
 	}
 	holder, _ := p.HeldBy()
-	event.Reader, event.Holder = w.Reader, lease.Holder{State: p.conn(holder).state, FullSince: p.fullAt}
+	w.FullSince, w.Holds = p.fullAt, w.Conn == holder
+	event.Reader, event.Holder = w.Reader, p.conn(holder).state
 	switch answer := p.step(event); answer.Action {
 	case lease.Wait:
 		w.until, w.Waited, w.Listed, p.waiters = answer.Until, true, true, append(p.waiters, w)

@@ -64,6 +64,9 @@ func (c *Reads) Arrive(key *policy.Key, spec *command.Spec, args *resp.Request, 
 func (c *Reads) Begin(r *request.Request) Result {
 	r.Read.Set(r.Spec, &r.Args)
 	r.Read.Heat, r.Read.Copyable = c.heat, c.plain && c.store.mayUse(&r.Key, r.Spec)
+	if r.Read.Copyable && !r.Read.Style.Probes() && c.Engine.IsVouchedFor(&r.Key, c.conn.Now) {
+		r.Read.Promised, _ = c.store.lastValue(r, &r.Key) // a refill behind this read would end it
+	}
 	switch {
 	case !c.plain || c.heat == nil:
 		return Result{Next: Send}
@@ -112,7 +115,7 @@ func (c *Reads) Queued(r *request.Request) {
 
 // note shows one key of a read to the detector and the policy, before anything is asked.
 func (c *Reads) note(key *policy.Key, q *request.Question, mode plan.Mode) *hotkey.Heat {
-	c.mode.ReadsCache = c.mode.ReadsCache || key.Rule != nil
+	c.mode.ReadsCache = c.mode.ReadsCache || key.Rule != nil && !key.Rule.TriesAgain()
 	if c.mode.Library == client.Pooled && key.Rule != nil && len(c.conn.In.Rest) > 0 && !key.Rule.Pipelined.Load() {
 		key.Rule.Pipelined.Store(true)
 	}
@@ -410,7 +413,9 @@ func (c *Reads) decide(r *request.Request, it *item, mayWait bool, why occasion)
 		c.BigKeys.Forget(p.Key.Hash)
 	}
 	if it.part != policy.Attached && r.Mode < plan.Exact {
-		it.stale, p.Expired = c.store.lastValue(r, p.Key)
+		if it.stale, p.Expired = c.store.lastValue(r, p.Key); it.stale == nil {
+			it.stale = r.Read.Promised
+		}
 	}
 	p.HasValue, p.Hot, p.Emptied = it.stale != nil, c.Detector.IsHot(p.Key.Hash), p.Key.Rule != nil && c.store.isEmptied(p.Key)
 	it.decided, it.Decision = true, c.Engine.Miss(p)

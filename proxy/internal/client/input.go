@@ -58,18 +58,34 @@ const (
 	overlapAfter = 2 * time.Millisecond
 )
 
-// Received records that so many bytes have come.
-func (c *Conn) Received(size int) {
+// Received records that some bytes have come.
+func (c *Conn) Received(data []byte) {
 	in := &c.In
 	c.Now = clock.Now()
-	c.Stats.BytesIn.Add(uint64(size))
-	if in.Backlog.Len() == 0 && !in.Stream.Active && (in.lastRead == 0 || in.lastRead%bufferUnit != 0) && c.Barrier == nil {
-		in.PipelineFrom = c.Replies.Serial() + 1
-		if head := c.Replies.Head(); head != nil && (head.Call.Read.PutOff || c.Now.Sub(head.Call.ArrivedAt) >= overlapAfter) {
-			in.Overlaps = true
+	c.Stats.BytesIn.Add(uint64(len(data)))
+	if !in.Stream.Active && (in.lastRead == 0 || in.lastRead%bufferUnit != 0) && c.Barrier == nil {
+		if in.Backlog.Len() == 0 {
+			in.PipelineFrom = c.Replies.Serial() + 1
 		}
+		in.Overlaps = in.Overlaps || c.isOtherCaller(data)
 	}
-	in.At, in.lastRead = c.Now, size
+	in.At, in.lastRead = c.Now, len(data)
+}
+
+// isOtherCaller reports whether input has come while an earlier pipeline waits for its replies. Commands without a key do
+// not count, as a pool sends PING on connections that are in use.
+func (c *Conn) isOtherCaller(data []byte) bool {
+	head := c.Replies.Head()
+	switch {
+	case head == nil || head.Call.KeyAt == 0:
+		return false
+	case c.In.Backlog.Len() > 0:
+		return head.Call.State() == request.Held && c.Now.Sub(c.In.At) >= overlapAfter
+	case !head.Call.Read.PutOff && c.Now.Sub(head.Call.ArrivedAt) < overlapAfter:
+		return false
+	}
+	key, _ := resp.PeekKey(data)
+	return key != nil
 }
 
 // AwaitRoom implements part of netio.Reader.

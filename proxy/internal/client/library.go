@@ -15,7 +15,11 @@ const (
 
 // LibraryNamed takes the name in CLIENT SETINFO, which a framework may have added to.
 func LibraryNamed(name string) Library {
-	switch library, _, _ := strings.Cut(strings.ToLower(name), "("); library {
+	library, _, _ := strings.Cut(strings.ToLower(name), "(")
+	if strings.HasPrefix(library, "se.redis") { // StackExchange.Redis, whose suffixes follow a hyphen
+		return Queueing
+	}
+	switch library {
 	case "lettuce", "redisson", "node-redis":
 		return Queueing
 	case "ioredis", "iovalkey":

@@ -27,7 +27,7 @@ type Mode struct {
 	Node                room.Node
 	ConnectedAt         clock.Time
 	LastCommand         *command.Spec
-	ReadsCache          bool // it has read a declared key
+	ReadsCache          bool // it has read a declared key, and its library is not known to keep its connection after LOADING
 
 	Txn     txn.Transaction[*request.Request]
 	Private private.Set

@@ -85,6 +85,8 @@ type Read struct {
 
 	Pipelined, BesideWrite bool // what else its pipeline has; the second is known only on the front port
 
+	Promised []byte // the last value as it arrived, if a probe has just been told that the key is there
+
 	PutOff bool // it has missed and has not been told; FirstReply is what it found
 	// The rest is what its lease last said, and is set once it has been parked.
 	Unit                   uint64

@@ -59,6 +59,22 @@ func TestAnExpiredCollectionsLastValueBridgesItsReloadUntilItIsWritten(t *testin
 	s.expectCount(status.ServedStale, bridged)
 }
 
+// HEXISTS says yes, the hash expires, and the application would take the nil of its HGET for an empty row.
+func TestAFieldThatHasJustBeenSaidToExistOutlivesItsExpiry(t *testing.T) {
+	s := newStage(t, products())
+	s.expect(s.conn, "HEXISTS product:1 f", "0")
+	testenv.Eventually(t, "a copy that lasts until the hash expires", func() bool {
+		s.run(s.conn, "HSET product:1 f old; PEXPIRE product:1 300")
+		for range 5 {
+			s.run(s.conn, "HEXISTS product:1 f; HGET product:1 f")
+		}
+		return strings.Contains(s.Explain(0, []byte("product:1")).Copy, "copies")
+	})
+	s.await(s.direct, "EXISTS product:1", "0")
+	s.expect(s.conn, "HGET product:1 f", "old")
+	s.expect(s.conn, "HEXISTS product:1 f", "0")
+}
+
 func TestAbsenceEndsWithAnyPurgeAndIsNeverLearnedOfAKeyThatHadAValue(t *testing.T) {
 	s, n := newStage(t, productsWaiting("0", "placeholder: none", "absent_ttl: 10m")), 0
 	learn := func(reads ...string) {

@@ -3,6 +3,7 @@ package fault_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"seawall/internal/base/status"
 	"seawall/internal/test/e2e"
@@ -47,6 +48,17 @@ func TestAfterAnEmptyRestartCopiesAnswerWhileAFewKeysAreReloaded(t *testing.T) {
 	expect(t, conn.Do("GET", "product:19"), "new")
 }
 
+func TestAKeyThatWasSaidToExistKeepsItsValueForAReadAheadOfItsRefill(t *testing.T) {
+	wall, _ := restartUnderCopies(t, 8)
+	conn := wall.Dial()
+	for i := range 4 { // these use up the loads
+		conn.Do("GET", fmt.Sprint("product:", i))
+	}
+	expect(t, conn.Do("EXISTS", "product:7"), "1")
+	expect(t, conn.Pipeline([]string{"GET", "product:7"}, []string{"SET", "product:7", "new"})[0], "old")
+	expect(t, conn.Do("GET", "product:7"), "new")
+}
+
 func TestAfterARestartWithDataAMissIsAMiss(t *testing.T) {
 	wall, server := restartUnderCopies(t, 8, durable...)
 	server.Client.FlushAll(t.Context())
@@ -59,14 +71,21 @@ func TestAClientThatWouldQueueItsCommandsIsHeldLongerThanOthers(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t)
 	wall := e2e.Start(t, server.URL(), patient)
-	lettuce, jedis := wall.Dial(), wall.Dial()
+	lettuce, jedis, unnamed := wall.Dial(), wall.Dial(), wall.Dial()
 	lettuce.Do("CLIENT", "SETINFO", "LIB-NAME", "Lettuce")
 	jedis.Do("CLIENT", "SETINFO", "LIB-NAME", "jedis")
 	server.Kill()
 	awaitDown(t, wall)
 	lettuce.Send("INCR", "visits")
 	wall.AwaitCount(status.OutageHeld, 1)
+	unnamed.Write(testenv.Encode("INCR", "shared") + testenv.Encode("GET", "shared"))
+	wall.AwaitCount(status.OutageHeld, 2)
+	for range 5 { // other callers, who show themselves by a pause between their commands
+		time.Sleep(10 * time.Millisecond)
+		unnamed.Send("GET", "shared")
+	}
 	expectError(t, jedis.Do("INCR", "visits"), "unavailable")
 	server.Restart()
+	expect(t, unnamed.Read(), "1")
 	expect(t, lettuce.Read(), "1")
 }
