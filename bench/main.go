@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"seawall/bench/apps"
+	"seawall/bench/races"
 	"seawall/bench/replica"
 	"seawall/bench/rig"
 	"seawall/bench/scenario"
@@ -24,6 +25,7 @@ type commandLine struct {
 	Scenarios  scenario.Command   `cmd:"" help:"Count database queries during cache failures: direct, with defences in the application, and through Seawall."`
 	Throughput throughput.Command `cmd:"" help:"Compare speed with direct Redis, twemproxy, HAProxy and predixy."`
 	Replica    replica.Command    `cmd:"" help:"Count what a working set larger than the replica costs Redis, and the database when Redis is killed."`
+	Races      races.Command      `cmd:"" help:"Count the old rows that stay cached when refills race updates, with and without delete_again."`
 	Soak       soak.Command       `cmd:"" help:"Watch memory, goroutines and descriptors under a long mixed load."`
 }
 
