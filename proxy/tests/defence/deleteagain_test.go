@@ -1,9 +1,12 @@
 package defence
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"seawall/internal/base/status"
 	"seawall/internal/test/e2e"
@@ -123,6 +126,30 @@ func TestAnUpdateThroughAnotherProxyOfTheFleetIsSeen(t *testing.T) {
 			if ttl := s.run(s.direct, "TTL product:1").Int; ttl > 60 || ttl == -1 { // within a millisecond of its miss, it is only doubtful
 				t.Errorf("the refill has a TTL of %d", ttl)
 			}
+		})
+	}
+}
+
+// The refill finds no marker → another proxy leaves one, and deletes the key → the refill is written → it looks again.
+func TestASlowLookForAMarkerDoesNotKeepARacedRefill(t *testing.T) {
+	for _, delay := range []time.Duration{300 * time.Millisecond, 1200 * time.Millisecond} {
+		t.Run(delay.String(), func(t *testing.T) {
+			s := newRelayedStage(t, "fleet: true", products(fenced))
+			updater := e2e.Start(t, s.redis.URL(), "timeout: 20s", "fleet: true", products(fenced)).Dial()
+			s.expect(s.conn, "GET product:1", null)
+			var updated atomic.Bool
+			s.relay.SetFilter(func(_ *e2e.Pipe, toServer bool, chunk []byte) []byte {
+				switch {
+				case toServer && bytes.Contains(chunk, []byte("old-row")):
+					_, err := updater.TryDo("DEL", "product:1")
+					updated.Store(err == nil)
+				case toServer && updated.Load() && bytes.Contains(chunk, []byte("seawall:updated:")):
+					time.Sleep(delay)
+				}
+				return chunk
+			})
+			s.run(s.conn, "SET product:1 old-row EX 600")
+			s.expectGone("product:1")
 		})
 	}
 }
