@@ -45,20 +45,29 @@ const (
 	NeedsWatch // the caller is to call Watch, if the key may have a copy
 )
 
-// Compare takes any reply of Redis to the query, which says that the whole key is missing if gone is set. If that
-// contradicts a copy, the key has changed without Seawall hearing of it, and all its copies end. A key that is missing
-// in a later epoch shows no change: Redis may have come back empty.
-func (r *Replica) Compare(q *Query, frame []byte, gone bool, epoch *tracking.Epoch, now clock.Time) {
+// Absence is what a reply says is not there.
+type Absence uint8
+
+// The absences.
+const (
+	NothingAbsent Absence = iota
+	PartAbsent            // a field, or a range
+	KeyAbsent
+)
+
+// Compare takes any reply of Redis to the query. If that contradicts a copy, the key has changed without Seawall hearing
+// of it, and all its copies end. A miss in a later epoch shows no change: Redis may have come back empty.
+func (r *Replica) Compare(q *Query, frame []byte, absent Absence, epoch *tracking.Epoch, now clock.Time) {
 	e, mu := r.table.Load().lock(q)
 	if e == nil {
 		return
 	}
 	defer mu.Unlock()
-	c := e.copyFor(q)
+	c, gone := e.copyFor(q), absent == KeyAbsent
 	if gone {
 		c = e.first.Load()
 	}
-	if c == nil || gone && c.Epoch != epoch || !gone && (!e.holds(c) || bytes.Equal(c.Reply, frame)) {
+	if c == nil || absent != NothingAbsent && c.Epoch != epoch || !gone && (!e.holds(c) || bytes.Equal(c.Reply, frame)) {
 		return
 	}
 	e.outdate(now)

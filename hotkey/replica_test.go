@@ -52,7 +52,7 @@ func (c *nearCache) send(q *Query, value string) (deliver func()) {
 	return func() {
 		c.pass(time.Microsecond)
 		reply := &Reply{Frame: []byte(value), Epoch: c.epoch, SentAt: sentAt, Now: c.clock.Now(), Hot: c.hot}
-		c.Compare(q, reply.Frame, false, c.epoch, reply.Now)
+		c.Compare(q, reply.Frame, NothingAbsent, c.epoch, reply.Now)
 		if c.Offer(q, reply) != NeedsWatch {
 			return
 		}

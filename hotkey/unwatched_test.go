@@ -32,7 +32,7 @@ func (s sighter) ask(value string, lifetime time.Duration) (deliver func()) {
 	return func() {
 		s.pass(time.Microsecond)
 		if value == "" {
-			s.Compare(s.asked(), nil, s.field == nil, s.epoch, s.clock.Now())
+			s.Compare(s.asked(), nil, map[bool]Absence{true: KeyAbsent, false: PartAbsent}[s.field == nil], s.epoch, s.clock.Now())
 		} else {
 			s.KeepReply(s.asked(), &seen)
 		}

@@ -193,7 +193,8 @@ func takeLease(r *Read) Decision {
 	switch {
 	case r.Key.Rule == nil || r.isOptional():
 		return Decision{}
-	case r.HasValue && !r.Style.Probes() && (r.engine.IsVouchedFor(r.Key, r.Now) || r.Expired && r.followsProbe()):
+	case r.HasValue && !r.Style.Probes() && (r.family.AsksFirst() || r.engine.IsVouchedFor(r.Key, r.Now)):
+		// The application has been told that the key is there, and would take a nil for a row without content.
 		return Decision{Verdict: Stale}
 	case r.Part == Attached:
 		return Decision{}

@@ -102,6 +102,8 @@ var (
 	nestedRead    = limits{parking: "the loader's own read waits behind the parked ones"}
 	writesInTurn  = limits{parking: "the reply to the loader's first write waits behind the readers of its second key"}
 	noPlaceholder = limits{gate: "no value reads as a missing row"}
+	unsetOption   = limits{copies: "each page first reads options that do not exist, and so have no copy"}
+	behindLogin   = limits{copies: "its reads queue behind a held login, and time out as they would directly"}
 	lockRead      = limits{copies: "each read first asks for a lock, which is state"}
 )
 
@@ -115,7 +117,7 @@ var applications = slices.Concat(
 		{name: "rails-multi", runtime: rails("multi"), rule: railsRule, twoKeys: true},
 		{name: "laravel", runtime: php("laravel"), rule: laravelRule, beyond: noPlaceholder},
 		{name: "symfony-unlocked", runtime: php("symfony-unlocked"), rule: symfonyRule},
-		{name: "wordpress", runtime: replay(openWordPress), rule: `match: "wp:*", preset: wordpress`, beyond: noPlaceholder},
+		{name: "wordpress", runtime: replay(openWordPress), rule: `match: "wp:*", preset: wordpress`, beyond: noPlaceholder.and(unsetOption)},
 	}),
 	sharedConnection.of([]application{
 		{name: "spring2-lettuce", runtime: spring(2, "cacheable"), rule: springRule},
@@ -128,7 +130,7 @@ var applications = slices.Concat(
 		{name: "spring3-template-has-key", runtime: spring(3, "has-key"), rule: templateRule, beyond: noPlaceholder},
 		{name: "spring3-template-sliding", runtime: spring(3, "sliding"), rule: templateRule, beyond: noPlaceholder},
 		{name: "jetcache", runtime: java("jetcache", "plain"), rule: jetCacheRule, beyond: noPlaceholder},
-		{name: "dotnet", runtime: replay(openDotNet), rule: `match: "product:*", preset: dotnet`, beyond: noPlaceholder},
+		{name: "dotnet", runtime: replay(openDotNet), rule: `match: "product:*", preset: dotnet`, beyond: noPlaceholder.and(behindLogin)},
 		{name: "cluster-lettuce", topology: cluster, runtime: spring(3, "cacheable"), rule: springRule},
 		{name: "sentinel-lettuce", topology: sentinel, runtime: spring(3, "cacheable"), rule: springRule},
 	}),

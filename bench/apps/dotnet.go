@@ -17,6 +17,8 @@ import (
 const (
 	// dotNetTimeout is StackExchange.Redis's default. It also bounds how long a command waits for a new connection.
 	dotNetTimeout = 5 * time.Second
+	// dotNetSilence is how long it leaves a connection open that does not answer.
+	dotNetSilence = 4 * dotNetTimeout
 	redialPause   = 100 * time.Millisecond
 	// A .NET time is in ticks of 100 ns since the year 1.
 	unixEpochTicks = 621355968000000000
@@ -33,7 +35,8 @@ type dotNet struct {
 func openDotNet(t testenv.T, db *database, with setup) caller {
 	client, err := rueidis.NewClient(rueidis.ClientOption{
 		InitAddress: []string{with.addr()}, ForceSingleClient: true, PipelineMultiplex: -1, AlwaysPipelining: true,
-		AlwaysRESP2: true, DisableCache: true, DisableRetry: true, ClientSetInfo: []string{"SE.Redis", "2.8.0"},
+		AlwaysRESP2: true, DisableCache: true, DisableRetry: true,
+		ClientSetInfo: []string{"SE.Redis", "2.8.0"}, ConnWriteTimeout: dotNetSilence,
 	})
 	rig.Must(t, err)
 	t.Cleanup(client.Close)

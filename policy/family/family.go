@@ -56,6 +56,9 @@ func (f *Family) SawFirstMiss(style command.Miss) {
 	f.probed.Store(style.Probes())
 }
 
+// AsksFirst reports whether the family's keys are missed by a probe, such as EXISTS, and not by the read that follows it.
+func (f *Family) AsksFirst() bool { return f.probed.Load() }
+
 // SawFill takes the first write after such a miss, and reports whether the time between them shows that of a load.
 func (f *Family) SawFill(took time.Duration, plainSet bool) bool {
 	if took > slowestFill {

@@ -58,8 +58,13 @@ func (s *store) offerOne(r *request.Request, key *policy.Key, value []byte) {
 		return
 	}
 	node, query, missing, keep := r.Trip.Node, q.Query(key, r.Group), q.MissesIn(value), max(key.Rule.Outage, key.Rule.Stale)
-	if missing || !q.IsWrite() { // a value of such a read replaces its copy
-		s.Copies.Compare(&query, value, missing && q.Field == 0 && q.Style != command.MissRange, node.Epoch(), s.conn.Now)
+	switch {
+	case missing && q.Field == 0 && q.Style != command.MissRange:
+		s.Copies.Compare(&query, value, hotkey.KeyAbsent, node.Epoch(), s.conn.Now)
+	case missing:
+		s.Copies.Compare(&query, value, hotkey.PartAbsent, node.Epoch(), s.conn.Now)
+	case !q.IsWrite(): // a value of such a read replaces its copy
+		s.Copies.Compare(&query, value, hotkey.NothingAbsent, node.Epoch(), s.conn.Now)
 	}
 	switch {
 	case missing || r.InMulti || r.Trip.Asking || r.Trip.Hops > 0: // a key on the move belongs to no epoch

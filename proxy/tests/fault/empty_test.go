@@ -48,6 +48,25 @@ func TestAfterAnEmptyRestartCopiesAnswerWhileAFewKeysAreReloaded(t *testing.T) {
 	expect(t, conn.Do("GET", "product:19"), "new")
 }
 
+func TestAfterAnEmptyRestartCopiesOfFieldsAnswerToo(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	wall := e2e.Start(t, server.URL(), patient, holding, products(""))
+	conn := wall.Dial()
+	for i := range 8 {
+		conn.Do("HSET", fmt.Sprint("product:", i), "f", "old")
+		wall.Heat(conn, "HGET", fmt.Sprint("product:", i), "f")
+	}
+	server.Kill()
+	awaitDown(t, wall)
+	server.Restart()
+	awaitUp(t, wall)
+	for i := range 4 { // these use up the loads
+		expect(t, conn.Do("HGET", fmt.Sprint("product:", i), "f"), "(nil)")
+	}
+	expect(t, conn.Do("HGET", "product:7", "f"), "old")
+}
+
 func TestAKeyThatWasSaidToExistKeepsItsValueForAReadAheadOfItsRefill(t *testing.T) {
 	wall, _ := restartUnderCopies(t, 8)
 	conn := wall.Dial()
