@@ -114,12 +114,13 @@ func (s *settings) actions(key *Key) (actions []string) {
 }
 
 func describeRaces(key *Key, f *status.Family) string {
-	if key.lag() > 0 {
-		return fmt.Sprintf("%d refills of its family have raced an update.", f.Races)
-	}
-	if i := slices.IndexFunc(f.LatestRaces, func(r status.Race) bool { return r.Key == string(key.Name) }); i >= 0 {
-		return fmt.Sprintf("Its refill raced an update %v ago, so Redis may hold an old row. Delete the key, and set delete_again.",
+	i := slices.IndexFunc(f.LatestRaces, func(r status.Race) bool { return r.Key == string(key.Name) })
+	switch {
+	case key.lag() > 0:
+		return fmt.Sprintf("Refills of its family that raced an update, and were dropped: %d.", f.Races)
+	case i >= 0:
+		return fmt.Sprintf("Its refill raced an update %v ago. Unless the key has been written or deleted since, it may hold an old row. Set delete_again.",
 			time.Since(f.LatestRaces[i].At).Round(time.Second))
 	}
-	return fmt.Sprintf("%d refills of its family have raced an update, and may have left old rows. Set delete_again to drop them.", f.Races)
+	return fmt.Sprintf("Refills of its family that raced an update, and may have left old rows: %d. Set delete_again to drop them.", f.Races)
 }

@@ -50,7 +50,7 @@ func (w *Write) stores() bool {
 
 // isUpdate reports whether the write changes a value in some other way.
 func (w *Write) isUpdate() bool {
-	return !w.stores() && !w.Spec.Has(command.Expiry) && !w.ChangesNoValue() && !w.IsSideKey()
+	return !w.stores() && !w.Clears && !w.Spec.Has(command.Expiry) && !w.ChangesNoValue() && !w.IsSideKey()
 }
 
 // add records that the key has been updated, or the write's fields if it has any.
@@ -96,7 +96,7 @@ func (t *Races) judge(j *judgement, key *Key, unit uint64, w *Write, missed load
 	update = update.Later(own).Later(t.updates.LastPurge(key.Text, key.DB, missed.Oldest.Add(-key.lag())))
 	write := races.Write{
 		Missed: missed, Awaited: w.awaited, NX: w.Store.NX || w.Spec == command.HSetNX, Conn: uint32(w.Conn.ID), Exclusive: !w.Conn.IsShared(),
-		UpdatedAt: update.At, Lag: key.lag(), SlowFill: t.engine.families.judge(key).SlowFill(),
+		FollowsDelete: w.FollowsDelete, UpdatedAt: update.At, Lag: key.lag(), SlowFill: t.engine.families.judge(key).SlowFill(),
 	}
 	found := races.Judge(&write, w.Now)
 	if found.Raced && !j.Raced {

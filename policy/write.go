@@ -27,6 +27,9 @@ type Write struct {
 	Now      clock.Time
 
 	Watched, InMulti bool
+	// A collection is often refilled by a DEL and then its elements. Clears marks such a DEL, if the elements are pipelined
+	// behind it. FollowsDelete marks elements that come just after their connection's DEL, which may have been an update.
+	Clears, FollowsDelete bool
 	// Changed is for Wrote. It is false when the reply says that nothing was written, or there was none.
 	Changed bool
 

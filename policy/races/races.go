@@ -21,6 +21,8 @@ type Write struct {
 	Conn      uint32
 	Exclusive bool // its connection seems to have one caller
 
+	FollowsDelete bool // the last update may be its own first step
+
 	UpdatedAt clock.Time
 	Lag       time.Duration // for how long after an update the database may still give the old row
 	SlowFill  time.Duration
@@ -45,6 +47,8 @@ func Judge(w *Write, now clock.Time) Finding {
 	switch {
 	case updatedAt <= m.Oldest.Add(-w.Lag) || now.Sub(updatedAt) > loads.RefillWithin+w.Lag:
 		return Finding{}
+	case w.FollowsDelete:
+		return Finding{Cap: max(w.Lag, leastCap)}
 	case updatedAt > m.Last, updatedAt > m.Oldest && (isOld || m.Misses == 1 && m.Since == 0 && !isNew):
 		return Finding{Raced: true, Drop: true}
 	case m.Since == 0 || updatedAt >= m.Since.Add(-w.Lag):

@@ -2,6 +2,7 @@
 package command
 
 import (
+	"cmp"
 	"strings"
 
 	"seawall/internal/base/resp"
@@ -132,6 +133,15 @@ func Lookup(req *resp.Request) *Spec {
 
 // Named returns the spec of a command that the table is known to hold.
 func Named(name string) *Spec { return known.find([]byte(name)) }
+
+// Peek is resp.Peek with the command's spec in place of its name. That is nil if there is no whole command.
+func Peek(buf []byte) (spec *Spec, key, rest []byte) {
+	name, key, rest := resp.Peek(buf)
+	if name == nil {
+		return nil, nil, nil
+	}
+	return cmp.Or(known.find(name), Unlisted), key, rest
+}
 
 // Specs lists every spec, by ID.
 func Specs() []*Spec { return known.specs }

@@ -97,7 +97,7 @@ var Outcomes = [OutcomeCount]OutcomeInfo{
 	Vetoed:                  {"veto", "state", false, "A declared key was left alone, because it is state."},
 	FleetWon:                {"fleet", "won", false, "This proxy got the shared lease."},
 	FleetLost:               {"fleet", "lost", false, "Another proxy holds the shared lease."},
-	FleetRefused:            {"fleet", "refused", false, "Redis refused the lease write, so the lease was local."},
+	FleetRefused:            {"fleet", "refused", false, "Redis refused a lease or an update's marker, so other proxies did not learn of it."},
 	RefreshedEarly:          {"early_refresh", "refreshed_early", false, "One reader got nil shortly before expiry."},
 	RefreshBridged:          {"early_refresh", "bridged", true, "A reader got the value while an early refill ran."},
 	ServedStale:             {"stale", "served_stale", true, "A reader got the last value while another refilled."},

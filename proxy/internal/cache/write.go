@@ -7,6 +7,7 @@ package cache
 // All of that happens before the client hears of it.
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ import (
 	"seawall/internal/base/resp"
 	"seawall/internal/base/status"
 	"seawall/policy"
+	"seawall/policy/lease"
 	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/plan"
 	"seawall/proxy/internal/request"
@@ -33,12 +35,20 @@ type Writes struct {
 	reads   *Reads
 	scripts scripts.Client
 	number  []byte // scratch space
+
+	deleted   uint64 // the key of the last write, if that was a delete
+	deletedAt clock.Time
 }
 
 // describe reads what the write says.
 func (c *Writes) describe(r *request.Request) {
 	w := &r.Write.Write
 	*w = policy.Write{Spec: r.Spec, Request: &r.Args, Conn: c.caller, Now: c.conn.Now, Watched: c.mode.Txn.Watching, InMulti: r.InMulti}
+	w.FollowsDelete = r.Spec.Has(command.Adds) && r.Key.Hash == c.deleted && w.Now.Sub(c.deletedAt) < lease.Slice
+	if r.Spec.Has(command.Remove) && r.Args.Len() == 2 {
+		next, key, _ := command.Peek(c.conn.In.Rest)
+		w.Clears = next != nil && next.Has(command.Adds) && bytes.Equal(key, r.Key.Name)
+	}
 	r.Verbatim = r.Verbatim || r.Mode == plan.Subscribed // Redis's refusal names the command
 	if !r.Trip.Streamed {
 		w.Store = policy.ReadStore(r.Spec, &r.Args)
@@ -56,6 +66,9 @@ func (c *Writes) Before(r *request.Request) {
 	w, queue := &r.Write.Write, &c.reads.queue
 	c.describe(r)
 	c.conn.Writes++
+	if c.deleted = 0; r.Spec.Has(command.Remove) && !w.Clears {
+		c.deleted, c.deletedAt = r.Key.Hash, w.Now
+	}
 	if c.mode.Library != client.Unnamed || c.conn.In.Overlaps {
 		c.caller.Share()
 	}

@@ -80,6 +80,25 @@ func TestWhatRacesNothingIsKept(t *testing.T) {
 	}
 }
 
+func TestARefillThatBeginsWithADeleteIsNoRace(t *testing.T) {
+	s := newStage(t, products(fenced))
+	s.run(s.conn, "DEL other; LRANGE product:1 0 -1") // a user's first DEL waits for its rights, and loses sight of its pipeline
+	s.run(s.conn, "MULTI; DEL product:1; RPUSH product:1 row; EXPIRE product:1 600; EXEC")
+	if ttl := s.run(s.direct, "TTL product:1").Int; ttl < 500 {
+		t.Errorf("sent together, it has a TTL of %d", ttl)
+	}
+	n := 1
+	testenv.Eventually(t, "one that is sent step by step to be kept briefly", func() bool {
+		n++
+		key, races := fmt.Sprint("product:", n), s.Totals().Races
+		for _, step := range []string{"HGETALL KEY", "DEL KEY", "HSET KEY f row", "EXPIRE KEY 600"} {
+			s.run(s.conn, withKey(step, key))
+		}
+		ttl := s.run(s.direct, "TTL "+key).Int
+		return ttl > 0 && ttl <= 60 && s.Totals().Races == races
+	})
+}
+
 func TestWhereAnUpdateAndARefillCannotBeToldApartTheKeyEndsAbsent(t *testing.T) {
 	for name, library := range map[string]string{"on two connections": "", "on a shared one": "Lettuce"} {
 		t.Run(name, func(t *testing.T) {
