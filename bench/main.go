@@ -14,9 +14,11 @@ import (
 	"seawall/bench/races"
 	"seawall/bench/replica"
 	"seawall/bench/rig"
+	"seawall/bench/roundtrips"
 	"seawall/bench/scenario"
 	"seawall/bench/soak"
 	"seawall/bench/throughput"
+	"seawall/bench/trace"
 )
 
 type commandLine struct {
@@ -26,6 +28,8 @@ type commandLine struct {
 	Throughput throughput.Command `cmd:"" help:"Compare speed with direct Redis, twemproxy, HAProxy and predixy."`
 	Replica    replica.Command    `cmd:"" help:"Count what a working set larger than the replica costs Redis, and the database when Redis is killed."`
 	Races      races.Command      `cmd:"" help:"Count the old rows that stay cached when refills race updates, with and without delete_again."`
+	Roundtrips roundtrips.Command `cmd:"" help:"Count the round trips of each kind of command to a distant Redis, directly and through Seawall."`
+	Trace      trace.Command      `cmd:"" help:"Replay a file of keys, and count what Redis has to do directly and through Seawall."`
 	Soak       soak.Command       `cmd:"" help:"Watch memory, goroutines and descriptors under a long mixed load."`
 }
 

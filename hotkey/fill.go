@@ -203,6 +203,9 @@ type Watch struct {
 	Epoch   *tracking.Epoch
 	// FieldTTLs is set if those of the hash's fields must be asked for too, after the PTTL.
 	FieldTTLs bool
+	// Refill is set if the watch is to read the key, and to end with Found or Failed.
+	Refill *Value
+	scope  uint64
 }
 
 // Key returns the key's name.
@@ -233,7 +236,7 @@ func (r *Replica) beginWatch(t *table, e *entry, epoch *tracking.Epoch, now cloc
 	}
 	e.state, e.epoch, e.askedAt, e.wanted = asked, epoch, now, false
 	r.watches.Add(1)
-	return Watch{r, t, e, now, epoch, e.fieldTTLs}
+	return Watch{replica: r, table: t, entry: e, askedAt: now, Epoch: epoch, FieldTTLs: e.fieldTTLs}
 }
 
 // Answered takes the key's TTL and the shortest of its fields', each negative for none. With tracked set, its next
@@ -272,8 +275,11 @@ func (w Watch) end(apply func(*entry)) {
 // admits reports whether a key without an entry has been read often enough to get one, and makes room for it.
 func (r *Replica) admits(t *table, q *Query, size int64) bool {
 	count := t.sketch.count(keyhash.InDB(q.NameHash, q.DB))
-	if count == readAgain { // the sketch's errors must not push anything out
-		return t.used()+size <= r.limit.Load()
+	if count < readAgain || size > r.limit.Load()/2 {
+		return false
 	}
-	return count > readAgain && size <= r.limit.Load()/2 && r.makeRoom(t, size, count, q.NameHash)
+	if count == readAgain { // the sketch's errors must push out only refills that nobody has read
+		count = 1
+	}
+	return r.makeRoom(t, size, count, q.NameHash)
 }

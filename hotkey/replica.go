@@ -1,8 +1,8 @@
 package hotkey
 
 // The replica keeps one kind of record, the Copy. A copy is first fresh, and later only the key's last value; see
-// lastvalue.go. The replica sends no read of its own: it keeps the replies that clients get. A key earns a copy in
-// three reads:
+// lastvalue.go. The replica keeps the replies that clients get, and their refills; see refill.go. Otherwise a key earns
+// a copy in three reads:
 //
 //	the first is counted → the second has the key watched → the third's reply is kept
 //
@@ -106,6 +106,7 @@ type shard struct {
 	mu      sync.Mutex
 	entries []*entry // in no order, for eviction and sweeping
 	hand    int
+	misses  misses
 }
 
 // bytesPerBucket is about the least that a key with a copy takes.

@@ -32,6 +32,8 @@ type Write struct {
 	Clears, FollowsDelete bool
 	// Changed is for Wrote. It is false when the reply says that nothing was written, or there was none.
 	Changed bool
+	// AnswersMiss is set by Wrote.
+	AnswersMiss bool
 
 	dice     dice
 	givenTTL time.Duration
@@ -223,7 +225,7 @@ func (e *Engine) Wrote(key *Key, w *Write) Fence {
 		}
 	}
 	e.shadowWrote(key, w, missed)
-	if missed.Misses > 0 {
+	if w.AnswersMiss = missed.Misses > 0; w.AnswersMiss {
 		e.learnFromRefill(key, w, missed)
 	} else {
 		e.learnFromWrite(key, w)

@@ -97,9 +97,14 @@ func (s *session) makePlan(spec *command.Spec, args *resp.Request, streamed bool
 	now := &next.situation
 	s.lane.Assess(now, spec, args, keyHash)
 	now.Mode, now.Queued, now.Streamed = s.mode.Current(), conn.Replies.Len() > 0, streamed
+	if now.Mode == plan.Newcomer && !streamed && s.logins.Presume(spec, args) {
+		now.Mode = s.mode.State()
+	}
 	now.TriedLogin, now.Sentinel = s.mode.Logins >= client.HandshakeLogins, conn.Config.Backend.Sentinel != nil
 	now.Scannable = spec == command.Keys && !streamed && verbs.Server{Parts: &s.parts}.MayScan(args)
-	next.plan.Make(now, spec, args)
+	if next.plan.Make(now, spec, args); now.Mode == plan.Newcomer && conn.Muted {
+		next.plan.Wait = plan.ForAccess
+	}
 	if s.mode.Node.Port != room.Ordinary && now.Mode < plan.Queuing && !streamed {
 		next.plan.OnClusterPort(s.mode.Node.Answer(spec, args, s.mode.Group.Identity.RESP3))
 	}
@@ -231,7 +236,7 @@ func (s *session) write(r *request.Request) {
 }
 
 // longestFence: past this, asking Redis is likely to be quicker.
-const longestFence = 20 * time.Millisecond
+const longestFence = 100 * time.Millisecond
 
 var errOverBudget = errors.New("the database has all the misses that it may take")
 

@@ -141,6 +141,8 @@ func (s *session) waitFor(reason plan.Wait) {
 	switch {
 	case reason != plan.ForAccess:
 		s.conn.In.Wait = reason
+	case s.conn.Muted: // Redis is being asked already
+		s.conn.In.Wait = plan.ForAccess
 	case s.conn.InFlight > 0:
 		s.conn.In.Wait = plan.ForAnswers
 	default:

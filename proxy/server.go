@@ -91,6 +91,7 @@ func New(cfg *conf.Config, options Options) *Server {
 		RuleOf: srv.cache.Engine.DeclaredBy, Deleted: srv.deleted,
 	}
 	srv.shared, srv.lanes.Deleter = client.Shared{Context: srv.ctx, Pool: srv.pool, Memory: &srv.memory, Totals: srv.stats}, srv.cache.Deleter
+	srv.lanes.Flights.Clock = clock.System{}
 	srv.memory.SetLimit(cfg.Limits.TotalBuffers)
 	srv.slowLog.Ask = srv.askNode
 	srv.rules.configured = cfg

@@ -73,7 +73,7 @@ func (s Server) dial(ctx context.Context) (net.Conn, error) {
 type Result struct {
 	Commands int
 	Elapsed  time.Duration
-	P99      time.Duration // of a whole batch's round trip
+	P50, P99 time.Duration // of a whole batch's round trip
 }
 
 // Generator holds a workload's open connections to one server.
@@ -169,7 +169,7 @@ func (g *Generator) Run(length time.Duration) (Result, error) {
 		batches = append(batches, c.batches...)
 	}
 	slices.Sort(batches)
-	return Result{Commands: len(batches) * g.workload.Pipeline, Elapsed: elapsed, P99: batches[len(batches)*99/100]}, nil
+	return Result{Commands: len(batches) * g.workload.Pipeline, Elapsed: elapsed, P50: batches[len(batches)/2], P99: batches[len(batches)*99/100]}, nil
 }
 
 func (c *caller) run(start time.Time, length time.Duration) error {

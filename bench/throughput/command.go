@@ -22,12 +22,13 @@ const warmUp = 500 * time.Millisecond
 
 // Command holds the flags of `bench throughput`.
 type Command struct {
-	Full     bool          `help:"Run all 74 workloads, not the usual 15."`
-	Only     []string      `placeholder:"WORDS" help:"Run the workloads, of all 74, whose names have all these words, as in 'get 100B c50'. Commas separate alternatives."`
-	Rounds   int           `default:"3" help:"Rounds of each workload; the report gives medians."`
-	Length   time.Duration `default:"1s" help:"Length of one contender's turn."`
-	Variants bool          `help:"Also run Seawall behind TLS, and with 1,000 rules."`
-	Predixy  string        `env:"PREDIXY" type:"existingfile" help:"A predixy binary to compare with too."`
+	Full      bool          `help:"Run all 98 workloads, not the usual 15."`
+	Only      []string      `placeholder:"WORDS" help:"Run the workloads, of all 98, whose names have all these words, as in 'get 100B c50'. Commas separate alternatives."`
+	Rounds    int           `default:"3" help:"Rounds of each workload; the report gives medians."`
+	Length    time.Duration `default:"1s" help:"Length of one contender's turn."`
+	RoundTrip time.Duration `help:"A delay between Redis and everything else. Its relay shares the load's core, so use few connections."`
+	Variants  bool          `help:"Also run Seawall behind TLS, and with 1,000 rules."`
+	Predixy   string        `env:"PREDIXY" type:"existingfile" help:"A predixy binary to compare with too."`
 }
 
 // Run measures the workloads, printing each as it ends, and writes throughput.txt and .json.
@@ -44,7 +45,7 @@ func (c *Command) Run(ctx context.Context, out rig.Output) error {
 	err = testenv.Run(func(t testenv.T) {
 		testenv.Binary(t) // while the compiler still has every core
 		pinSelf(t)
-		lineUp := newLineUp(t) // Redis inherits the pinning
+		lineUp := newLineUp(t, c.RoundTrip) // Redis inherits the pinning
 		server, contenders := lineUp.redis, lineUp.usual(c.Predixy)
 		if c.Variants {
 			contenders = append(contenders, lineUp.variants()...)
@@ -113,6 +114,7 @@ func (c *Command) turn(ctx context.Context, t testenv.T, w load.Workload, who co
 	}
 	return figures{
 		PerSecond: float64(run.Commands) / run.Elapsed.Seconds(),
+		P50:       rig.Milliseconds(run.P50),
 		P99:       rig.Milliseconds(run.P99),
 		CPU:       float64((who.cpu(t) - before).Microseconds()) / float64(run.Commands),
 	}, nil

@@ -57,27 +57,31 @@ type contender struct {
 
 // lineUp starts the contenders, all on one Redis.
 type lineUp struct {
-	t       testenv.T
-	redis   *testenv.RedisServer
-	certs   *testenv.Certs
-	tlsAddr string
+	t             testenv.T
+	redis         *testenv.RedisServer
+	certs         *testenv.Certs
+	addr, tlsAddr string // Redis's, beyond any delay
 }
 
-func newLineUp(t testenv.T) *lineUp {
+func newLineUp(t testenv.T, roundTrip time.Duration) *lineUp {
 	certs, port := testenv.Certificates(t), strconv.Itoa(testenv.FreePort(t))
 	redis := testenv.Redis(t, "--tls-port", port, "--tls-cert-file", certs.ServerCert, "--tls-key-file", certs.ServerKey, "--tls-ca-cert-file", certs.CA)
-	return &lineUp{t, redis, certs, "127.0.0.1:" + port}
+	l := &lineUp{t, redis, certs, redis.Addr, "127.0.0.1:" + port}
+	if roundTrip > 0 {
+		l.addr, l.tlsAddr = rig.Delay(t, l.addr, roundTrip), rig.Delay(t, l.tlsAddr, roundTrip)
+	}
+	return l
 }
 
 func (l *lineUp) peer(name, settings string, argv ...string) contender {
 	addr := testenv.FreeAddr(l.t)
-	file := rig.WriteFile(l.t, l.t.TempDir(), name+".conf", fmt.Appendf(nil, settings, addr, l.redis.Addr))
+	file := rig.WriteFile(l.t, l.t.TempDir(), name+".conf", fmt.Appendf(nil, settings, addr, l.addr))
 	args := append(append([]string{"--cpu-list", proxyCore}, argv...), file)
 	return contender{name: name, server: load.Server{Addr: addr}, process: testenv.Start(l.t, addr, "taskset", args...)}
 }
 
 func (l *lineUp) seawall(name, against, settings string) contender {
-	started := rig.StartSeawall(l.t, l.redis.URL(), l.t.TempDir(), settings, "taskset", "--cpu-list", proxyCore)
+	started := rig.StartSeawall(l.t, "redis://"+l.addr, l.t.TempDir(), settings, "taskset", "--cpu-list", proxyCore)
 	return contender{name, against, strings.Contains(settings, declared), load.Server{Addr: started.Addr}, started.Process}
 }
 
@@ -85,7 +89,7 @@ func (l *lineUp) seawall(name, against, settings string) contender {
 func (l *lineUp) usual(predixy string) []contender {
 	t := l.t
 	contenders := []contender{
-		{name: directName, server: load.Server{Addr: l.redis.Addr}},
+		{name: directName, server: load.Server{Addr: l.addr}},
 		l.seawall("forwarding", bestPeer, "rules: []"),
 		l.seawall("declared", directName, "rules: ["+declared+"]"),
 		l.peer("twemproxy", twemproxySettings, testenv.Program(t, "nutcracker", "nutcracker", "/usr/sbin"),

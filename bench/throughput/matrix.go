@@ -19,7 +19,7 @@ func matrix() (all []load.Workload) {
 	for _, command := range []string{"get", "set"} {
 		for _, size := range []int{100, 10 << 10} {
 			for _, keys := range []string{"uniform", "zipf", "one"} {
-				for _, connections := range []int{1, 50, 500} {
+				for _, connections := range []int{1, 8, 50, 500} {
 					for _, pipeline := range []int{1, 16} {
 						all = append(all, load.Workload{Command: command, Keys: keys, ValueSize: size, Connections: connections, Pipeline: pipeline})
 					}

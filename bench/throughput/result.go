@@ -8,9 +8,9 @@ import (
 	"seawall/bench/load"
 )
 
-const rowFormat = "%-28s %-14s %10s %9s %12s  %s\n"
+const rowFormat = "%-28s %-14s %10s %9s %9s %12s  %s\n"
 
-var header = fmt.Sprintf(rowFormat, "WORKLOAD", "THROUGH", "K CMD/S", "P99 MS", "CPU µS/CMD", "")
+var header = fmt.Sprintf(rowFormat, "WORKLOAD", "THROUGH", "K CMD/S", "P50 MS", "P99 MS", "CPU µS/CMD", "")
 
 type result struct {
 	Workload load.Workload `json:"workload"`
@@ -28,7 +28,8 @@ type entry struct {
 
 type figures struct {
 	PerSecond float64 `json:"commands_per_second"`
-	P99       float64 `json:"p99_ms"` // of a whole pipeline's round trip
+	P50       float64 `json:"p50_ms"` // of a whole pipeline's round trip
+	P99       float64 `json:"p99_ms"`
 	CPU       float64 `json:"proxy_cpu_us_per_command"`
 }
 
@@ -38,6 +39,7 @@ func summarise(w load.Workload, contenders []contender, turns [][]figures) resul
 	for i, who := range contenders {
 		e := entry{Name: who.name, Rounds: turns[i], Median: figures{
 			PerSecond: median(turns[i], func(f figures) float64 { return f.PerSecond }),
+			P50:       median(turns[i], func(f figures) float64 { return f.P50 }),
 			P99:       median(turns[i], func(f figures) float64 { return f.P99 }),
 			CPU:       median(turns[i], func(f figures) float64 { return f.CPU }),
 		}}
@@ -74,7 +76,7 @@ func (r result) rows() string {
 		if e.Against != "" {
 			remark = fmt.Sprintf("%.2f× %s", e.Ratio, e.Against)
 		}
-		fmt.Fprintf(&text, rowFormat, workload, e.Name, fmt.Sprintf("%.1f", e.Median.PerSecond/1000), fmt.Sprintf("%.2f", e.Median.P99), cpu, remark)
+		fmt.Fprintf(&text, rowFormat, workload, e.Name, fmt.Sprintf("%.1f", e.Median.PerSecond/1000), fmt.Sprintf("%.2f", e.Median.P50), fmt.Sprintf("%.2f", e.Median.P99), cpu, remark)
 		workload = ""
 	}
 	return text.String()

@@ -11,7 +11,7 @@ import (
 func TestFlagsChooseWorkloads(t *testing.T) {
 	for want, command := range map[int]Command{
 		15: {},
-		74: {Full: true},
+		98: {Full: true},
 		7:  {Only: []string{"get 100B c50", "set one 10240B c1 p16"}},
 		0:  {Only: []string{"get", "c5"}},
 	} {

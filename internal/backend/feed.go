@@ -18,6 +18,8 @@ type Feed struct {
 	link *Link
 	// Tracks is set if changes are pushed.
 	Tracks bool
+	// CannotRead is set once Redis has refused it a key's value.
+	CannotRead atomic.Bool
 
 	mu           sync.Mutex // keeps a SELECT together with what follows it
 	db           int

@@ -8,18 +8,22 @@ package backend
 import (
 	"math"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"seawall/internal/backend/link"
 	"seawall/internal/base/clock"
 )
 
-// fence keeps at most one PING on its way. All the news that comes meanwhile shares the next.
+// fenceEvery is how long news collects behind a PING that is on its way, unless that is answered first. Across a network,
+// waiting for the answer would cost the reads a second round trip.
+const fenceEvery = 200 * time.Microsecond
+
+// fence is the PINGs on their way.
 type fence struct {
-	mu   sync.Mutex
-	busy atomic.Bool   // changed only under the lock
-	back chan struct{} // made for the first that waits, and closed when the PING is answered
+	mu     sync.Mutex
+	flying int
+	sentAt clock.Atomic  // 0 while there is none; changed only under the lock
+	back   chan struct{} // made for the first that waits, and closed when a PING is answered
 }
 
 // RanScript records that the node has answered a command which may have written keys that it does not name.
@@ -34,7 +38,7 @@ func (n *Node) RanScript(now clock.Time) {
 func (r *Routes) Fence(now clock.Time) {
 	for _, n := range r.Nodes {
 		n.Epoch().Unsettle(now)
-		if f := n.feed.Load(); f != nil && f.Tracks && !f.fence.busy.Load() {
+		if f := n.feed.Load(); f != nil && f.Tracks && now.Sub(f.fence.sentAt.Load()) >= fenceEvery {
 			f.fence.mu.Lock()
 			f.sendFence()
 			f.fence.mu.Unlock()
@@ -43,8 +47,9 @@ func (r *Routes) Fence(now clock.Time) {
 }
 
 func (f *Feed) sendFence() {
-	if !f.fence.busy.Load() {
-		f.fence.busy.Store(f.link.Send(ping, (*fenceReceiver)(f), 1, link.Quick) == nil)
+	if now := clock.Now(); now.Sub(f.fence.sentAt.Load()) >= fenceEvery && f.link.Send(ping, (*fenceReceiver)(f), 1, link.Quick) == nil {
+		f.fence.flying++
+		f.fence.sentAt.Store(now)
 	}
 }
 
@@ -54,7 +59,7 @@ func (n *Node) AwaitFence(by clock.Time, patience time.Duration) {
 	defer timer.Stop()
 	for f := n.feed.Load(); f != nil; {
 		f.fence.mu.Lock()
-		if n.Epoch().Heard(by) || !f.fence.busy.Load() {
+		if n.Epoch().Heard(by) || f.fence.flying == 0 {
 			f.fence.mu.Unlock()
 			return
 		}
@@ -82,8 +87,10 @@ func (f *Feed) fenceBack(sentAt clock.Time) {
 	defer f.fence.mu.Unlock()
 	epoch := f.link.node.Epoch()
 	epoch.Fenced(sentAt)
-	f.fence.busy.Store(false)
-	if !epoch.Heard(math.MaxInt64) {
+	if f.fence.flying--; f.fence.flying == 0 {
+		f.fence.sentAt.Store(0)
+	}
+	if !epoch.Heard(math.MaxInt64) && epoch.UnsettledAt() > f.fence.sentAt.Load() {
 		f.sendFence()
 	}
 	if f.fence.back != nil {

@@ -74,8 +74,12 @@ const verdictLifetime = time.Second
 type passwordCheck struct {
 	needed  atomic.Bool
 	refused atomic.Bool  // for want of a password, or of a right
+	open    atomic.Bool  // the last stranger got in
 	askedAt clock.Atomic // on a new connection
 }
+
+// WasOpen reports whether the node answers, and the last client without credentials needed none.
+func (n *Node) WasOpen() bool { return n.locked.open.Load() && n.UnreachableSince() == 0 }
 
 // NeedsPassword reports whether a client that connected now would have to authenticate. A shared link cannot tell:
 // it stays logged in when a password is set later. While the node cannot be asked, the last answer stands. It is an
@@ -84,6 +88,9 @@ func (n *Node) NeedsPassword() (bool, error) {
 	reply, err := n.pingAsStranger()
 	if err != nil && n.Refusal() == nil { // the connection may just have been closed for being idle
 		reply, err = n.pingAsStranger()
+	}
+	if reply != nil || err != nil {
+		n.locked.open.Store(err == nil && !resp.IsError(reply))
 	}
 	var refusal *link.Refusal
 	switch {

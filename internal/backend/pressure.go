@@ -26,6 +26,8 @@ type Pressure struct {
 	Evicts, Evicting bool
 	// DropsClients: it closes a connection whose replies pile up.
 	DropsClients bool
+	// Roomy: the tracking table has space for keys that may never be read.
+	Roomy        bool
 	trackingRoom atomic.Int64 // bytes that this proxy may add to the tracking table before the next look
 	nameBytes    atomic.Int64 // a moving average of the names that it has added
 }
@@ -54,6 +56,7 @@ func readPressure(info map[string]string, f *facts, nameBytes int64) *Pressure {
 	if limit > 0 {
 		allowed = min(allowed, (limit-used+taken)/4)
 	}
+	p.Roomy = taken < allowed/4
 	p.trackingRoom.Store(int64(allowed-taken) / 2) // other proxies see the same room
 	if len(info) == 0 {                            // the server will never say, so its own limit has to do
 		p.trackingRoom.Store(math.MaxInt64)

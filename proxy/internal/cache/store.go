@@ -1,6 +1,8 @@
 package cache
 
 import (
+	"time"
+
 	"seawall/hotkey"
 	"seawall/internal/backend"
 	"seawall/internal/base/command"
@@ -67,6 +69,8 @@ func (s *store) offerOne(r *request.Request, key *policy.Key, value []byte) {
 		s.Copies.Compare(&query, value, hotkey.NothingAbsent, node.Epoch(), s.conn.Now)
 	}
 	switch {
+	case missing && r.Read.Copyable && query.Request == nil && r.Trip.Hops == 0:
+		s.Copies.Missed(&query, node.Epoch(), r.Trip.SentAt)
 	case missing || r.InMulti || r.Trip.Asking || r.Trip.Hops > 0: // a key on the move belongs to no epoch
 	case q.IsWrite() && keep > 0:
 		kept := hotkey.Value{Frame: value, Epoch: node.Epoch(), ReadAt: r.ArrivedAt, ExpiresAt: r.ArrivedAt.Add(r.Write.Store.TTL), Keep: keep}
@@ -96,6 +100,24 @@ func (s *store) offerOne(r *request.Request, key *policy.Key, value []byte) {
 			}
 		}
 	}
+}
+
+// offerRefill shows the replica a write that has answered a miss. Under delete_again its TTL may yet be cut.
+func (s *store) offerRefill(r *request.Request) {
+	key, w, sent := &r.Key, &r.Write.Write, r.Outgoing()
+	if key.Rule == nil || key.Rule.DeleteAgain > 0 || !s.conn.Config.Defences.Replica || !policy.StoresString(r.Spec) || r.Spec == command.GetSet ||
+		r.InMulti || r.Verbatim || r.Trip.Hops > 0 || !w.Store.Open || len(w.Value()) == 0 || len(w.Value()) > hotkey.LargestRefill {
+		return
+	}
+	if s.Engine.SawValue(key, w.Value()); !s.Engine.IsCache(key) {
+		return
+	}
+	query := request.GetQuery(key, r.Group)
+	value := &hotkey.Value{Frame: resp.AppendBulk(nil, w.Value()), Epoch: r.Trip.Node.Epoch(), Keep: max(key.Rule.Outage, key.Rule.Stale)}
+	if ttl := policy.ReadStore(command.Lookup(sent), sent).TTL; ttl > 0 { // Redis counts whole milliseconds
+		value.ExpiresAt = r.Trip.SentAt.Add(ttl - time.Millisecond)
+	}
+	s.Copies.WatchRefill(&query, value, r.Trip.Node, s.conn.Now)
 }
 
 // lastValue returns a value that may answer a read which has missed, and whether that lasted until its TTL ran out.

@@ -188,6 +188,9 @@ func (c *Writes) After(r *request.Request, frame []byte, behind func(*request.Re
 		}
 	})
 	if w.Changed {
+		if w.AnswersMiss {
+			c.reads.store.offerRefill(r)
+		}
 		c.afterFollowUps(r, behind)
 		if r.Write.Markers != nil {
 			c.seekAgain(r)

@@ -64,6 +64,7 @@ type Conn struct {
 	InFlight   int              // requests that Redis, or a goroutine, has yet to answer
 	Writes     int              // that are unanswered
 	Assembling int              // bytes that requests keep for their replies
+	Muted      bool             // replies are kept back until Redis has said that the client needs no password
 
 	advance  func()
 	flushDue bool // a link's batch will call Flush
@@ -242,7 +243,9 @@ func (c *Conn) Await(work func()) {
 
 // Write sends what the socket takes at once, and leaves the rest to a goroutine: a slow client stalls no link.
 func (c *Conn) Write() {
-	c.Stats.Flush()
+	if c.Stats.Flush(); c.Muted {
+		return
+	}
 	written, blocked := c.Replies.Flush()
 	if written > 0 {
 		c.Stats.BytesOut.Add(uint64(written))

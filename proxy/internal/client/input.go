@@ -107,6 +107,8 @@ func (c *Conn) IsUnblocked() bool {
 	switch c.In.Wait {
 	case plan.ForRoom:
 		return true
+	case plan.ForAccess:
+		return !c.Muted
 	case plan.ForAnswers:
 		return c.InFlight == 0
 	case plan.ForReplies:

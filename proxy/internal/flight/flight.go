@@ -1,13 +1,15 @@
 // Package flight lets identical reads of a hot key share one command.
 //
 // The command is sent after all of its reads have arrived, so its reply is one that each could have had from Redis. A
-// read that comes while a command is on its way waits for the next. Nothing is delayed to gather more.
+// read that comes just after a command has left waits for the next. That leaves when the first is answered or, across a
+// network, after a moment: waiting for the answer would cost a second round trip.
 package flight
 
 import (
 	"bytes"
 	"errors"
 	"sync"
+	"time"
 
 	"seawall/internal/backend"
 	"seawall/internal/backend/link"
@@ -17,6 +19,9 @@ import (
 
 // LargestReply is the most that is shared. Each reader takes a copy of it.
 const LargestReply = 256 << 10
+
+// gather is how long reads collect behind a command that is on its way.
+const gather = 200 * time.Microsecond
 
 // ErrTooLarge fails the reads whose reply is larger. Each can be sent by itself.
 var ErrTooLarge = errors.New("the reply is too large to share")
@@ -29,8 +34,11 @@ type Route struct {
 	Patience link.Patience
 }
 
-// Table holds the flights. The zero value is empty.
-type Table [64]shard
+// Table holds the flights.
+type Table struct {
+	Clock  clock.Clock
+	shards [64]shard
+}
 
 type shard struct {
 	mu      sync.Mutex
@@ -40,30 +48,47 @@ type shard struct {
 
 // Flight is the reads of one request by one route.
 type Flight struct {
+	clock   clock.Clock
 	shard   *shard
 	id      uint64
 	route   Route
 	request []byte
-	flying  []link.Receiver // the command on its way answers these
-	waiting []link.Receiver
+	waiting *command // nil if no read waits
+	spare   []*command
+
+	flying int // commands on their way
+	leftAt clock.Time
+	timer  clock.Timer
+	isSet  bool // the timer
+}
+
+// command is one that some reads share. It is a link.Streamer.
+type command struct {
+	flight  *Flight
+	readers []link.Receiver
 }
 
 // Join adds a read, and reports whether it rides on another's command. Start must follow. It returns nil if the
 // request's place is taken by another.
 func (t *Table) Join(route Route, request []byte, reader link.Receiver) (_ *Flight, rides bool) {
 	id := keyhash.Name(request) ^ route.Scope
-	s := &t[id%uint64(len(t))]
+	s := &t.shards[id%uint64(len(t.shards))]
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f := s.flights[id]
 	if f == nil {
 		f = s.open(id)
-		f.route, f.request = route, append(f.request[:0], request...)
+		f.clock, f.route, f.request = t.Clock, route, append(f.request[:0], request...)
 	} else if f.route != route || !bytes.Equal(f.request, request) {
 		return nil, false
 	}
-	f.waiting = append(f.waiting, reader)
-	return f, len(f.waiting) > 1
+	if n := len(f.spare); f.waiting == nil && n > 0 {
+		f.waiting, f.spare = f.spare[n-1], f.spare[:n-1]
+	} else if f.waiting == nil {
+		f.waiting = &command{flight: f}
+	}
+	f.waiting.readers = append(f.waiting.readers, reader)
+	return f, len(f.waiting.readers) > 1
 }
 
 func (s *shard) open(id uint64) (f *Flight) {
@@ -79,76 +104,87 @@ func (s *shard) open(id uint64) (f *Flight) {
 	return f
 }
 
-// Start sends the command, unless one is on its way. On a flight that has since been reused it does no harm.
-func (f *Flight) Start() {
-	f.shard.mu.Lock()
-	defer f.shard.mu.Unlock()
-	f.send()
-}
-
-func (f *Flight) send() {
-	if len(f.flying) > 0 || len(f.waiting) == 0 {
-		return
-	}
-	f.flying, f.waiting = f.waiting, f.flying
-	if err := f.route.Sender.Send(f.route.Node, f.id, f.request, (*receiver)(f), 1, f.route.Patience); err != nil {
-		go func() { // the caller may hold the lock of one of the readers
-			batch := link.Batch{Now: clock.Now()}
-			(*receiver)(f).Fail(err, false, &batch)
-			batch.Finish()
-		}()
-	}
-}
-
-func (f *Flight) readers() []link.Receiver {
-	f.shard.mu.Lock()
-	defer f.shard.mu.Unlock()
-	return f.flying
-}
-
 const (
 	maxSpares      = 8
 	longestKeptKey = 4 << 10
 )
 
-func (f *Flight) land() {
-	s := f.shard
+// Start sends the command, unless one has only just left. On a flight that has since been reused it does no harm.
+func (f *Flight) Start(now clock.Time) {
+	f.shard.mu.Lock()
+	defer f.shard.mu.Unlock()
+	switch {
+	case f.waiting == nil:
+	case f.flying == 0 || now.Sub(f.leftAt) >= gather:
+		f.send(now)
+	case f.timer == nil:
+		f.isSet, f.timer = true, f.clock.AfterFunc(gather, f.ring)
+	case !f.isSet:
+		f.isSet = true
+		f.timer.Reset(gather)
+	}
+}
+
+func (f *Flight) ring() {
+	f.shard.mu.Lock()
+	defer f.shard.mu.Unlock()
+	if f.isSet = false; f.waiting != nil {
+		f.send(f.clock.Now())
+	}
+}
+
+func (f *Flight) send(now clock.Time) {
+	c := f.waiting
+	f.waiting, f.flying, f.leftAt = nil, f.flying+1, now
+	if err := f.route.Sender.Send(f.route.Node, f.id, f.request, c, 1, f.route.Patience); err != nil {
+		go func() { // the caller may hold the lock of one of the readers
+			batch := link.Batch{Now: clock.Now()}
+			c.Fail(err, false, &batch)
+			batch.Finish()
+		}()
+	}
+}
+
+func (c *command) land() {
+	f, s := c.flight, c.flight.shard
+	clear(c.readers)
+	c.readers = c.readers[:0]
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	clear(f.flying)
-	f.flying = f.flying[:0]
-	if len(f.waiting) > 0 {
-		f.send()
-		return
+	if f.flying--; len(f.spare) < maxSpares {
+		f.spare = append(f.spare, c)
 	}
-	delete(s.flights, f.id)
-	f.route = (Route{})
-	if len(s.spare) < maxSpares && cap(f.request) <= longestKeptKey {
-		s.spare = append(s.spare, f)
+	switch {
+	case f.flying > 0:
+	case f.waiting != nil:
+		f.send(f.clock.Now())
+	default:
+		delete(s.flights, f.id)
+		f.route = Route{}
+		if len(s.spare) < maxSpares && cap(f.request) <= longestKeptKey {
+			s.spare = append(s.spare, f)
+		}
 	}
 }
 
-// receiver is a flight as link.Streamer.
-type receiver Flight
-
-func (r *receiver) Reply(frame []byte, batch *link.Batch) {
-	for _, reader := range (*Flight)(r).readers() {
+func (c *command) Reply(frame []byte, batch *link.Batch) {
+	for _, reader := range c.readers {
 		reader.Reply(frame, batch)
 	}
-	(*Flight)(r).land()
+	c.land()
 }
 
-func (r *receiver) Fail(err error, sent bool, batch *link.Batch) {
-	for _, reader := range (*Flight)(r).readers() {
+func (c *command) Fail(err error, sent bool, batch *link.Batch) {
+	for _, reader := range c.readers {
 		reader.Fail(err, sent, batch)
 	}
-	(*Flight)(r).land()
+	c.land()
 }
 
-func (*receiver) Streams(head []byte) bool { return len(head) > LargestReply }
+func (*command) Streams(head []byte) bool { return len(head) > LargestReply }
 
-func (r *receiver) Piece(_ []byte, last bool, batch *link.Batch) {
+func (c *command) Piece(_ []byte, last bool, batch *link.Batch) {
 	if last {
-		r.Fail(ErrTooLarge, false, batch)
+		c.Fail(ErrTooLarge, false, batch)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"seawall/internal/backend"
 	"seawall/internal/backend/link"
+	"seawall/internal/base/clock/clocktest"
 )
 
 // sender keeps the commands for the test to answer.
@@ -47,18 +48,24 @@ func (r *reader) expect(t *testing.T, want string) {
 type rig struct {
 	Table
 	sender
+	clock *clocktest.Clock
+}
+
+func newRig() *rig {
+	c := clocktest.New()
+	return &rig{Table: Table{Clock: c}, clock: c}
 }
 
 func (r *rig) read() *reader {
 	read := &reader{outcomes: make(chan string, 2)}
 	f, _ := r.Join(Route{Sender: &r.sender}, []byte("k"), read)
-	f.Start()
+	f.Start(r.clock.Now())
 	return read
 }
 
 // Redis reads the old value → a write is answered → another read arrives → the reply with the old value arrives.
 func TestAReadNeverGetsTheReplyToAnEarlierCommand(t *testing.T) {
-	var r rig
+	r := newRig()
 	early, late, later := r.read(), r.read(), r.read()
 	if len(r.sent) != 1 {
 		t.Fatalf("%d commands are on their way", len(r.sent))
@@ -76,8 +83,25 @@ func TestAReadNeverGetsTheReplyToAnEarlierCommand(t *testing.T) {
 	}
 }
 
+func TestAcrossANetworkReadsDoNotWaitForTheAnswerToAnEarlierCommand(t *testing.T) {
+	r := newRig()
+	first, second, third := r.read(), r.read(), r.read()
+	r.clock.Advance(gather)
+	r.clock.Advance(gather)
+	fourth := r.read()
+	if len(r.sent) != 3 {
+		t.Fatalf("%d commands are on their way", len(r.sent))
+	}
+	for i, c := range r.sent {
+		c.Reply(fmt.Append(nil, i), nil)
+	}
+	for read, want := range map[*reader]string{first: "0", second: "1", third: "1", fourth: "2"} {
+		read.expect(t, want)
+	}
+}
+
 func TestOnlyReadsByOneRouteShare(t *testing.T) {
-	var r rig
+	r := newRig()
 	join := func(route Route) (*Flight, bool) { return r.Join(route, []byte("k"), new(reader)) }
 	first, firstRides := join(Route{})
 	if second, rides := join(Route{}); second != first || firstRides || !rides {
@@ -92,7 +116,7 @@ func TestOnlyReadsByOneRouteShare(t *testing.T) {
 }
 
 func TestAFailureEndsOnlyTheReadsThatWereSent(t *testing.T) {
-	var r rig
+	r := newRig()
 	sent, waiting := r.read(), r.read()
 	r.sent[0].Fail(errors.New("lost"), true, nil)
 	sent.expect(t, "lost, sent true")
@@ -101,12 +125,13 @@ func TestAFailureEndsOnlyTheReadsThatWereSent(t *testing.T) {
 }
 
 func TestAReadThatCannotBeSentFails(t *testing.T) {
-	r := rig{sender: sender{refusal: errors.New("down")}}
+	r := newRig()
+	r.refusal = errors.New("down")
 	r.read().expect(t, "down, sent false")
 }
 
 func TestALargeReplySendsEachReaderBackToAskForItself(t *testing.T) {
-	var r rig
+	r := newRig()
 	read, head := r.read(), make([]byte, LargestReply+1)
 	if r.sent[0].Streams(head[1:]) || !r.sent[0].Streams(head) {
 		t.Error("the limit is not LargestReply")
@@ -118,14 +143,14 @@ func TestALargeReplySendsEachReaderBackToAskForItself(t *testing.T) {
 
 // A read joins → another starts the flight, which lands and is reused → the first calls Start.
 func TestALateStartSendsNothing(t *testing.T) {
-	var r rig
+	r := newRig()
 	slow := &reader{outcomes: make(chan string, 2)}
 	f, _ := r.Join(Route{Sender: &r.sender}, []byte("k"), slow)
 	r.read()
 	r.sent[0].Reply([]byte("value"), nil)
-	f.Start()
+	f.Start(r.clock.Now())
 	r.read()
-	f.Start()
+	f.Start(r.clock.Now())
 	if slow.expect(t, "value"); len(r.sent) != 2 {
 		t.Errorf("%d commands", len(r.sent))
 	}

@@ -210,6 +210,8 @@ func (p *Plan) connection(conn *Situation, req *resp.Request) {
 		p.Step = Relay
 	case spec.IsSubscription():
 		p.Step, p.Route = Subscription, ViaPrivate
+	case spec.Name == "client|setinfo" && conn.Mode == Plain && !conn.OnPrivate: // libraries pipeline it when they connect
+		p.Step = Client
 	default: // the rest are rare, and may change what later commands mean
 		p.Drained, p.Alone = true, true
 		p.rare(conn, req)

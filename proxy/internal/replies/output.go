@@ -87,6 +87,12 @@ func (o *Output) Discard() {
 	o.queued.Reset()
 }
 
+// Replace puts frames in the place of the replies that have been discarded, and takes replies again.
+func (o *Output) Replace(frames []byte) {
+	o.ended = false
+	o.emit(frames, false)
+}
+
 // Flush writes what the connection takes at once, and returns how much that was. If it reports that it is blocked, the
 // caller must run WriteRest, on a goroutine that may wait.
 func (o *Output) Flush() (written int, blocked bool) {

@@ -24,6 +24,8 @@ const (
 	firstWindow = 128
 	maxWindow   = 2048
 	windowBytes = 4 << 20
+	// privateWindow is the limit on a link of the client's own.
+	privateWindow = 16 << 10
 
 	// A client moves off the shared links for privateSpell when it has sharedDepth commands in flight, or asks for a
 	// reply of bulkyReply bytes. Where Redis closes connections whose replies pile up, cautiousDepth are enough, and
@@ -34,6 +36,8 @@ const (
 	privateSpell  = time.Second
 	// sharedSpell is how long it stays on the shared links after no private one could be had.
 	sharedSpell = 5 * time.Second
+	// aloneSpell is how long it shares no reads after one of those has held up another of its commands.
+	aloneSpell = 10 * time.Second
 
 	// smallReply is never worth asking for again.
 	smallReply = client.SmallShare / 4
@@ -43,9 +47,26 @@ const (
 type window struct {
 	size     int    // the limit of requests in flight
 	sharing  int    // requests in flight that are in a shared read
+	private  int    // and those on a private link
 	lastOnce uint64 // the serial of the last command that must not run twice
 
-	privateUntil, sharedUntil clock.Time
+	privateUntil, sharedUntil, aloneUntil clock.Time
+}
+
+// movesSoon reports whether the pipeline at hand will need a private link. Changing links on the way would have its later
+// commands wait for the replies to the earlier ones.
+func (l *Lane) movesSoon() bool {
+	rest := l.conn.In.Rest
+	for range sharedDepth {
+		var spec *command.Spec
+		if spec, _, rest = command.Peek(rest); spec == nil {
+			return false
+		}
+		if !l.Routes.Sharded() && (spec == command.Multi || spec == command.Watch) {
+			return true
+		}
+	}
+	return true
 }
 
 // bulkyReads remembers which commands, on which keys, have lately had a bulky reply.

@@ -41,7 +41,7 @@ type Owner interface {
 type Shared struct {
 	Deleter *deleter.Deleter
 	Shards  cluster.Memory
-	flights flight.Table
+	Flights flight.Table
 	bulky   bulkyReads
 }
 
@@ -81,6 +81,9 @@ func (l *Lane) Assess(s *plan.Situation, spec *command.Spec, args *resp.Request,
 	s.Heavy = conn.Now < w.privateUntil && conn.Now >= w.sharedUntil
 	s.Diverted = s.InFlight && (moved || len(l.Links.shared) > 0 && s.OnPrivate ||
 		w.sharing > 0 && !bytes.Equal(args.Raw, conn.Replies.Tail().Call.Args.Raw))
+	if s.Diverted && w.sharing > 0 { // this command loses a round trip, and the next ones must not
+		w.aloneUntil = conn.Now.Add(aloneSpell)
+	}
 }
 
 // Admit gives a new request its route.
@@ -100,7 +103,12 @@ func (l *Lane) HasRoom() bool {
 }
 
 // HasWindow reports whether Redis may have one more of the client's requests.
-func (l *Lane) HasWindow() bool { return l.conn.InFlight < l.window.size }
+func (l *Lane) HasWindow() bool {
+	// One private link is read no faster than the client reads, so Redis holds the replies, as it would directly. Large
+	// ones could still pile up here, behind a read that waits.
+	inFlight, w := l.conn.InFlight, &l.window
+	return inFlight < w.size || inFlight < privateWindow && inFlight == w.private && w.size >= firstWindow && !l.Routes.Sharded()
+}
 
 // Resending reports whether some request waits to be sent again.
 func (l *Lane) Resending() bool { return len(l.resends.list) > 0 }
@@ -164,8 +172,8 @@ func (l *Lane) Send(r *request.Request) {
 	if l.conn.InFlight == 0 { // any link will do
 		clear(l.Links.shared)
 		l.Links.shared = l.Links.shared[:0]
-		if t.Route == plan.ViaShared && t.Via == nil && r.Repeatable() && !r.Read.PutOff && r.Parts.Whole == nil &&
-			l.conn.Now >= w.sharedUntil && r.Group.Stalled(t.Node, l.conn.ID) {
+		if t.Route == plan.ViaShared && t.Via == nil && !r.Read.PutOff && r.Parts.Whole == nil && l.conn.Now >= w.sharedUntil &&
+			(r.Repeatable() && r.Group.Stalled(t.Node, l.conn.ID) || l.movesSoon()) {
 			t.Route = plan.ViaOptional
 		}
 	}
@@ -177,6 +185,9 @@ func (l *Lane) Send(r *request.Request) {
 	}
 	r.Move(request.Sent)
 	l.conn.InFlight++
+	if t.IsPrivate() {
+		w.private++
+	}
 	whole := r.Whole()
 	if whole.Write.Spec != nil {
 		l.Written.note(r, carrier)
@@ -217,10 +228,10 @@ func (l *Lane) Share(r *request.Request) {
 	conn, t := l.conn, &r.Trip
 	var f *flight.Flight
 	var rides bool
-	if l.window.sharing > 0 || conn.Config.Defences.SharedReads && conn.InFlight == 0 && t.Route == plan.ViaShared &&
+	if l.window.sharing > 0 || conn.Config.Defences.SharedReads && conn.InFlight == 0 && t.Route == plan.ViaShared && conn.Now >= l.window.aloneUntil &&
 		!l.shared.Deleter.OwesAny() && (len(conn.In.Rest) == 0 || bytes.HasPrefix(conn.In.Rest, r.Args.Raw)) && !r.Group.Stalled(t.Node, conn.ID) {
 		t.Carrier = l
-		f, rides = l.shared.flights.Join(flight.Route{Sender: r.Group, Scope: r.Group.Scope, Node: t.Node, Patience: r.Patience()}, r.Args.Raw, r)
+		f, rides = l.shared.Flights.Join(flight.Route{Sender: r.Group, Scope: r.Group.Scope, Node: t.Node, Patience: r.Patience()}, r.Args.Raw, r)
 	}
 	if f == nil {
 		l.Forward(r)
@@ -242,7 +253,7 @@ func (l *Lane) IsSharing() bool { return l.window.sharing > 0 }
 // Launch starts the shared read, once all the input at hand has had its chance to join it.
 func (l *Lane) Launch() {
 	if l.launch != nil {
-		l.launch.Start()
+		l.launch.Start(l.conn.Now)
 		l.launch = nil
 	}
 }
@@ -297,6 +308,9 @@ func (l *Lane) returned(r *request.Request, batch *link.Batch) bool {
 func (l *Lane) land(r *request.Request) {
 	r.Move(request.Queued)
 	l.conn.InFlight--
+	if r.Trip.IsPrivate() {
+		l.window.private--
+	}
 	if r.Trip.Shared {
 		r.Trip.Shared = false
 		l.window.sharing--

@@ -7,6 +7,7 @@ import (
 	"seawall/hotkey"
 	"seawall/internal/backend"
 	"seawall/internal/backend/auth"
+	"seawall/internal/base/command"
 	"seawall/internal/base/resp"
 	"seawall/internal/base/status"
 	"seawall/proxy/internal/client"
@@ -36,6 +37,52 @@ func (v *Logins) CheckAccess() {
 	case needsPassword:
 		v.Mode.Access = client.Locked
 	}
+	v.Lane.UseRoutes()
+}
+
+// Presume reports whether a newcomer's command may go ahead while Redis is asked if it needs a password, which spares it
+// a round trip. That is for commands that change nothing, where the last newcomer needed none. No reply leaves until
+// Redis has answered.
+func (v *Logins) Presume(spec *command.Spec, args *resp.Request) bool {
+	conn, node := v.Conn, v.Conn.Pool.Routes().Any()
+	switch spec.Name {
+	case "ping", "select", "info", "hello", "client|setname", "client|setinfo":
+		if clientcmd.IsLogin(spec, args) {
+			return false
+		}
+	default:
+		if !spec.Has(command.Read) || spec.Has(command.Write|command.Block|command.Script|command.Conn) || spec.FirstKey(args) == 0 {
+			return false
+		}
+	}
+	if conn.Muted || conn.Replies.Serial() > 0 || !node.WasOpen() {
+		return conn.Muted && !conn.Replies.Ended()
+	}
+	conn.Muted = true
+	go func() {
+		needsPassword, err := node.NeedsPassword()
+		conn.Locked(func() { v.unmute(needsPassword, err) })
+	}()
+	return true
+}
+
+// unmute takes Redis's answer. If a password has just been set, all that was presumed is undone.
+func (v *Logins) unmute(needsPassword bool, err error) {
+	conn, access := v.Conn, client.Admitted
+	switch {
+	case err != nil: // it would have hung up on the client too
+		conn.Cut()
+	case needsPassword:
+		conn.Replies.Discard()
+		conn.Advance()
+		conn.WaitWhile(func() bool { return conn.Replies.Len() > 0 })
+		conn.Replies.Replace(bytes.Repeat(NoAuth, int(conn.Replies.Serial())))
+		v.SetName("")
+		v.Lane.Release(false)
+		_ = v.become(auth.Identity{}, false) // if it fails, the client is closed
+		access = client.Locked
+	}
+	conn.Muted, v.Mode.Access = false, access
 	v.Lane.UseRoutes()
 }
 

@@ -215,7 +215,7 @@ func TestOneWaiterLoadsAgainAfterADeleteByAnyRoute(t *testing.T) {
 			missing := s.run(s.conn, read).String()
 			s.run(s.conn, refill)
 			s.run(map[bool]*testenv.Conn{false: s.Dial(), true: s.direct}[c.direct], "DEL product:1")
-			s.expect(s.conn, read, missing)
+			s.await(s.conn, read, missing)
 			waiters := []*testenv.Conn{s.Dial(), s.Dial(), s.Dial()}
 			for _, waiter := range waiters {
 				waiter.Send(strings.Fields(read)...)

@@ -309,11 +309,11 @@ func TestAClientThatConnectsJustAsRedisDiesIsAnswered(t *testing.T) {
 		return nil
 	})
 	newcomer := wall.Dial()
-	send(newcomer, "PING; GET product:1")
+	send(newcomer, "ECHO hello; GET product:1")
 	testenv.Eventually(t, "both checks to fail", func() bool { return checks.Load() >= 2 })
 	die()
 	relay.CutAll()
-	expectReplies(t, newcomer, "PONG")
+	expectReplies(t, newcomer, "hello")
 	if reply := newcomer.Read(); reply.IsError() { // on a slow machine the copy may have grown too old
 		t.Errorf("got %s", reply)
 	}

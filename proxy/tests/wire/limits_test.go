@@ -173,8 +173,8 @@ func TestAClientThatDoesNotReadIsPausedAndLosesNothing(t *testing.T) {
 	idler.Write(strings.Repeat(commands("GET big"), reads))
 	testenv.Eventually(t, "the replies to pile up", func() bool { return wall.Totals().BufferedBytes >= 1<<20 })
 	stillServes()
-	if sent := wall.Totals().Commands["get"]; sent > reads*9/10 {
-		t.Fatalf("%d reads were sent for a client that has taken no reply", sent)
+	if held := wall.Totals().BufferedBytes; held > 16<<20 {
+		t.Fatalf("%d bytes are held for a client that has taken no reply", held)
 	}
 	for range reads {
 		if reply := idler.Read(); len(reply.Text) != 256<<10 {

@@ -1,0 +1,74 @@
+package trace
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxTrace bounds the file, which is read whole.
+const maxTrace = 1 << 30
+
+// packed are the first bytes of xz, gzip and Zstandard.
+var packed = []string{"\xfd7zXZ", "\x1f\x8b\x08", "\x28\xb5\x2f\xfd"}
+
+func (c *Command) read(file io.Reader) (keys []string, err error) {
+	data, err := io.ReadAll(io.LimitReader(file, maxTrace+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(data) > maxTrace:
+		return nil, errors.New("it is over 1 GB; replay a part of it")
+	case slices.ContainsFunc(packed, func(magic string) bool { return bytes.HasPrefix(data, []byte(magic)) }):
+		return nil, errors.New("it is compressed; unpack it first")
+	case c.Format == "text":
+		keys, err = c.lines(data)
+	case len(data)%4 != 0:
+		return nil, fmt.Errorf("its %d bytes are no whole number of int32s", len(data))
+	default:
+		for number := range slices.Chunk(data, 4) {
+			keys = append(keys, string(number))
+		}
+	}
+	if err == nil && len(keys) == 0 {
+		err = errors.New("it has no keys")
+	}
+	return keys, err
+}
+
+var separators = strings.NewReplacer(";", ",", "\t", ",")
+
+func (c *Command) lines(data []byte) (keys []string, err error) {
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	if err != nil {
+		return nil, err
+	}
+	if strings.Contains(text, "\x00") {
+		return nil, errors.New("it is not text; try --format int32")
+	}
+	skips := c.Header
+	for number, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") {
+		columns := strings.Split(separators.Replace(line), ",")
+		if len(columns) == 1 {
+			columns = strings.Fields(line)
+		}
+		switch {
+		case strings.TrimSpace(strings.Join(columns, "")) == "":
+		case skips:
+			skips = false
+		case c.Column == 0 && len(columns) > 1:
+			return nil, fmt.Errorf("line %d has %d columns; name the key's with --column", number+1, len(columns))
+		case c.Column > len(columns):
+			return nil, fmt.Errorf("line %d has no column %d", number+1, c.Column)
+		default:
+			keys = append(keys, strings.Trim(columns[max(c.Column, 1)-1], ` "`))
+		}
+	}
+	return keys, nil
+}
