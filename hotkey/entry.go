@@ -156,6 +156,9 @@ func (t *table) put(e *entry, old, c *Copy, id uint64) bool {
 }
 
 func (t *table) dropCopies(e *entry) {
+	if e.first.Load() == nil {
+		return
+	}
 	for c := range e.copies {
 		c.freshUntil.Store(0)
 		t.bytes.Add(-c.size())

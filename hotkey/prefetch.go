@@ -43,7 +43,7 @@ func (r *Replica) Prefetch(nameHashes []uint64) {
 	}
 	for _, c := range copies[:len(nameHashes)] {
 		if c != nil {
-			sum += byte(len(c.Reply)) + byte(len(c.request))
+			sum += byte(len(c.Reply)) + byte(c.scope) + byte(c.source) // a copy can lie in three cache lines
 		}
 	}
 	for _, c := range copies[:len(nameHashes)] {

@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"seawall/internal/base/clock"
+	"seawall/internal/base/keyhash"
 	"seawall/internal/base/keyname"
 )
 
@@ -34,14 +35,35 @@ type Table struct {
 	index atomic.Pointer[index]
 	// A buffer on the stack would escape to the heap, on every miss.
 	scratch [256]struct {
-		mu sync.Mutex
-		id [longestID]byte
+		mu    sync.Mutex
+		id    [longestID]byte
+		memos [8]memo
 	}
 
 	mu       sync.Mutex
 	children map[string]int // shapes for each prefix, as parent and as root
 	traffic  map[*Family]uint64
 	sweptAt  clock.Time
+}
+
+// memo is the family of all the keys that have one prefix, and then a number of one length. Working out a key's shape
+// would take a tenth of the time of a write.
+type memo struct {
+	prefix uint64 // a hash
+	index  *index
+	family *Family
+}
+
+// numberedPrefix returns the hash for a memo, or 0 if the key's last part is no number.
+func numberedPrefix(text []byte) uint64 {
+	end := len(text)
+	for end > 0 && '0' <= text[end-1] && text[end-1] <= '9' {
+		end--
+	}
+	if end == 0 || end == len(text) || text[end-1] != ':' {
+		return 0
+	}
+	return keyhash.Name(text[:end]) + uint64(len(text))
 }
 
 // index is keyed by the rule's glob, a zero byte and the shape.
@@ -69,8 +91,14 @@ func (t *Table) Of(hash uint64, rule string, text []byte) *Family {
 	scratch := &t.scratch[hash%uint64(len(t.scratch))]
 	scratch.mu.Lock()
 	defer scratch.mu.Unlock()
+	all, prefix := t.index.Load(), numberedPrefix(text)
+	m := &scratch.memos[prefix%uint64(len(scratch.memos))]
+	if prefix != 0 && m.prefix == prefix && m.index == all && m.family.Rule == rule {
+		return m.family
+	}
 	id, shapeAt := appendID(scratch.id[:0], rule, text)
-	if f := t.index.Load().find(id, shapeAt); f != nil {
+	if f := all.find(id, shapeAt); f != nil {
+		*m = memo{prefix, all, f}
 		return f
 	}
 	return t.add(string(id), shapeAt, text)
