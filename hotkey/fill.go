@@ -161,17 +161,17 @@ func (t *table) keep(e *entry, q *Query, reply *Reply) bool {
 	if e.expiresAt != 0 {
 		until = min(until, e.expiresAt)
 	}
-	same := old != nil && bytes.Equal(old.Reply, reply.Frame)
-	if same && e.goneAt == 0 && old.since >= e.askedAt && old.Epoch == e.epoch && old.source <= untracked {
+	same, from := old != nil && bytes.Equal(old.Reply, reply.Frame), untracked
+	if e.tracked {
+		from = tracked
+	}
+	if same && e.goneAt == 0 && old.since >= e.askedAt && old.Epoch == e.epoch && old.source == from {
 		old.readAt.Raise(reply.SentAt)
 		old.renewAt.Store(renewAt)
 		old.freshUntil.Store(until)
 		return true
 	}
-	c := &Copy{ExpiresAt: e.expiresAt, Epoch: e.epoch, scope: q.Scope, request: string(q.Request), since: e.askedAt}
-	if !e.tracked {
-		c.source = untracked
-	}
+	c := &Copy{ExpiresAt: e.expiresAt, Epoch: e.epoch, scope: q.Scope, request: string(q.Request), since: e.askedAt, source: from}
 	c.readAt.Store(reply.SentAt)
 	c.renewAt.Store(renewAt)
 	c.freshUntil.Store(until)
@@ -203,7 +203,7 @@ type Watch struct {
 	Epoch   *tracking.Epoch
 	// FieldTTLs is set if those of the hash's fields must be asked for too, after the PTTL.
 	FieldTTLs bool
-	// Refill is set if the watch is to read the key, and to end with Found or Failed.
+	// Refill is set if that value is to become the key's copy. ReadBack may then follow Answered.
 	Refill *Value
 	scope  uint64
 }
@@ -256,6 +256,9 @@ func (w Watch) Answered(ttl, fieldTTL time.Duration, tracked bool) {
 		if tracked {
 			e.changedAt = w.replica.clock.Now()
 		}
+		if tracked && w.Refill != nil && !e.removed() {
+			w.keepRefill(e)
+		}
 	})
 }
 
@@ -264,6 +267,9 @@ func (w Watch) Failed() { w.end(func(e *entry) { e.state = unwatched }) }
 
 func (w Watch) end(apply func(*entry)) {
 	w.replica.watches.Add(-1)
+	if w.Refill != nil {
+		w.table.bytes.Add(-w.Refill.size())
+	}
 	e, mu := w.entry, &w.table.shard(w.entry.hash).mu
 	mu.Lock()
 	defer mu.Unlock()

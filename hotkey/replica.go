@@ -100,6 +100,8 @@ type table struct {
 	sketch  *sketch
 	count   atomic.Int64
 	bytes   atomic.Int64
+
+	hasMisses atomic.Bool
 }
 
 type shard struct {
@@ -132,8 +134,11 @@ func (r *Replica) SetLimit(limit int64) {
 	}
 }
 
-// Empty reports whether no key is watched or copied.
-func (r *Replica) Empty() bool { return r.table.Load().count.Load() == 0 }
+// Empty reports whether no key is watched, copied or may be about to be refilled.
+func (r *Replica) Empty() bool {
+	t := r.table.Load()
+	return t.count.Load() == 0 && !t.hasMisses.Load()
+}
 
 func (t *table) bucket(hash uint64) *atomic.Pointer[entry] {
 	return &t.buckets[hash&uint64(len(t.buckets)-1)]
@@ -223,6 +228,9 @@ func (c Change) Answered() Change { return c + Renewed - Renewing }
 // were being read, it appends a watch that is worth sending at once.
 func (r *Replica) Invalidate(key []byte, nameHash uint64, change Change, watches []Watch) (_ []Watch, found bool) {
 	t := r.table.Load()
+	if change >= Renewed {
+		r.noteWrite(t.shard(nameHash), nameHash)
+	}
 	for e := t.bucket(nameHash).Load(); e != nil; e = e.next.Load() {
 		if e.hash != nameHash || e.key != string(key) {
 			continue

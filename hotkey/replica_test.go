@@ -325,3 +325,41 @@ func TestANodeThatHasAnsweredAScriptSinceItFellSilentWasOnlyBusy(t *testing.T) {
 		t.Error("the copy outlived a script that may have deleted its key")
 	}
 }
+
+func TestARefillIsNoCopyIfAnotherWriteWasAnsweredAheadOfIt(t *testing.T) {
+	for writes, want := range map[int]bool{1: true, 2: false} {
+		c, q := newNearCache(1<<20), queryOf("product:1")
+		c.Missed(q, c.epoch, c.clock.Now())
+		c.pass(time.Millisecond)
+		refill := &Value{Frame: []byte("old"), Epoch: c.epoch, ReadAt: c.clock.Now()}
+		for range writes {
+			c.pass(time.Millisecond)
+			c.Invalidate(q.Key, q.NameHash, Overwritten, nil)
+		}
+		if _, watched := c.Refilled(q, refill, c.clock.Now()); watched != want {
+			t.Errorf("after %d writes, the refill is watched: %t", writes, watched)
+		}
+	}
+}
+
+func TestARefillsCopyLastsOnlyIfItIsReadBack(t *testing.T) {
+	for readBack, want := range map[string]string{"row": "row", "another": "from Redis", "": "from Redis"} {
+		c, q := newNearCache(1<<20), queryOf("product:1")
+		c.Missed(q, c.epoch, c.clock.Now())
+		c.pass(time.Millisecond)
+		refill := &Value{Frame: []byte("row"), Epoch: c.epoch, ReadAt: c.clock.Now()}
+		c.Invalidate(q.Key, q.NameHash, Overwritten, nil)
+		watch, _ := c.Refilled(q, refill, c.clock.Now())
+		c.answer(watch)
+		if got := c.read(q, "from Redis"); got != "row" {
+			t.Errorf("the first read got %q", got)
+		}
+		if readBack != "" {
+			watch.ReadBack([]byte(readBack), c.clock.Now())
+		}
+		c.pass(untrackedLifetime)
+		if got := c.read(q, "from Redis"); got != want {
+			t.Errorf("with %q read back, a later read got %q", readBack, got)
+		}
+	}
+}

@@ -48,7 +48,9 @@ func (r *Read) afford(isFirst bool) bool {
 	if limits && rule.LoadsPerSecond > 0 && !state.loads.take(r.Now, rule.LoadsPerSecond, reserve) {
 		return false
 	}
-	load := pace.Request{Known: known && isFirst, Reserve: reserve, Optional: r.HasValue && r.Emptied, Refusable: limits && rule.AutoLoads}
+	// The row of a key that was just deleted may be gone too, and then no refill follows.
+	isDeleted := r.Now.Sub(r.engine.seen.removed.At(r.Key.Hash).Load()) < doubtLasts
+	load := pace.Request{Known: known && isFirst && !isDeleted, Reserve: reserve, Optional: r.HasValue && r.Emptied, Refusable: limits && rule.AutoLoads}
 	if rule.isPaced(&r.engine.Recovery, r.Now) && !state.pace.Admit(load, r.Now) {
 		r.giveBack()
 		return false

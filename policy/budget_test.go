@@ -93,3 +93,19 @@ func TestAFloodOfKnownKeysLeavesSomeOfTheBudgetToHotOnes(t *testing.T) {
 	r.Expect(flood, rig.Results{"nil": 89, "busy": 111})
 	r.Expect(hot, rig.Results{"nil": 10, "busy": 1})
 }
+
+func TestAutoTakesNeitherDeletedRowsNorWithdrawnMissesForAStoppedDatabase(t *testing.T) {
+	for name, miss := range map[string]func(*rig.Rig, string){
+		"deleted":   func(r *rig.Rig, key string) { r.Del(key); r.Get(key) },
+		"withdrawn": func(r *rig.Rig, key string) { r.Withdraw(&r.Get(key).Read) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := rig.New(t, rig.Products("loads_per_second: auto", "fallback: busy"))
+			for range 20 {
+				miss(r, r.Lost())
+			}
+			r.Pass(2 * time.Second)
+			r.Expect(scan(r, 50), rig.Results{"nil": 50})
+		})
+	}
+}

@@ -86,7 +86,7 @@ type seen struct {
 // New returns an engine under the configuration's rules.
 func New(cfg *conf.Config, options Options) *Engine {
 	e := &Engine{Options: options, seen: seen{
-		value: make(table.Set, 1<<19), lock: make(table.Set, 1<<14), unchanged: make(table.Set, 1<<18), removed: make(table.Times, 1<<16),
+		value: make(table.Set, 1<<19), lock: make(table.Set, 1<<14), unchanged: make(table.Set, 1<<17), removed: make(table.Times, 1<<16),
 		invented: make(table.Recent, 1<<14), stored: make(table.Recent, 1<<14), read: make(table.Recent, 1<<14), probed: make(table.Recent, 1<<16),
 		vouched: make(table.Recent, 1<<14), refilled: make(table.Recent, 1<<12), placeholder: make(table.Recent, 1<<16),
 	}}

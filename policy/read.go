@@ -154,6 +154,7 @@ func (e *Engine) GaveMiss(r *Read) {
 func (e *Engine) Withdraw(r *Read) {
 	if r.begin(e); r.Key.Rule != nil && r.Part != Attached {
 		r.giveBack()
+		r.Key.Rule.budget.pace.Withdraw(r.Now)
 		r.stepLease(lease.Withdrawn, 0)
 	}
 }

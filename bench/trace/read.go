@@ -2,6 +2,8 @@ package trace
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
@@ -42,8 +44,6 @@ func (c *Command) read(file io.Reader) (keys []string, err error) {
 	return keys, err
 }
 
-var separators = strings.NewReplacer(";", ",", "\t", ",")
-
 func (c *Command) lines(data []byte) (keys []string, err error) {
 	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
 	if err != nil {
@@ -52,23 +52,40 @@ func (c *Command) lines(data []byte) (keys []string, err error) {
 	if strings.Contains(text, "\x00") {
 		return nil, errors.New("it is not text; try --format int32")
 	}
-	skips := c.Header
-	for number, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") {
-		columns := strings.Split(separators.Replace(line), ",")
-		if len(columns) == 1 {
-			columns = strings.Fields(line)
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	rows := csv.NewReader(strings.NewReader(text))
+	rows.Comma, rows.FieldsPerRecord, rows.LazyQuotes = separator(text), -1, true
+	rows.TrimLeadingSpace = rows.Comma != '\t'
+	for skips, width := c.Header, 0; ; {
+		columns, err := rows.Read()
+		if errors.Is(err, io.EOF) {
+			return keys, nil
+		} else if err != nil {
+			return nil, err
 		}
-		switch {
+		switch line, _ := rows.FieldPos(0); {
 		case strings.TrimSpace(strings.Join(columns, "")) == "":
 		case skips:
-			skips = false
+			skips, width = false, len(columns)
 		case c.Column == 0 && len(columns) > 1:
-			return nil, fmt.Errorf("line %d has %d columns; name the key's with --column", number+1, len(columns))
-		case c.Column > len(columns):
-			return nil, fmt.Errorf("line %d has no column %d", number+1, c.Column)
+			return nil, fmt.Errorf("line %d has %d columns; name the key's with --column", line, len(columns))
+		case c.Column > len(columns) || strings.TrimSpace(columns[max(c.Column, 1)-1]) == "":
+			return nil, fmt.Errorf("line %d has no column %d", line, c.Column)
+		case len(columns) != cmp.Or(width, len(columns)):
+			return nil, fmt.Errorf("line %d has %d columns, and the first has %d", line, len(columns), width)
 		default:
-			keys = append(keys, strings.Trim(columns[max(c.Column, 1)-1], ` "`))
+			keys, width = append(keys, strings.TrimSpace(columns[max(c.Column, 1)-1])), len(columns)
 		}
 	}
-	return keys, nil
+}
+
+// separator returns the first one outside quotes, or else a space.
+func separator(text string) rune {
+	quoted := false
+	for _, r := range text {
+		if quoted = quoted != (r == '"'); !quoted && strings.ContainsRune(",;\t", r) {
+			return r
+		}
+	}
+	return ' '
 }

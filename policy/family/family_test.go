@@ -47,7 +47,7 @@ func TestLeaseAndFamilyStateStaysUnder50MB(t *testing.T) {
 		flood(r, c, 1, word(i)+":"+word(i/7)+":")
 	}
 	if used := testenv.HeapInUse() - before; used > 50<<20 {
-		t.Errorf("%d MB are in use", used>>20)
+		t.Errorf("%d KB are in use", used>>10)
 	} else {
 		t.Logf("%d MB are in use", used>>20)
 	}
@@ -154,7 +154,7 @@ func TestANameIsEvidenceHoweverManyOthersShareItsPrefix(t *testing.T) {
 }
 
 func TestKeysThatDifferOnlyInTheirLastNumberShareAFamilyUnderOneRule(t *testing.T) {
-	table := NewTable()
+	table := family.NewTable()
 	for range 2 {
 		for _, c := range [][3]string{
 			{"", "api:v1:7", "api:v1:*"}, {"", "api:v2:7", "api:v2:*"}, {"", "api:v1:8", "api:v1:*"}, {"api:*", "api:v1:8", "api:v1:*"}, {"", "api:v1", "api:v1"},

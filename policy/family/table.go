@@ -32,7 +32,8 @@ const (
 
 // Table finds a key's family without a common lock. A change copies the index, and changes are few.
 type Table struct {
-	index atomic.Pointer[index]
+	index   atomic.Pointer[index]
+	version atomic.Uint64 // of the index. A memo that pointed to its own would keep every old one alive
 	// A buffer on the stack would escape to the heap, on every miss.
 	scratch [256]struct {
 		mu    sync.Mutex
@@ -49,9 +50,9 @@ type Table struct {
 // memo is the family of all the keys that have one prefix, and then a number of one length. Working out a key's shape
 // would take a tenth of the time of a write.
 type memo struct {
-	prefix uint64 // a hash
-	index  *index
-	family *Family
+	prefix  uint64 // a hash
+	version uint64
+	family  *Family
 }
 
 // numberedPrefix returns the hash for a memo, or 0 if the key's last part is no number.
@@ -76,6 +77,11 @@ func NewTable() *Table {
 	return t
 }
 
+func (t *Table) publish(next index) {
+	t.index.Store(&next)
+	t.version.Add(1)
+}
+
 // longestSample bounds the key that a family keeps as an example.
 const longestSample = 512
 
@@ -91,14 +97,14 @@ func (t *Table) Of(hash uint64, rule string, text []byte) *Family {
 	scratch := &t.scratch[hash%uint64(len(t.scratch))]
 	scratch.mu.Lock()
 	defer scratch.mu.Unlock()
-	all, prefix := t.index.Load(), numberedPrefix(text)
+	version, prefix := t.version.Load(), numberedPrefix(text)
 	m := &scratch.memos[prefix%uint64(len(scratch.memos))]
-	if prefix != 0 && m.prefix == prefix && m.index == all && m.family.Rule == rule {
+	if prefix != 0 && m.prefix == prefix && m.version == version && m.family.Rule == rule {
 		return m.family
 	}
 	id, shapeAt := appendID(scratch.id[:0], rule, text)
-	if f := all.find(id, shapeAt); f != nil {
-		*m = memo{prefix, all, f}
+	if f := t.index.Load().find(id, shapeAt); f != nil {
+		*m = memo{prefix, version, f}
 		return f
 	}
 	return t.add(string(id), shapeAt, text)
@@ -218,7 +224,7 @@ func (t *Table) add(id string, shapeAt int, text []byte) *Family {
 	}
 	f.wide.Store(prefix != "")
 	next[id] = f
-	t.index.Store(&next)
+	t.publish(next)
 	return f
 }
 
@@ -245,7 +251,7 @@ func (t *Table) Sweep(now clock.Time) {
 			next[id], traffic[f] = f, total
 		}
 	}
-	t.index.Store(&next)
+	t.publish(next)
 	t.traffic, t.sweptAt = traffic, now
 	clear(t.children)
 }
@@ -258,7 +264,7 @@ func (t *Table) Keep(ruleOf func(text []byte) string) {
 	defer t.mu.Unlock()
 	next := maps.Clone(*t.index.Load())
 	maps.DeleteFunc(next, func(_ string, f *Family) bool { return ruleOf([]byte(f.sample)) != f.Rule })
-	t.index.Store(&next)
+	t.publish(next)
 	clear(t.children)
 }
 

@@ -10,6 +10,7 @@
 package pace
 
 import (
+	"slices"
 	"sort"
 	"sync"
 	"time"
@@ -82,6 +83,21 @@ func (l *Limiter) Admit(r Request, now clock.Time) bool {
 		l.known++
 	}
 	return true
+}
+
+// Withdraw takes back a load that was admitted at a time, and will not begin.
+func (l *Limiter) Withdraw(at clock.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i := len(l.loads) - 1; i >= l.overdue; i-- {
+		if l.loads[i].at == at {
+			if l.loads[i].known {
+				l.known--
+			}
+			l.loads = slices.Delete(l.loads, i, i+1)
+			return
+		}
+	}
 }
 
 // IsFull reports whether the window has no room for another load.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"seawall/conf"
+	"seawall/internal/backend"
 	"seawall/internal/base/clock"
 	"seawall/internal/base/command"
 	"seawall/internal/base/glob"
@@ -74,17 +75,28 @@ func (c *Writes) seekAgain(r *request.Request) {
 	}()
 }
 
-// Searches takes a KEYS or SCAN, as a purge may follow. That sends no DEL for a key that is being loaded.
+// Searches takes a KEYS or SCAN, as a purge may follow. That sends no DEL for a key that is being loaded, nor for one
+// that Redis has lost in a restart and whose copy still answers.
 func (c *Writes) Searches(spec *command.Spec, args *resp.Request) {
 	c.Engine.Purged()
-	text := command.Pattern(spec, args)
-	if len(text) == 0 || len(text) > 4<<10 {
-		return
+	var pattern *glob.Pattern
+	if text := command.Pattern(spec, args); len(text) > 0 && len(text) <= 4<<10 {
+		if compiled, err := glob.Compile(string(text)); err == nil {
+			pattern = &compiled
+		}
 	}
-	if pattern, err := glob.Compile(string(text)); err == nil && c.conn.Config.Declares(pattern) {
-		c.Engine.Races.Purged(&pattern, c.mode.Group.Identity.DB, c.caller, c.conn.Now)
+	if pattern != nil && c.conn.Config.Declares(*pattern) {
+		c.Engine.Races.Purged(pattern, c.mode.Group.Identity.DB, c.caller, c.conn.Now)
 		c.markPurge()
 	}
+	if begins := spec.Name != "scan" || args.Len() > 1 && args.Is(1, "0"); begins && slices.ContainsFunc(c.conn.Pool.Routes().Nodes, c.hasLostKeys) {
+		c.Copies.Evict(func(key string) bool { return pattern == nil || pattern.Match([]byte(key)) })
+	}
+}
+
+func (c *Writes) hasLostKeys(node *backend.Node) bool {
+	past := node.LastOutage()
+	return past != nil && past.EmptyAt != 0 && c.conn.Now.Sub(past.SilentSince) < c.Engine.LongestOutage()
 }
 
 func (c *Writes) markPurge() {

@@ -164,6 +164,10 @@ func (q *queue) due(mayAsk bool) *request.Request {
 	if first == nil {
 		return nil
 	}
+	// Dispatch stops at one share. Past two, only giving up the wait lets the replies behind it leave.
+	if q.conn.Replies.ReplyBytes() > 2*client.QueueShare {
+		q.sealedAll = q.conn.Replies.Serial() + 1
+	}
 	if units := q.caller.TakeWoken(); units != nil {
 		q.alarmAt = 0
 		for _, r := range q.reads {

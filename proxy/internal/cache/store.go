@@ -1,8 +1,6 @@
 package cache
 
 import (
-	"time"
-
 	"seawall/hotkey"
 	"seawall/internal/backend"
 	"seawall/internal/base/command"
@@ -104,8 +102,8 @@ func (s *store) offerOne(r *request.Request, key *policy.Key, value []byte) {
 
 // offerRefill shows the replica a write that has answered a miss. Under delete_again its TTL may yet be cut.
 func (s *store) offerRefill(r *request.Request) {
-	key, w, sent := &r.Key, &r.Write.Write, r.Outgoing()
-	if key.Rule == nil || key.Rule.DeleteAgain > 0 || !s.conn.Config.Defences.Replica || !policy.StoresString(r.Spec) || r.Spec == command.GetSet ||
+	key, w := &r.Key, &r.Write.Write
+	if key.Rule == nil || key.Rule.DeleteAgain > 0 || !s.conn.Config.Defences.Replica || !policy.StoresString(r.Spec) || r.Spec == command.GetSet || w.Store.Get ||
 		r.InMulti || r.Verbatim || r.Trip.Hops > 0 || !w.Store.Open || len(w.Value()) == 0 || len(w.Value()) > hotkey.LargestRefill {
 		return
 	}
@@ -113,10 +111,7 @@ func (s *store) offerRefill(r *request.Request) {
 		return
 	}
 	query := request.GetQuery(key, r.Group)
-	value := &hotkey.Value{Frame: resp.AppendBulk(nil, w.Value()), Epoch: r.Trip.Node.Epoch(), Keep: max(key.Rule.Outage, key.Rule.Stale)}
-	if ttl := policy.ReadStore(command.Lookup(sent), sent).TTL; ttl > 0 { // Redis counts whole milliseconds
-		value.ExpiresAt = r.Trip.SentAt.Add(ttl - time.Millisecond)
-	}
+	value := &hotkey.Value{Frame: resp.AppendBulk(nil, w.Value()), Epoch: r.Trip.Node.Epoch(), ReadAt: r.Trip.SentAt, Keep: max(key.Rule.Outage, key.Rule.Stale)}
 	s.Copies.WatchRefill(&query, value, r.Trip.Node, s.conn.Now)
 }
 

@@ -165,7 +165,7 @@ func (c *Writes) After(r *request.Request, frame []byte, behind func(*request.Re
 		return
 	}
 
-	declined := w.Store.NX && resp.IsNil(frame) || (w.Store.NX || spec.Has(command.Expiry) || spec == command.HSetNX) && resp.HasPrefix(frame, ":0")
+	declined := w.Store.NX && resp.IsNil(frame) != w.Store.Get || (w.Store.NX || spec.Has(command.Expiry) || spec == command.HSetNX) && resp.HasPrefix(frame, ":0")
 	w.Now, w.Changed = c.conn.Now, !failed && !declined
 	if w.Changed && (w.Store.NX || spec == command.HSetNX) { // it may have won a lock
 		c.reads.queue.lockedAt = w.Now

@@ -18,6 +18,8 @@ type Keeper struct {
 	Pool *backend.Pool
 	// MaxFields returns the size past which asking for every field's TTL costs Redis more than a copy saves.
 	MaxFields func() int64
+
+	readBacks readBacks
 }
 
 // EndCopies ends the freshness of a key's copies, and reports whether it had an entry.
@@ -100,6 +102,9 @@ func (q *question) Fail(error, bool, *link.Batch) { q.watch.Failed() }
 
 func (q *question) answer(ttl, fieldTTL int64) {
 	q.watch.Answered(milliseconds(ttl), milliseconds(fieldTTL), q.feed != nil && q.feed.Tracks)
+	if w := q.watch; w.Refill != nil && q.feed != nil {
+		q.keeper.readBacks.add(readBackPlace{q.feed, w.DB(), q.keeper.Pool.Routes().Slot([]byte(w.Key()))}, w)
+	}
 }
 
 // askTimeout keeps a frozen node from gathering goroutines.

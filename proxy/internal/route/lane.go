@@ -166,7 +166,8 @@ func (l *Lane) Send(r *request.Request) {
 		return
 	}
 	// A read that has waited goes ahead of the other resends, whose MULTI may be on the private link without its EXEC.
-	if r.Read.PutOff && t.Route == plan.ViaOptional && (l.Resending() || l.mode.Txn.Open) {
+	// Nor may it queue behind more than a window of replies, which would all be held here until it has its own.
+	if r.Read.PutOff && t.Route == plan.ViaOptional && (l.Resending() || l.mode.Txn.Open || w.private > w.size) {
 		t.Route = plan.ViaShared
 	}
 	if l.conn.InFlight == 0 { // any link will do

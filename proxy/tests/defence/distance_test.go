@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	"seawall/internal/base/status"
@@ -61,6 +62,7 @@ func (s *stage) refillBecomesCopy(conn *testenv.Conn, refill string) (key string
 		s.run(s.direct, "PING")
 		return strings.HasPrefix(s.Explain(0, []byte(key)).Copy, "fresh")
 	})
+	testenv.Eventually(s.t, "it to be read back", func() bool { return strings.HasPrefix(s.Explain(0, []byte(key)).Copy, "fresh, tracked") })
 	return key
 }
 
@@ -82,21 +84,56 @@ func TestARefillsCopyEndsWithItsTTL(t *testing.T) {
 	s.await(s.conn, "GET "+key, null)
 }
 
-func TestARefillThatIsOverwrittenBeforeItsWatchIsNoCopy(t *testing.T) {
-	s := newRelayedStage(t, products())
+func TestAChangeBetweenARefillAndItsWatchIsSeen(t *testing.T) {
+	for change, want := range map[string]string{"SET product:raced new": "new", "PEXPIRE product:raced 200": null} {
+		t.Run(change, func(t *testing.T) {
+			s := newRelayedStage(t, products("early_refresh: false"))
+			s.refillBecomesCopy(s.conn, "SET KEY row")
+			s.run(s.direct, "DEBUG SET-ACTIVE-EXPIRE 0") // in a large keyspace, Redis is as slow to report an expiry
+			other, once := testenv.Dial(t, s.redis.Addr), sync.Once{}
+			changed := make(chan struct{})
+			s.relay.SetFilter(func(_ *e2e.Pipe, toServer bool, chunk []byte) []byte {
+				if toServer && bytes.Contains(chunk, []byte(testenv.Encode("PTTL", "product:raced"))) {
+					once.Do(func() { other.Do(strings.Fields(change)...); close(changed) })
+				}
+				return chunk
+			})
+			s.expect(s.conn, "GET product:raced", null)
+			s.run(s.conn, "SET product:raced old EX 600")
+			testenv.Eventually(t, "the watch", func() bool { return isClosed(changed) })
+			s.await(s.conn, "GET product:raced", want)
+		})
+	}
+}
+
+func TestRefillsKeepToTheReplicasSize(t *testing.T) {
+	s := newRelayedStage(t, products(), "hot_keys: {replica_size: 1MB}")
 	s.refillBecomesCopy(s.conn, "SET KEY row")
-	s.relay.SetFilter(func(_ *e2e.Pipe, toServer bool, chunk []byte) []byte {
-		if toServer && bytes.Contains(chunk, []byte("GETRANGE")) {
-			s.redis.Client.Set(t.Context(), "product:raced", "new", 0)
+	var misses, refills [][]string
+	for i := range 500 {
+		key := fmt.Sprint("product:x", i)
+		misses, refills = append(misses, []string{"GET", key}), append(refills, []string{"SET", key, strings.Repeat("v", 16<<10)})
+	}
+	s.conn.Pipeline(misses...)
+	watches := s.redis.Calls("mget")
+	s.conn.Pipeline(refills...)
+	testenv.Eventually(t, "the refills to be read back", func() bool { return s.redis.Calls("mget") > watches })
+	if totals := s.Totals(); totals.ReplicaBytes > totals.ReplicaLimit {
+		t.Errorf("the replica takes %d bytes of %d", totals.ReplicaBytes, totals.ReplicaLimit)
+	}
+}
+
+func TestRepliesDoNotPileUpBehindAWaitingRead(t *testing.T) {
+	s := newStage(t, products(), "limits: {client_output: 64MB}")
+	s.direct.Do("SET", "large", strings.Repeat("v", 100<<10))
+	s.expect(s.conn, "GET product:1", null)
+	reader := s.Dial()
+	reader.Write(testenv.Encode("GET", "product:1") + strings.Repeat(testenv.Encode("GET", "large"), 2000))
+	e2e.Expect(t, reader.Read(), null)
+	for range 2000 {
+		if reply := reader.Read(); len(reply.Text) != 100<<10 {
+			t.Fatalf("got %.80v", reply)
 		}
-		return chunk
-	})
-	watches := s.redis.Calls("getrange")
-	s.expect(s.conn, "GET product:raced", null)
-	s.run(s.conn, "SET product:raced old")
-	testenv.Eventually(t, "the watch", func() bool { return s.redis.Calls("getrange") > watches })
-	for range 20 {
-		s.expect(s.conn, "GET product:raced", "new")
 	}
 }
 

@@ -108,3 +108,12 @@ func TestAClientThatWouldQueueItsCommandsIsHeldLongerThanOthers(t *testing.T) {
 	expect(t, unnamed.Read(), "1")
 	expect(t, lettuce.Read(), "1")
 }
+
+func TestAfterAnEmptyRestartAPurgeByPatternEndsTheCopies(t *testing.T) {
+	wall, _ := restartUnderCopies(t, 20)
+	conn := wall.Dial()
+	conn.Do("KEYS", "product:*") // it lists nothing, so no DEL follows
+	for i := range 20 {
+		expect(t, conn.Do("GET", fmt.Sprint("product:", i)), "(nil)")
+	}
+}
