@@ -268,7 +268,7 @@ func (w Watch) Failed() { w.end(func(e *entry) { e.state = unwatched }) }
 func (w Watch) end(apply func(*entry)) {
 	w.replica.watches.Add(-1)
 	if w.Refill != nil {
-		w.table.bytes.Add(-w.Refill.size())
+		defer w.table.bytes.Add(-w.Refill.size()) // last, so that no other refill takes the copy's room
 	}
 	e, mu := w.entry, &w.table.shard(w.entry.hash).mu
 	mu.Lock()

@@ -268,8 +268,8 @@ func (r *Replica) Size() (keys int, bytes, limit int64) {
 }
 
 func (t *table) used() int64 {
-	if t.count.Load() == 0 {
-		return 0
+	if bytes := t.bytes.Load(); bytes > 0 {
+		return bytes + int64(8*len(t.buckets))
 	}
-	return t.bytes.Load() + int64(8*len(t.buckets))
+	return 0
 }
