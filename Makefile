@@ -1,14 +1,19 @@
 # Extra arguments for `go test`, as in: make test TESTFLAGS='-run Lease -v'
 TESTFLAGS ?=
 
-.PHONY: build test simulate test-servers test-tools apps lint lint-web lint-apps dist
+.PHONY: build test test-all simulate test-servers test-tools apps lint lint-web lint-apps dist
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o seawall .
 
-# Every test, under the race detector, against real servers.
-test: test-tools simulate
+# The tests that need only Go and Redis, under the race detector.
+test:
+	@scripts/install-test-tools.sh
 	go test -race $(TESTFLAGS) ./...
+
+# Those, and the ones that need a database, a browser or an application.
+test-all: test-tools simulate
+	go test -race -tags alltests $(TESTFLAGS) ./...
 
 # A thousand scenarios on a simulated clock and network. The race detector would make them much slower.
 simulate:
@@ -19,7 +24,7 @@ test-servers: test-tools
 	scripts/test-servers.sh $(TESTFLAGS)
 
 test-tools:
-	@scripts/install-test-tools.sh
+	@scripts/install-test-tools.sh all
 
 lint:
 	scripts/golangci-lint.sh run ./...

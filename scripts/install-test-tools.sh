@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs whichever of the servers and tools that the tests run is missing. It starts no service.
+# With "all", that includes the databases, the browser and the applications' runtimes.
 set -euo pipefail
 
 search_path=$PATH:/usr/sbin
@@ -10,28 +11,31 @@ need() { # PROGRAM DEBIAN_PACKAGE
 	PATH=$search_path command -v "$1" >/dev/null || missing+=("$2")
 }
 need redis-server redis-server
-need mariadbd mariadb-server
-need initdb postgresql
-need chromium chromium
-need npm npm # for the dashboard's linters
-need promtool prometheus
-need docker-compose docker-compose # to check the Compose file; no engine is needed
 need gcc build-essential # for the race detector
 
-# The applications in bench/apps, and their linters.
-need javac default-jdk-headless
-need mvn maven
-need php php-cli
-need phpcs php-codesniffer
-need ruby ruby
-need rubocop rubocop
-python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
-if command -v dpkg-query >/dev/null; then
+need_all() {
+	need mariadbd mariadb-server
+	need initdb postgresql
+	need chromium chromium
+	need npm npm # for the dashboard's linters
+	need promtool prometheus
+	need docker-compose docker-compose # to check the Compose file; no engine is needed
+
+	# The applications in bench/apps, and their linters.
+	need javac default-jdk-headless
+	need mvn maven
+	need php php-cli
+	need phpcs php-codesniffer
+	need ruby ruby
+	need rubocop rubocop
+	python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+	command -v dpkg-query >/dev/null || return 0
 	for library in php-illuminate-cache php-illuminate-redis php-mysql php-redis php-symfony-cache \
 		ruby-activesupport ruby-mysql2 ruby-redis; do
 		[[ $(dpkg-query -W -f '${db:Status-Status}' "$library" 2>/dev/null) == installed ]] || missing+=("$library")
 	done
-fi
+}
+if [[ ${1:-} == all ]]; then need_all; fi
 
 ((${#missing[@]})) || exit 0
 

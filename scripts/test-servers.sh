@@ -15,14 +15,14 @@ for package in redis-server=6.2 redis-server=8 valkey-server; do
 	server=$prefix/bin/${package%=*}
 	[[ -x $server ]] || micromamba create -q -y -p "$prefix" -c conda-forge "$package"
 	"$server" --version
-	REDIS_SERVER=$server go test -race "$@" ./internal/base/command ./proxy/tests/... ./internal/test/... || failed+=("$package")
+	REDIS_SERVER=$server go test -race -tags alltests "$@" ./internal/base/command ./proxy/tests/... ./internal/test/... || failed+=("$package")
 done
 
 for version in 8.4 9.6; do
 	prefix=$PWD/bin/mysql-$version
 	[[ -x $prefix/bin/mysqld ]] || micromamba create -q -y -p "$prefix" -c conda-forge "mysql-server=$version" "mysql-client=$version"
 	"$prefix/bin/mysqld" --version
-	MYSQL_SERVER=$prefix/bin/mysqld MYSQL_CLIENT=$prefix/bin/mysql go test -race "$@" ./internal/service/source/... ./internal/tool/warm ||
+	MYSQL_SERVER=$prefix/bin/mysqld MYSQL_CLIENT=$prefix/bin/mysql go test -race -tags alltests "$@" ./internal/service/source/... ./internal/tool/warm ||
 		failed+=("mysql-server=$version")
 done
 

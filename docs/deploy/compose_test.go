@@ -1,3 +1,5 @@
+//go:build alltests
+
 package deploy_test
 
 import (

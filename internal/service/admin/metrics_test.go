@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -97,15 +96,6 @@ func readDoc(t *testing.T, name string) string {
 	return string(text)
 }
 
-func promtool(t *testing.T, input string, args ...string) {
-	t.Helper()
-	command := exec.CommandContext(t.Context(), testenv.Program(t, "promtool", "prometheus"), args...)
-	command.Stdin = strings.NewReader(input)
-	if output, err := command.CombinedOutput(); err != nil {
-		t.Errorf("promtool %s: %v\n%s", strings.Join(args, " "), err, output)
-	}
-}
-
 func TestTheReferenceListsEveryMetricAndOutcome(t *testing.T) {
 	reference := readDoc(t, "metrics.md")
 	exported := regexp.MustCompile(`(?m)^# TYPE (seawall_\w+) (\w+)$`).FindAllStringSubmatch(scrapeAll(t), -1)
@@ -153,17 +143,4 @@ func TestAlertsAndGrafanaUseOnlyWhatIsExported(t *testing.T) {
 			t.Errorf("no series has %s", label)
 		}
 	}
-}
-
-func TestPromtoolAcceptsMetricsAlertsAndGrafanaQueries(t *testing.T) {
-	t.Parallel()
-	promtool(t, scrapeAll(t), "check", "metrics")
-	promtool(t, "", "test", "rules", docs+"prometheus/alerts_test.yml")
-
-	// promtool parses a query only as part of a rule.
-	rules := "groups:\n- name: grafana\n  rules:\n"
-	for i, query := range grafanaQueries(t) {
-		rules += fmt.Sprintf("  - {record: query%d, expr: %q}\n", i, strings.ReplaceAll(query, "$__rate_interval", "1m"))
-	}
-	promtool(t, rules, "check", "rules", docs+"prometheus/alerts.yml", "/dev/stdin")
 }

@@ -154,7 +154,7 @@ func Program(t T, name, debianPackage string, dirs ...string) string {
 			return path
 		}
 	}
-	t.Fatalf("%s is not installed: run `make test`, or `apt-get install %s`", name, debianPackage)
+	t.Fatalf("%s is not installed: run `make test-tools`, or `apt-get install %s`", name, debianPackage)
 	return ""
 }
 
