@@ -14,6 +14,8 @@ type Command struct {
 	// Reply is the whole reply or, when it is streamed, its start. ReplySize is then the size of all of it.
 	Reply     []byte
 	ReplySize int64
+	// Unseen is set if the caller has not shown the values of a GET or an MGET to Observe.
+	Unseen bool
 }
 
 // What the tracker must know of a command, beyond its traits.
@@ -44,6 +46,14 @@ func (t *Tracker) Replied(c *Command) {
 		return
 	}
 	switch {
+	case c.Unseen && spec == command.Get:
+		t.observeValue(c, 1, c.Reply)
+	case c.Unseen && spec == command.MGet && c.ReplySize > int64(len(c.Reply)):
+		t.Suspect(c.DB, spec, req)
+	case c.Unseen && spec == command.MGet && c.Reply[0] == '*':
+		for i, value := range resp.Elements(c.Reply) {
+			t.observeValue(c, i+1, value)
+		}
 	case spec.Measure != command.NoMeasure:
 		t.measure(c)
 	case !spec.Has(command.Write) || spec.Has(command.Expiry) || storesString[spec.ID]:
@@ -60,6 +70,12 @@ func (t *Tracker) Replied(c *Command) {
 		for _, position := range spec.AppendKeys(positions[:0], req) {
 			t.doubt(c.hash(position, c.DB))
 		}
+	}
+}
+
+func (t *Tracker) observeValue(c *Command, position int, value []byte) {
+	if size, _ := resp.Header(value); value[0] == '$' && size >= 0 {
+		t.Observe(c.DB, c.Request.Arg(position), c.hash(position, c.DB), String, size, 0)
 	}
 }
 

@@ -24,7 +24,7 @@ type Ask func(db int, key, request []byte) ([]byte, error)
 // Recheck keeps the list true of keys that traffic has stopped describing. Call it about once a second, off the data
 // path. It ends at the first request that gets no reply.
 func (t *Tracker) Recheck(ask Ask) {
-	if t.measureDoubted(ask) {
+	if t.measureSuspects(ask) && t.measureDoubted(ask) {
 		t.dropGone(ask)
 	}
 }

@@ -32,6 +32,8 @@ type Tracker struct {
 	limits  atomic.Pointer[conf.BigKeys]
 	clock   clock.Clock
 	names   keyname.Store
+
+	suspects suspects
 }
 
 type bucket struct {
@@ -63,6 +65,15 @@ func (t *Tracker) Observe(db int, key []byte, hash uint64, kind Kind, bytes, ele
 
 // Forget drops a key that was deleted or found missing.
 func (t *Tracker) Forget(hash uint64) { t.edit(hash, func(*entry) bool { return false }) }
+
+// Bytes returns the size of a big key, or 0 for any other.
+func (t *Tracker) Bytes(hash uint64) (bytes int64) {
+	t.edit(hash, func(e *entry) bool {
+		bytes = e.bytes
+		return true
+	})
+	return bytes
+}
 
 // Clear drops the keys of a flushed database, or of all when db is -1.
 func (t *Tracker) Clear(db int) {

@@ -285,9 +285,9 @@ func (d *Detector) describe(h *Heat) status.HotKey {
 		}
 		return float64(c.window(d.ticks)) / seconds
 	}
-	reads, writes, local := rate(&h.reads), rate(&h.writes), rate(&h.local)
+	reads, writes, shared := rate(&h.reads), rate(&h.writes), rate(&h.shared)
 	return status.HotKey{
-		Key: h.name.Text, Cut: h.name.Cut, DB: h.db, Reads: reads, Writes: writes, Local: local,
-		Size: h.size.Load(), Since: cmp.Or(h.since, time.Now()), NoCopy: h.describeNoCopy(reads, writes, local),
+		Key: h.name.Text, Cut: h.name.Cut, DB: h.db, Reads: reads, Writes: writes, Local: shared + rate(&h.copied), Shared: shared,
+		Size: h.size.Load(), Since: cmp.Or(h.since, time.Now()), NoCopy: h.describeObstacle(reads, writes),
 	}
 }

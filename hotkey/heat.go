@@ -20,12 +20,12 @@ type Heat struct {
 	name keyname.Kept
 	db   int
 
-	hot                  atomic.Bool
-	base                 atomic.Int64 // reads.total at the start of the window
-	reads, writes, local counter
-	size, replySize      atomic.Int64
-	missing              atomic.Bool // the latest reply was a nil or an empty collection
-	obstacles            obstacles
+	hot                           atomic.Bool
+	base                          atomic.Int64 // reads.total at the start of the window
+	reads, writes, copied, shared counter
+	size, replySize               atomic.Int64
+	missing                       atomic.Bool // the latest reply was a nil or an empty collection
+	obstacles                     obstacles
 
 	// Guarded by the detector's lock.
 	age, belowHot, belowListed, belowCounted int
@@ -59,8 +59,11 @@ func (c *counter) step(tick int) int64 { return c.ago(tick, 0) - c.ago(tick, 1) 
 
 func (c *counter) window(tick int) int64 { return c.ago(tick, 0) - c.ago(tick, ticksPerWindow) }
 
-// Spared counts a read that needed no backend command of its own.
-func (h *Heat) Spared() { h.local.total.Add(1) }
+// Copied counts a read that a copy has answered.
+func (h *Heat) Copied() { h.copied.total.Add(1) }
+
+// Shared counts a read that rides on another client's command.
+func (h *Heat) Shared() { h.shared.total.Add(1) }
 
 // SetReply records the size of the content of the key's latest reply. head is the reply, or the start of one of size
 // bytes. It is read only when the size has changed.
@@ -80,7 +83,8 @@ func (h *Heat) tick(tick int, threshold, admission int64) bool {
 	h.age++
 	h.reads.record(tick)
 	h.writes.record(tick)
-	h.local.record(tick)
+	h.copied.record(tick)
+	h.shared.record(tick)
 	h.base.Store(h.reads.ago(tick, ticksPerWindow-1))
 	if tick%ticksPerWindow == 0 {
 		h.clients.fade()

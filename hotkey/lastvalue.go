@@ -103,14 +103,24 @@ func (r *Replica) ForOutage(q *Query, outage Outage, now clock.Time) []byte {
 	})
 }
 
-// Describe says in words what is held for a key, and whether a copy of it is being served.
-func (r *Replica) Describe(key []byte, db int) (text string, fresh bool) {
+// Held is what the replica has of a key.
+type Held struct {
+	Text    string // empty without a copy
+	Fresh   bool
+	Watched bool // Redis reports its changes
+	// Changed is set if the last of those was not made through this proxy.
+	Changed bool
+}
+
+// Describe says what is held for a key.
+func (r *Replica) Describe(key []byte, db int) Held {
 	e, mu := r.table.Load().lock(&Query{Key: key, NameHash: keyhash.Name(key), DB: db})
 	if e == nil {
-		return "", false
+		return Held{}
 	}
 	defer mu.Unlock()
 	now, count := r.clock.Now(), 0
+	held := Held{Watched: e.tracked, Changed: e.tracked && e.goneAt > e.endedAt && (e.expiresAt == 0 || e.goneAt < e.expiresAt)}
 	var newest *Copy
 	for c := range e.copies {
 		count++
@@ -118,26 +128,20 @@ func (r *Replica) Describe(key []byte, db int) (text string, fresh bool) {
 			newest = c
 		}
 	}
-	switch {
-	case newest == nil && e.credit < -watchCost:
-		return "none, as the key is written about as often as it is read", false
-	case newest == nil:
-		return "", false
+	if newest == nil {
+		return held
 	}
-	state, cover := "not fresh", "untracked"
-	fresh = r.isFresh(newest, now)
-	if fresh {
-		state = "fresh"
+	size, age := resp.ContentSize(newest.Reply, int64(len(newest.Reply))), now.Sub(newest.since).Round(time.Millisecond)
+	if held.Fresh = r.isFresh(newest, now); held.Fresh {
+		held.Text = fmt.Sprintf("a current copy of %d B, read from Redis %v ago", size, age)
+	} else {
+		held.Text = fmt.Sprintf("an outdated copy of %d B, read from Redis %v ago", size, age)
 	}
-	if newest.source == tracked {
-		cover = "tracked"
-	}
-	text = fmt.Sprintf("%s, %s, %d bytes, read %v ago", state, cover, resp.ContentSize(newest.Reply, int64(len(newest.Reply))), now.Sub(newest.since).Round(time.Millisecond))
 	if newest.ExpiresAt > now {
-		text += fmt.Sprintf(", expires in %v", newest.ExpiresAt.Sub(now).Round(time.Millisecond))
+		held.Text += fmt.Sprintf("; it expires in %v", newest.ExpiresAt.Sub(now).Round(time.Millisecond))
 	}
 	if count > 1 {
-		text += fmt.Sprintf(" (one of %d copies)", count)
+		held.Text += fmt.Sprintf(" (one of %d copies)", count)
 	}
-	return text, fresh
+	return held
 }

@@ -12,6 +12,7 @@ const (
 	ExactConnection // under WATCH, tracking or MONITOR
 	BehindWrite
 	UncopiedCommand
+	InScript
 )
 
 // obstacles remembers the latest that a key's reads have met in this window or the one before.
@@ -26,26 +27,23 @@ func (h *Heat) Met(obstacle Obstacle) {
 	}
 }
 
-// describeNoCopy says why most reads of a key, if it is declared, are not answered by a copy. It is empty if they are,
-// or if the counts do not tell.
-func (h *Heat) describeNoCopy(reads, writes, local float64) string {
-	if 2*local >= reads {
-		return ""
-	}
-	obstacle := Obstacle(max(h.obstacles.current.Load(), h.obstacles.previous.Load()))
-	switch {
+// describeObstacle says what keeps the key's reads from a copy. It is empty if the counts do not tell.
+func (h *Heat) describeObstacle(reads, writes float64) string {
+	switch obstacle := Obstacle(max(h.obstacles.current.Load(), h.obstacles.previous.Load())); {
+	case obstacle == InScript:
+		return "it is used by a script, and scripts always run in Redis"
 	case obstacle == InTransaction:
-		return "no copy is used: it is read inside MULTI"
+		return "it is read inside MULTI"
 	case obstacle == ExactConnection:
-		return "no copy is used: it is read on a connection under WATCH, client tracking or MONITOR"
+		return "it is read on a connection under WATCH, client tracking or MONITOR"
 	case obstacle == UncopiedCommand:
-		return "no copy is used: it is read by a command whose reply is not copied"
-	case 2*writes >= reads:
-		return "no copy is used: it is written about as often as it is read"
+		return "it is read by a command whose reply is not copied"
+	case 2*writes >= reads && writes > 0:
+		return "it is written about as often as it is read"
 	case h.missing.Load():
-		return "no copy is used: the key is not in Redis"
+		return "it is not in Redis"
 	case obstacle == BehindWrite:
-		return "no copy is used: its reads are pipelined behind writes"
+		return "its reads are pipelined behind writes"
 	}
 	return ""
 }

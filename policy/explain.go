@@ -21,11 +21,7 @@ func (e *Engine) Families() (families []status.Family) {
 }
 
 func (s *settings) describe(f *family.Family, rule *Rule, now clock.Time) status.Family {
-	described := f.Status(s.wait(rule), rule != nil && now < rule.stuckUntil.Load(), now)
-	if described.Protected && s.Shadow {
-		described.Protected, described.Why = false, "shadow mode is on; without it, its misses would be parked"
-	}
-	return described
+	return f.Status(s.wait(rule), rule != nil && now < rule.stuckUntil.Load(), s.Shadow, now)
 }
 
 // Explain says what the policy knows of a key and does to it. It changes nothing.
@@ -51,10 +47,10 @@ func (e *Engine) Explain(db int, name []byte) status.Explanation {
 	}
 	if x.Veto != "" {
 		key.Rule = nil
-		x.Actions = append(x.Actions, fmt.Sprintf("Its rule covers it, but it is state: %s. It keeps its TTL, and is never copied, refreshed "+
-			"early or parked. If it is cache after all, add a rule for %s.", x.Veto, x.Shape))
+		x.Actions = append(x.Actions, fmt.Sprintf("Its rule covers it, but it is state: %s. It keeps its TTL, is always read from Redis, and its readers "+
+			"never wait. If it is cache after all, add a rule for %s.", x.Veto, x.Shape))
 	} else {
-		x.Actions = append(x.Actions, settings.parking(&key, x.Family))
+		x.Actions = append(x.Actions, settings.waiting(&key, x.Family))
 	}
 	x.Actions, x.Lease = append(x.Actions, settings.actions(&key)...), e.leases.describe(key.Hash, settings.wait(key.Rule), now)
 	if x.Family != nil && x.Family.Races > 0 {
@@ -69,16 +65,12 @@ func (e *Engine) Explain(db int, name []byte) status.Explanation {
 	return x
 }
 
-func (s *settings) parking(key *Key, f *status.Family) string {
+func (s *settings) waiting(key *Key, f *status.Family) string {
 	switch {
-	case key.Rule == nil:
-		return "Its readers never wait for a refill."
 	case s.wait(key.Rule) == 0:
-		return "Misses are not parked: parking is turned off."
-	case f == nil:
-		return "No read of its family has been seen yet. Misses are parked where the way that it is read allows."
-	case !f.Protected:
-		return "Misses are not parked now: " + f.Why + "."
+		return "Its readers never wait for a refill."
+	case f != nil && !f.Protected:
+		return "It is not protected from stampedes now: " + f.Why + "."
 	}
 	return fmt.Sprintf("One reader of a miss goes to the database; the others wait up to %v for its refill.", key.Rule.Wait)
 }
@@ -91,15 +83,15 @@ func (s *settings) actions(key *Key) (actions []string) {
 	}
 	r, on := key.Rule, s.Defences
 	if r == nil {
-		say(!key.covered(), "It is not declared as cache, so its value and TTL stay exact.")
+		say(!key.covered(), "It is not declared as cache, so it behaves just as it does in Redis.")
 		say(on.SharedReads, "While it is hot, identical reads share one command to Redis.")
 	} else {
 		say(on.Jitter && r.Jitter.Fraction+float64(r.Jitter.Span) != 0, "Its TTL is spread by up to "+r.Jitter.String()+".")
 		say(r.DefaultTTL > 0, fmt.Sprintf("A refill without a TTL gets %v.", r.DefaultTTL))
-		say(on.Replica, "If it is read again and again, it may have a local copy.")
+		say(on.Replica, "Once it has been refilled or read a few times, Seawall keeps a copy of it.")
 		say(on.Replica && on.EarlyRefresh && r.EarlyRefresh, "While it has a copy and is busy, one reader refills it as it expires, and the others get the copy.")
 		say(on.Replica && r.Outage > 0, fmt.Sprintf("If Redis goes down, it is served from Seawall's memory for up to %v.", r.Outage))
-		say(on.Replica && r.Stale > 0, fmt.Sprintf("After expiry or DEL, its last value bridges a refill for up to %v.", r.Stale))
+		say(on.Replica && r.Stale > 0, fmt.Sprintf("After expiry or DEL, readers get its last value for up to %v while one of them refills it.", r.Stale))
 		say(on.Gate && r.Valid != nil && !isValid(r.Valid, key.Text), "It fails valid, so a miss gets the placeholder.")
 		say(r.filter != nil && !r.filter.Admits(key.Text), "It is not in the Bloom filter, so a miss gets the placeholder.")
 		say(on.Gate && r.AbsentTTL > 0, fmt.Sprintf("If nobody refills it, it gets the placeholder for %v.", r.AbsentTTL))
@@ -109,7 +101,7 @@ func (s *settings) actions(key *Key) (actions []string) {
 		say(on.Budget && r.AutoLoads, "While the database is behind, its rule hands out only as many misses as that can take.")
 		say(r.DeleteAgain > 0, fmt.Sprintf("A refill that races an update is dropped, and one within %v of a delete lasts only that long.", r.DeleteAgain))
 	}
-	say(on.Unlink, "DEL is sent as UNLINK where that is proven to work.")
+	say(on.Unlink, "DEL is sent as UNLINK, if Redis allows that.")
 	return actions
 }
 

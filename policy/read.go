@@ -125,7 +125,7 @@ func (e *Engine) Miss(r *Read) Decision {
 // GaveMiss records that the client gets a miss, and so may go to its database.
 func (e *Engine) GaveMiss(r *Read) {
 	r.begin(e)
-	rule, miss := r.Key.Rule, loads.Miss{Conn: r.Conn, SlowFill: r.family.SlowFill()}
+	rule, miss := r.Key.Rule, loads.Miss{Conn: r.Conn, Family: r.family}
 	switch {
 	case r.Part == Attached || rule == nil && e.families.isState(r.Key, r.family):
 		miss.Counting = loads.Never

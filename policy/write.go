@@ -262,7 +262,7 @@ func (e *Engine) wroteUnit(of subject, w *Write, kind lease.Kind, isRow bool, ra
 		e.seen.value.Add(unit)
 	}
 	if missed.Misses == 0 && key.Rule != nil && e.refusals.refilled(unit) {
-		e.Loads.Count(w.Conn.App(), unit, 1)
+		e.Loads.Count(w.Conn.App(), e.families.judge(key), unit, 1)
 		missed.Misses = 1
 	}
 	return missed
@@ -307,8 +307,9 @@ func (e *Engine) learnFromWrite(key *Key, w *Write) {
 	switch {
 	case !afterHit:
 	case e.reloaded(key, w):
-		e.Loads.Count(w.Conn.App(), key.Hash, 1)
-		e.families.judge(key).Reloads.Add(1)
+		f := e.families.judge(key)
+		e.Loads.Count(w.Conn.App(), f, key.Hash, 1)
+		f.Reloads.Add(1)
 	case !overwrites(key, w.Value()): // or its load may be yet to come
 		e.seen.read.Remove(key.Hash)
 	}

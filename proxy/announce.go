@@ -46,7 +46,7 @@ func (srv *Server) logDefences(cfg *conf.Config) {
 	})
 	srv.log.Info("defences", "on", on, "off", off)
 	if !declared {
-		srv.log.Info("no key is declared as cache: jitter and the replica need --cache GLOB, or a rule; seawall suggest proposes some")
+		srv.log.Info("no key is declared as cache: protection from stampedes, jitter and copies need --cache GLOB, or a rule; seawall suggest proposes some")
 	}
 	for _, rule := range cfg.Rules {
 		if rule.Cache && !strings.ContainsFunc(rule.Match.String(), unicode.IsLetter) {

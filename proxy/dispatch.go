@@ -205,7 +205,7 @@ func (s *session) read(args *resp.Request) {
 		s.lane.Forward(r)
 	default:
 		if header, value := reads.Arrive(next.key, spec, args, next.situation.Mode); value != nil {
-			s.conn.Stats.Time(stats.Timing{Arrived: s.conn.In.At})
+			s.conn.Stats.Time(stats.Timing{Arrived: s.conn.Now})
 			s.conn.Replies.ReplyShared(header, value)
 			return
 		}

@@ -80,7 +80,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Over a quarter of the parked reads at {{ $labels.instance }} get no refill in time. Compare wait with the fill time.
+          summary: Over a quarter of the waiting reads at {{ $labels.instance }} get no refill in time. Compare wait with the fill time.
 
       - alert: SeawallLoadBudgetRefusing
         expr: |

@@ -118,6 +118,9 @@ func (n *Node) CheckSoon() {
 // Outage returns nil while the node is up.
 func (n *Node) Outage() *breaker.Outage { return n.breaker.Outage() }
 
+// BackAt returns when the last outage ended, or 0.
+func (n *Node) BackAt() clock.Time { return n.breaker.BackAt() }
+
 // PastOutage is one that is over.
 type PastOutage struct {
 	Epoch       *tracking.Epoch // whose copies served in it

@@ -180,7 +180,10 @@ func (f *Forecast) each(visit func(*entry)) {
 
 // Seconds lists, in order, the seconds from this one up to the horizon in which some key expires.
 func (f *Forecast) Seconds(now clock.Time) []status.Expiry {
-	type tally struct{ keys, defended, samples uint32 }
+	type tally struct {
+		keys, defended, samples uint32
+		sooner, later           second
+	}
 	first, tallies := secondOf(wall(now)), make([]tally, Horizon/time.Second+1)
 	at := func(s second) *tally {
 		if s < first || int(s-first) >= len(tallies) {
@@ -189,8 +192,9 @@ func (f *Forecast) Seconds(now clock.Time) []status.Expiry {
 		return &tallies[s-first]
 	}
 	f.each(func(e *entry) {
-		at(e.at).keys += uint32(e.weight)
-		at(e.at).samples++
+		t := at(e.at)
+		t.keys, t.samples = t.keys+uint32(e.weight), t.samples+1
+		t.sooner, t.later = max(t.sooner, e.at-min(e.at, e.defended)), max(t.later, e.defended-min(e.at, e.defended))
 		at(e.defended).defended += uint32(e.weight)
 	})
 	var seconds []status.Expiry
@@ -198,6 +202,7 @@ func (f *Forecast) Seconds(now clock.Time) []status.Expiry {
 		if t != (tally{}) {
 			seconds = append(seconds, status.Expiry{
 				At: time.Unix(int64(first)+int64(i), 0), Keys: uint64(t.keys), Defended: uint64(t.defended), Samples: uint64(t.samples),
+				Sooner: time.Duration(t.sooner) * time.Second, Later: time.Duration(t.later) * time.Second,
 			})
 		}
 	}

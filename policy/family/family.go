@@ -26,11 +26,12 @@ type Family struct {
 	Hits, Misses    atomic.Uint64
 	Unparkable      atomic.Uint64 // of the misses
 	Leases, Refills atomic.Uint64 // first misses of a key, and those that a write answered
-	Reloads         atomic.Uint64 // loads that followed a hit
+	Loads, Reloads  atomic.Uint64 // the latter followed a hit
 	// When a reader was last let go because its pool had run out: with nil, and with TRYAGAIN.
 	PoolRanOutAt, RetriedAt clock.Atomic
 	Evidence
 	raceLog
+	marks marks
 
 	// Of a declared family's reads, those whose miss Seawall could see, and the rest.
 	plainReads, blindReads atomic.Uint64

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"seawall/internal/base/clock"
+	"seawall/internal/base/status"
 	"seawall/internal/test/testenv"
 	"seawall/policy/family"
 	"seawall/policy/internal/rig"
@@ -163,5 +165,27 @@ func TestKeysThatDifferOnlyInTheirLastNumberShareAFamilyUnderOneRule(t *testing.
 				t.Errorf("%s under %q is in %s under %q", c[1], c[0], f.Shape, f.Rule)
 			}
 		}
+	}
+}
+
+func TestLoadsThatFollowHitsCountAgainstAFamilyWhileTheyLast(t *testing.T) {
+	f := &family.Family{Rule: "product:*", Named: true}
+	f.Hits.Add(1000)
+	f.Refills.Add(500)
+	f.Loads.Add(10)
+	f.Reloads.Add(10)
+	if s := f.Status(time.Second, false, false, clock.Start); s.Protected || s.Lately.Loads != 10 {
+		t.Errorf("%+v", s)
+	}
+}
+
+func TestWhatHappenedOverAMinuteAgoIsNotLately(t *testing.T) {
+	r := rig.New(t, rig.Products())
+	r.Load("product:", 10*time.Millisecond)
+	for _, want := range []status.Activity{{Readers: 1, Keys: 1, Loads: 1}, {}} {
+		if got := r.Family("product:*").Lately; got != want {
+			t.Errorf("lately %+v, want %+v", got, want)
+		}
+		r.Pass(61 * time.Second)
 	}
 }

@@ -13,8 +13,12 @@ import (
 // poolMemory is how long a family is said to be unprotected after its application's pool ran out.
 const poolMemory = 10 * time.Minute
 
+// loadsPerKey is the most that a missing key costs while waiting works.
+const loadsPerKey = 3
+
 // Status describes the family. wait is the longest that its readers may wait, and stuck is set while that is cut short.
-func (f *Family) Status(wait time.Duration, stuck bool, now clock.Time) status.Family {
+// In shadow mode nobody waits, so what has happened says nothing of what would.
+func (f *Family) Status(wait time.Duration, stuck, shadow bool, now clock.Time) status.Family {
 	s := status.Family{
 		Shape: f.Shape, Rule: f.Rule, Hits: f.Hits.Load(), Misses: f.Misses.Load(), Leases: f.Leases.Load(),
 		Refills: f.Refills.Load(), Writes: f.writes.Load(), FillTime: time.Duration(f.usualFill.Load()),
@@ -27,7 +31,16 @@ func (f *Family) Status(wait time.Duration, stuck bool, now clock.Time) status.F
 	s.Races, s.LatestRaces = f.races()
 	s.LargestID, s.StrayMisses = f.largestID.Load(), f.strayMisses.Load()
 	f.judge(&s)
+	var reloads uint64
+	s.Lately, reloads = f.lately()
 	s.Protected, s.Why = f.protection(&s, wait, stuck, now)
+	switch lately := s.Lately; {
+	case !s.Protected:
+	case reloads >= enoughEvidence && 2*reloads > lately.Loads:
+		s.Protected, s.Why = false, "most of its loads follow a hit: the application finds the value out of date, or takes it for a miss"
+	case !shadow && lately.Loads > loadsPerKey*max(lately.Keys, 1) && 2*lately.Loads > lately.Readers:
+		s.Protected, s.Why = false, "most readers that missed went to the database: the refill takes longer than wait, or never comes"
+	}
 	if stuck && f.Rule != "" || now.Sub(max(f.PoolRanOutAt.Load(), f.RetriedAt.Load())) < poolMemory {
 		s.Advice = describeRoom()
 		s.Evidence = append(s.Evidence, s.Advice)
@@ -81,7 +94,7 @@ func (f *Family) protection(s *status.Family, wait time.Duration, stuck bool, no
 	case f.Rule == "":
 		return false, "it is not declared as cache"
 	case wait == 0:
-		return false, "parking is turned off"
+		return false, "waiting for a refill is turned off"
 	case s.Hits+s.Misses == 0:
 		return false, "none of its reads is one whose miss Seawall can see, such as GET or HGET outside a script"
 	case f.blindReads.Load() > f.plainReads.Load():
@@ -92,8 +105,6 @@ func (f *Family) protection(s *status.Family, wait time.Duration, stuck bool, no
 		return false, "a loader was stuck behind the readers that waited for it, so they now wait only briefly"
 	case ranOutAt != 0 && now.Sub(ranOutAt) < poolMemory:
 		return false, "the application's pool is smaller than its crowd of callers, so waiting cannot save a cold key"
-	case f.Reloads.Load() >= enoughEvidence && f.Reloads.Load() > s.Refills:
-		return false, "most of its loads follow a hit: the application finds the value out of date, or takes it for a miss"
 	case s.FillTime > wait:
 		return false, "refills take longer than readers may wait; raise wait, or set stale"
 	}

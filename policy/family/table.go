@@ -41,10 +41,10 @@ type Table struct {
 		memos [8]memo
 	}
 
-	mu       sync.Mutex
-	children map[string]int // shapes for each prefix, as parent and as root
-	traffic  map[*Family]uint64
-	sweptAt  clock.Time
+	mu                sync.Mutex
+	children          map[string]int // shapes for each prefix, as parent and as root
+	traffic           map[*Family]uint64
+	sweptAt, markedAt clock.Time
 }
 
 // memo is the family of all the keys that have one prefix, and then a number of one length. Working out a key's shape
@@ -237,10 +237,16 @@ func countFixed(all index) (n int) {
 	return n
 }
 
-// Sweep forgets the families that had no traffic since the last sweep.
+// Sweep moves each family's "lately" on, and forgets the families that have had no traffic for a Lifetime.
 func (t *Table) Sweep(now clock.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if now.Sub(t.markedAt) >= markEvery {
+		t.markedAt = now
+		for _, f := range *t.index.Load() {
+			f.mark()
+		}
+	}
 	if now.Sub(t.sweptAt) < Lifetime {
 		return
 	}

@@ -6,11 +6,13 @@
 package loads
 
 import (
+	"cmp"
 	"time"
 
 	"seawall/internal/base/clock"
 	"seawall/internal/base/status"
 	"seawall/policy/callers"
+	"seawall/policy/family"
 	"seawall/policy/internal/table"
 )
 
@@ -36,7 +38,7 @@ const (
 type Miss struct {
 	Conn     *callers.Conn
 	Counting Counting
-	SlowFill time.Duration // how long a slow refill has taken
+	Family   *family.Family
 }
 
 // Unanswered is the misses of a key that no write has answered.
@@ -52,7 +54,7 @@ type Unanswered struct {
 
 type record struct {
 	since, oldest, lastMiss clock.Time
-	countAt                 clock.Time // when the pending ones are to be counted
+	family                  *family.Family
 	app                     *callers.App
 	oldestConn, lastConn    uint32
 	unsure                  bool
@@ -62,6 +64,9 @@ type record struct {
 	counted, pending uint16 // of those: the ones that are counted already, and that will be if no write comes
 }
 
+// patience is how long a write is awaited.
+func patience(f *family.Family) time.Duration { return max(unwrittenAfter, 2*f.SlowFill()) }
+
 // Ledger has the recent misses of each key. The zero value is empty, and it is safe for concurrent use.
 type Ledger struct {
 	Total   status.Counter
@@ -69,7 +74,11 @@ type Ledger struct {
 }
 
 // Count adds loads that the caller has seen in some other way.
-func (l *Ledger) Count(app *callers.App, unit uint64, n uint16) {
+func (l *Ledger) Count(app *callers.App, f *family.Family, unit uint64, n uint16) {
+	if n == 0 {
+		return
+	}
+	f.Loads.Add(uint64(n))
 	l.Total.Add(unit, uint64(n))
 	app.CountLoads(uint64(n))
 }
@@ -78,7 +87,7 @@ func (l *Ledger) Count(app *callers.App, unit uint64, n uint16) {
 func (l *Ledger) Missed(unit uint64, m Miss, now clock.Time) (first bool) {
 	r := l.records.Ensure(unit, now, func(r *record, _ clock.Time) clock.Time { return r.lastMiss }, func(r *record) { l.countPending(unit, r) })
 	defer l.records.Unlock(unit)
-	patience := max(unwrittenAfter, 2*m.SlowFill)
+	patience := patience(m.Family)
 	if now.Sub(r.lastMiss) > RefillWithin {
 		*r = record{}
 	}
@@ -93,7 +102,7 @@ func (l *Ledger) Missed(unit uint64, m Miss, now clock.Time) (first bool) {
 	if r.unanswered == 0 {
 		r.oldest, r.oldestConn = now, uint32(m.Conn.ID)
 	}
-	r.lastMiss, r.lastConn, r.app, r.counting = now, uint32(m.Conn.ID), m.Conn.App(), m.Counting
+	r.lastMiss, r.lastConn, r.app, r.family, r.counting = now, uint32(m.Conn.ID), m.Conn.App(), m.Family, m.Counting
 	if r.unanswered == maxMisses {
 		l.countPending(unit, r)
 		r.unanswered, r.counted = maxMisses/2, min(r.counted, maxMisses/2)
@@ -103,25 +112,26 @@ func (l *Ledger) Missed(unit uint64, m Miss, now clock.Time) (first bool) {
 	case m.Counting != Always:
 	case first:
 		r.counted++
-		l.Count(r.app, unit, 1)
-	case r.pending == 0:
-		r.pending, r.countAt = 1, now.Add(patience)
-		l.records.Mark(unit)
+		l.Count(r.app, r.family, unit, 1)
+	case now.Sub(r.since) >= patience: // nobody writes it, so each miss is counted as it comes
+		r.pending++
+		l.countPending(unit, r)
 	default:
 		r.pending++
+		l.records.Mark(unit)
 	}
 	return first
 }
 
 func (l *Ledger) countPending(unit uint64, r *record) {
-	l.Count(r.app, unit, r.pending)
+	l.Count(r.app, r.family, unit, r.pending)
 	r.counted, r.pending = r.counted+r.pending, 0
 }
 
 // Tick counts the misses of keys that nobody has written in time.
 func (l *Ledger) Tick(now clock.Time) {
 	l.records.Visit(func(unit uint64, r *record) bool {
-		if r.pending > 0 && now >= r.countAt {
+		if r.pending > 0 && now.Sub(cmp.Or(r.since, r.lastMiss)) >= patience(r.family) {
 			l.countPending(unit, r)
 		}
 		return r.pending > 0
@@ -160,7 +170,7 @@ func (l *Ledger) Wrote(unit uint64, now clock.Time) (before Unanswered) {
 	case r.counted > 0:
 		r.counted--
 	case r.counting != Never:
-		l.Count(r.app, unit, 1)
+		l.Count(r.app, r.family, unit, 1)
 	}
 	r.unanswered--
 	return before

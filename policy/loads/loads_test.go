@@ -7,6 +7,7 @@ import (
 
 	"seawall/internal/base/clock"
 	"seawall/policy/callers"
+	"seawall/policy/family"
 )
 
 func TestLoadsAreCountedAsTheDatabaseWould(t *testing.T) {
@@ -25,14 +26,14 @@ func TestLoadsAreCountedAsTheDatabaseWould(t *testing.T) {
 		{"and turns out to have one", "miss miss write write", IfWritten, 2},
 		{"state", "miss write", Never, 0},
 	} {
-		ledger, now := new(Ledger), clock.Start
+		ledger, f, now := new(Ledger), new(family.Family), clock.Start
 		var table callers.Table
 		conn := table.Open(1, nil)
 		conn.Join("shop", now)
 		for event := range strings.FieldsSeq(c.events) {
 			switch event {
 			case "miss":
-				ledger.Missed(7, Miss{Conn: conn, Counting: c.counting}, now)
+				ledger.Missed(7, Miss{Conn: conn, Counting: c.counting, Family: f}, now)
 			case "write":
 				ledger.Wrote(7, now)
 			case "pass":
@@ -40,8 +41,25 @@ func TestLoadsAreCountedAsTheDatabaseWould(t *testing.T) {
 				ledger.Tick(now)
 			}
 		}
-		if total, ofShop := ledger.Total.Total(), table.TakeLoads(now)["shop"]; total != c.want || ofShop != c.want {
+		if total, ofShop := ledger.Total.Total(), table.TakeLoads(now)["shop"]; total != c.want || ofShop != c.want || f.Loads.Load() != c.want {
 			t.Errorf("%s: %d loads, and %d of the application; want %d", c.name, total, ofShop, c.want)
+		}
+	}
+}
+
+func TestSteadyMissesOfOneKeyAreCountedSteadily(t *testing.T) {
+	var table callers.Table
+	ledger, now := new(Ledger), clock.Start
+	miss := Miss{Conn: table.Open(1, nil), Family: new(family.Family)}
+	for second := range 6 {
+		before := ledger.Total.Total()
+		for range 250 {
+			now = now.Add(4 * time.Millisecond)
+			ledger.Missed(7, miss, now)
+			ledger.Tick(now)
+		}
+		if counted := ledger.Total.Total() - before; second >= 2 && counted != 250 {
+			t.Errorf("%d loads were counted in second %d", counted, second)
 		}
 	}
 }

@@ -30,9 +30,9 @@ type Outage struct {
 
 // Breaker is the state of one node.
 type Breaker struct {
-	clock   clock.Clock
-	outage  atomic.Pointer[Outage]
-	askedAt clock.Atomic
+	clock           clock.Clock
+	outage          atomic.Pointer[Outage]
+	askedAt, backAt clock.Atomic
 
 	mu        sync.Mutex
 	up        context.Context
@@ -106,11 +106,15 @@ func (b *Breaker) Restore() *Outage {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.outage.Load() != nil {
+		b.backAt.Store(b.clock.Now())
 		b.changedAt = time.Now()
 		b.up, b.goDown = context.WithCancelCause(context.Background())
 	}
 	return b.outage.Swap(nil)
 }
+
+// BackAt returns when the last outage ended, or 0.
+func (b *Breaker) BackAt() clock.Time { return b.backAt.Load() }
 
 // History returns the number of outages, and when the last began or ended.
 func (b *Breaker) History() (trips uint64, changedAt time.Time) {

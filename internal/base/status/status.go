@@ -29,7 +29,7 @@ type Totals struct {
 	Accepted     uint64            // client connections
 	Refusals     map[string]uint64 // clients refused or closed, by reason
 	Outcomes     [OutcomeCount]uint64
-	ProxyTime    Histogram // spent in Seawall, parking aside
+	ProxyTime    Histogram // spent in Seawall, not counting waits for a refill
 	BackendTime  Histogram // from the write to Redis to its reply, blocking commands aside
 	FillTime     Histogram // from a nil to its refill: the database's latency, as the application feels it
 
@@ -105,11 +105,12 @@ type HotKey struct {
 	DB            int
 	Reads, Writes float64 // in the last second
 	Local         float64 // reads of the last second answered without a backend command of their own
+	Shared        float64 // those of them that rode on another client's command. Copies answered the rest
 	Size          int64   // bytes of content in the last reply; 0 if unknown
 	Node          string
 	Rule          string // the glob that declares it; empty for an undeclared key
 	Vetoed        bool   // Rule covers it, and it is left alone as state
-	NoCopy        string // why, if it is declared, most of its reads are not answered by a copy; empty if unknown
+	NoCopy        string // why most of its reads are not answered by a copy; empty if they are
 	Since         time.Time
 	Clients       []ClientShare // busiest first
 }
@@ -152,15 +153,23 @@ type Family struct {
 	HasWordIDs       bool          // so many names were seen under its prefix that they are taken for ids
 	Framework        string        // the preset whose framework wrote its values, if that shows
 	IgnoresRefusals  bool          // the application loads keys for which it got the placeholder or the fallback
-	Protected        bool          // its misses are parked now
-	Why              string        // why, or why not
-	Races            uint64        // refills that raced an update
-	LargestID        uint64        // that was refilled with a row
-	StrayMisses      uint64        // of ids over ten times as large
+	Lately           Activity
+	Protected        bool   // its readers wait for a refill, or would without shadow mode, and that has not failed lately
+	Why              string // why, or why not
+	Races            uint64 // refills that raced an update
+	LargestID        uint64 // that was refilled with a row
+	StrayMisses      uint64 // of ids over ten times as large
 	LatestRaces      []Race
 	Advice           string // the sentence of Evidence that says what would help, if anything
 	Placeholder      []byte // what the application visibly writes for "no such row"
 	WritePlaceholder bool   // Placeholder is set; it may be empty
+}
+
+// Activity is what a family's misses have cost, in the last 30 to 60 seconds.
+type Activity struct {
+	Readers uint64 `json:"readers"` // that missed, or loaded in spite of a hit
+	Keys    uint64 `json:"keys"`    // that went missing
+	Loads   uint64 `json:"loads"`
 }
 
 // Race is a refill that raced an update. An application is its host and its name, or nothing if that is not known.
@@ -185,6 +194,8 @@ type Expiry struct {
 	Keys     uint64
 	Defended uint64 // how many would without shadow mode
 	Samples  uint64 // the keys from which Keys is estimated: all of them, unless there are very many
+	// Sooner and Later are the furthest that the defences would move these keys.
+	Sooner, Later time.Duration
 }
 
 // Explanation is all that Seawall knows of one key.
@@ -200,6 +211,7 @@ type Explanation struct {
 	Actions  []string // what is done to the key and why, a sentence each
 	Heat     *HotKey  // nil unless the key is being counted
 	Hot      bool
+	NoCopy   string // why its reads are not answered by a copy; empty if they are
 	Copy     string // the state of its copies in words; empty without any
 	Lease    string // the state of its lease in words; empty without one
 	Node     string

@@ -40,7 +40,7 @@ const (
 type Order struct {
 	Do        Kind
 	Key       string // a glob, for a key's name as rules see it
-	Client    string // a name or a host
+	Client    string // a name, a host, or name@host. With an empty name, that is the host's unnamed clients
 	Command   string
 	PerSecond int
 	For       time.Duration // 0 for DefaultSpan

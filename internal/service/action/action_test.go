@@ -181,3 +181,36 @@ func TestBoardsAgreeWhateverTheOrderAndThoughTheStoreIsEmptied(t *testing.T) {
 		}
 	}
 }
+
+func TestAClientIsSelectedByNameHostOrBoth(t *testing.T) {
+	for selector, want := range map[string]string{"shop": "ab", "h1": "acd", "shop@h1": "a", "@h1": "c", "job@7": "d", "job@7@h1": "d"} {
+		r, got := newRig(t), ""
+		r.add(Order{Do: Block, Client: selector})
+		for _, client := range [][3]string{{"a", "shop", "h1"}, {"b", "shop", "h2"}, {"c", "", "h1"}, {"d", "job@7", "h1"}} {
+			c := r.command(client[1], "GET", "k")
+			if c.Host = client[2]; r.InForce().Refusal(c) != nil {
+				got += client[0]
+			}
+		}
+		if got != want {
+			t.Errorf("%s takes %s, want %s", selector, got, want)
+		}
+	}
+}
+
+func TestActionsThatEndInAnyWayAreListedUpToALimit(t *testing.T) {
+	r := newRig(t)
+	replaced := r.add(Order{Do: Limit, Client: "batch", PerSecond: 10})
+	expired := r.add(Order{Do: Limit, Client: "batch", PerSecond: 500})
+	r.clock.Advance(DefaultSpan)
+	r.Expire()
+	if ended := r.Ended(); len(ended) != 2 || ended[0].ID != expired.ID || ended[0].Undone || ended[1].ID != replaced.ID || !ended[1].Undone {
+		t.Errorf("%+v", ended)
+	}
+	for range 2 * maxEnded {
+		r.Undo(r.add(Order{Do: Block, Key: "a"}).ID, "test")
+	}
+	if n := len(r.Ended()); n != maxEnded {
+		t.Errorf("%d are listed", n)
+	}
+}

@@ -23,6 +23,8 @@ const (
 	MaxInForce = 64
 	// maxKept bounds those that are remembered, undone ones and a fleet's included.
 	maxKept = 1024
+	// maxEnded bounds the list of those that have ended.
+	maxEnded = 100
 )
 
 // Options are what a Board needs.
@@ -45,6 +47,7 @@ type Board struct {
 	// entries are oldest first. One that is undone stays until it would have ended, so that a fleet's copy of it cannot
 	// bring it back.
 	entries []*entry
+	ended   []*entry // oldest first
 	denied  []denial
 	probes  []*probe
 	pins    []glob.Pattern
@@ -110,10 +113,14 @@ type Status struct {
 	Left             time.Duration
 	Shared           bool   // the fleet has it
 	Matched, Refused uint64 // commands; for an eviction, Matched is keys
+	Ended            time.Time
+	// Elsewhere is set if it was undone here, and the other members have not been told.
+	Elsewhere bool
 }
 
 func (b *Board) status(e *entry) Status {
-	return Status{e.Action, max(e.endsAt.Sub(b.options.Clock.Now()), 0), e.shared, e.matched.Load(), e.refused.Load()}
+	left := max(e.endsAt.Sub(b.options.Clock.Now()), 0)
+	return Status{e.Action, left, e.shared, e.matched.Load(), e.refused.Load(), e.endedAt, e.Undone && e.elsewhere && left > 0}
 }
 
 // draft checks an order, and returns the action that it would be now.
@@ -134,6 +141,9 @@ func (b *Board) Add(order Order, by string) (Status, error) {
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	for _, old := range b.replacedBy(a.Order) {
+		b.undo(old, by)
+	}
 	if len(b.inForce()) >= MaxInForce {
 		return Status{}, refuse("too_many_actions", "%d actions are in force already; undo some", MaxInForce)
 	}
@@ -141,6 +151,13 @@ func (b *Board) Add(order Order, by string) (Status, error) {
 	b.publish()
 	b.signal()
 	return b.status(e), nil
+}
+
+// replacedBy returns the limits with the order's selectors, if that is a limit too. Otherwise the lowest rate would stay.
+func (b *Board) replacedBy(order Order) []*entry {
+	return slices.DeleteFunc(b.inForce(), func(e *entry) bool {
+		return order.Do != Limit || e.Do != Limit || e.Key != order.Key || e.Client != order.Client || e.Command != order.Command
+	})
 }
 
 func (b *Board) begin(e *entry) {
@@ -202,7 +219,35 @@ func (b *Board) Undo(id, by string) (Status, bool) {
 
 func (b *Board) undo(e *entry, by string) {
 	e.Undone, e.shared, e.By = true, false, by
+	b.end(e)
 	b.log("an action was undone", e, "by", keyname.Escape(by), "matched", e.matched.Load(), "refused", e.refused.Load())
+}
+
+func (b *Board) end(e *entry) {
+	e.endedAt = time.Now()
+	b.ended = append(b.ended[max(len(b.ended)+1-maxEnded, 0):], e)
+}
+
+// Ended returns the latest actions that have ended or were undone, newest first.
+func (b *Board) Ended() (list []Status) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, e := range slices.Backward(b.ended) {
+		list = append(list, b.status(e))
+	}
+	return list
+}
+
+// On returns the actions in force whose glob matches a key.
+func (b *Board) On(key []byte) (list []Status) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, e := range b.inForce() {
+		if e.hasKey && e.Do != Evict && e.matchesName(string(key)) {
+			list = append(list, b.status(e))
+		}
+	}
+	return list
 }
 
 // List returns the actions in force, newest first.
@@ -222,6 +267,9 @@ func (b *Board) Expire() {
 	defer b.mu.Unlock()
 	now, before := b.options.Clock.Now(), len(b.entries)
 	b.entries = slices.DeleteFunc(b.entries, func(e *entry) bool {
+		if now >= e.endsAt && !e.Undone {
+			b.end(e)
+		}
 		if now >= e.endsAt && !e.Undone && e.Do != Evict {
 			b.log("an action ended", e, "matched", e.matched.Load(), "refused", e.refused.Load())
 		}
@@ -238,7 +286,7 @@ func (b *Board) Merge(fleet []Action) (news []Action) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, e := range b.entries {
-		e.shared = false
+		e.shared, e.elsewhere = false, false
 	}
 	slices.SortFunc(fleet, func(x, y Action) int { return cmp.Or(x.Since.Compare(y.Since), cmp.Compare(x.ID, y.ID)) })
 	for _, a := range fleet {
@@ -252,7 +300,7 @@ func (b *Board) Merge(fleet []Action) (news []Action) {
 		} else if a.Undone && !e.Undone {
 			b.undo(e, a.By)
 		}
-		e.shared = e.Undone == a.Undone
+		e.shared, e.elsewhere = e.Undone == a.Undone, !a.Undone
 	}
 	b.publish()
 	for _, e := range b.entries {

@@ -27,6 +27,7 @@ const (
 // Preview is what an order matched while it was watched.
 type Preview struct {
 	Action          Action
+	Replaces        bool // a limit with the same selectors
 	Span            time.Duration
 	Seen, Matched   uint64 // commands
 	Writes, Sampled uint64 // the tallies count Sampled of the matches, of which Writes were writes
@@ -109,6 +110,7 @@ func (b *Board) addProbe(p *probe) bool {
 	if len(b.probes) == maxPreviews {
 		return false
 	}
+	p.preview.Replaces = len(b.replacedBy(p.preview.Action.Order)) > 0
 	b.probes = append(b.probes, p)
 	b.publish()
 	return true

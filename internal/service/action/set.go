@@ -3,6 +3,7 @@ package action
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -35,9 +36,11 @@ type Command struct {
 type entry struct {
 	Action
 	selectors
-	endsAt  clock.Time
-	refusal []byte
-	shared  bool // the fleet has it as it is
+	endsAt    clock.Time
+	refusal   []byte
+	shared    bool // the fleet has it as it is
+	elsewhere bool // the fleet has it as in force
+	endedAt   time.Time
 
 	matched, refused atomic.Uint64
 	due              clock.Atomic // of a limit: when the commands so far have been paid for
@@ -64,7 +67,7 @@ func (s *selectors) match(c *Command) (key []byte, ok bool) {
 	} else {
 		ok = s.command.Matches(c.Request)
 	}
-	if ok = ok && (s.client == "" || s.client == c.Name || s.client == c.Host); !ok || !s.hasKey {
+	if ok = ok && s.takesClient(c); !ok || !s.hasKey {
 		return nil, ok
 	}
 	for _, position := range c.Keys {
@@ -74,6 +77,11 @@ func (s *selectors) match(c *Command) (key []byte, ok bool) {
 		}
 	}
 	return nil, false
+}
+
+func (s *selectors) takesClient(c *Command) bool {
+	at := strings.LastIndexByte(s.client, '@')
+	return s.client == "" || s.client == c.Name || s.client == c.Host || at >= 0 && s.client[:at] == c.Name && s.client[at+1:] == c.Host
 }
 
 func (e *entry) takes(c *Command) bool {

@@ -32,11 +32,18 @@ func (s *Server) actions() []api.Action {
 	return api.Map(s.options.Control.Actions().List(), newAction)
 }
 
+func (s *Server) endedActions() []api.Action {
+	if s.options.Control == nil {
+		return []api.Action{}
+	}
+	return api.Map(s.options.Control.Actions().Ended(), newAction)
+}
+
 func newAction(a action.Status) api.Action {
 	return api.Action{
 		ID: api.Text(a.ID), Do: string(a.Do), Key: api.Text(a.Key), Client: api.Text(a.Client), Command: a.Command, PerSecond: a.PerSecond,
 		Since: a.Since, Until: a.Until, Seconds: a.Left.Round(100 * time.Millisecond).Seconds(), By: api.Text(a.By),
-		Local: !a.Shared, Matched: a.Matched, Refused: a.Refused,
+		Local: !a.Shared, Matched: a.Matched, Refused: a.Refused, Ended: a.Ended, Undone: a.Undone, Elsewhere: a.Elsewhere,
 	}
 }
 
@@ -162,8 +169,9 @@ func newPreview(seen action.Preview) api.Preview {
 		Clients: api.Map(largest(seen.Clients, byName), func(who status.Who) api.Client {
 			return api.Client{Addr: api.Text(who.Host), Name: api.Text(who.Name), Share: float64(seen.Clients[who]) / sampled}
 		}),
-		Commands: matches(seen.Commands, func(name string) string { return api.Text(strings.ToUpper(strings.ReplaceAll(name, "|", " "))) }),
-		Keys:     matches(seen.Keys, api.Text),
+		MoreClients: max(len(seen.Clients)-previewRows, 0),
+		Commands:    matches(seen.Commands, func(name string) string { return api.Text(strings.ToUpper(strings.ReplaceAll(name, "|", " "))) }),
+		Keys:        matches(seen.Keys, api.Text),
 	}
 }
 
@@ -181,6 +189,7 @@ func (s *Server) warnings(seen action.Preview, preview api.Preview) []string {
 	}
 	warn(api.WarnNothing, seen.Matched == 0 && preview.Copies == 0)
 	warn(api.WarnMost, preview.Share > 0.5 && (do == action.Block || do == action.Limit))
+	warn(api.WarnReplaces, seen.Replaces)
 	if do != action.Pin {
 		return warnings
 	}

@@ -38,6 +38,13 @@ func (s *Server) explain(query url.Values) (api.Explanation, error) {
 	proxy := s.options.Source
 	explanation := api.NewExplanation(proxy.Explain(asked.DB, asked.Bytes()), proxy.Totals().Shadow)
 	explanation.Namesakes = namesakes[:min(len(namesakes), mostNamesakes)]
+	explanation.InForce = []api.Action{}
+	if s.options.Control != nil {
+		explanation.InForce = api.Map(s.options.Control.Actions().On(asked.Bytes()), newAction)
+	}
+	if slices.ContainsFunc(explanation.InForce, func(a api.Action) bool { return a.Do == "block" && a.Client+a.Command == "" }) {
+		explanation.NoCopy = "an operator has blocked it"
+	}
 	return explanation, nil
 }
 

@@ -8,6 +8,8 @@ import (
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"seawall/docs"
 )
 
 //go:embed web
@@ -33,6 +35,7 @@ func (s *Server) routes(listener net.Addr) http.Handler {
 	guarded.Handle("GET /api/clients", endpoint(summed(s, s.clients)))
 	guarded.Handle("GET /api/fleet", endpoint(s.fleet))
 	guarded.Handle("GET /api/actions", list(s.actions))
+	guarded.Handle("GET /api/actions/ended", list(s.endedActions))
 	if s.options.Control != nil {
 		guarded.HandleFunc("POST /api/actions", s.addAction)
 		guarded.HandleFunc("POST /api/actions/preview", s.previewAction)
@@ -45,6 +48,8 @@ func (s *Server) routes(listener net.Addr) http.Handler {
 	open := http.NewServeMux()
 	open.Handle("/api/", s.guard(listener, guarded))
 	open.HandleFunc("DELETE /api/session", s.endSession)
+	open.HandleFunc("PUT /api/session", s.resumeSession)
+	open.Handle("GET /docs/", http.StripPrefix("/docs/", http.HandlerFunc(words)))
 	// The page's files are the same everywhere, and hold the form with which a browser signs in.
 	open.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, web, "web/index.html") })
 	open.Handle("GET /web/", http.FileServerFS(web))
@@ -56,6 +61,12 @@ func (s *Server) routes(listener net.Addr) http.Handler {
 		MaxRequestsInFlight: maxScrapes,
 	}))
 	return withSafeHeaders(open)
+}
+
+// words serves the manual's glossary as plain text, which a browser shows and does not download.
+func words(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	http.ServeFileFS(w, r, docs.Words, r.URL.Path)
 }
 
 // unknownCall answers in JSON like the rest of the API, where the mux would answer in plain text.

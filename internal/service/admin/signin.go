@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"seawall/conf"
 	"seawall/internal/base/status"
@@ -17,7 +18,7 @@ import (
 
 // sessionHeader carries the dashboard's session. A cookie would also go to every other port of the host, and with
 // requests that other sites cause.
-const sessionHeader = "Seawall-Session"
+const sessionHeader, ticketHeader = "Seawall-Session", "Seawall-Ticket"
 
 const (
 	signInFirst      = "key names can be secrets, so sign in with admin_token, or with a Redis login that may run SCAN"
@@ -141,7 +142,21 @@ func challenge(w http.ResponseWriter, r *http.Request, message string) {
 
 // openSession trades credentials, which the guard has accepted, for a session.
 func (s *Server) openSession(w http.ResponseWriter, r *http.Request) {
-	respond(w, http.StatusOK, api.Session{Session: s.sessions.Begin(s.credentialsOf(r).Login)})
+	offered, token := s.credentialsOf(r), s.config.Load().AdminToken
+	session := api.Session{Session: s.sessions.Begin(offered.Login)}
+	if offered.isToken(token) {
+		session.Ticket = access.NewTicket(token, s.started, time.Now())
+	}
+	respond(w, http.StatusOK, session)
+}
+
+// resumeSession trades a ticket for a session.
+func (s *Server) resumeSession(w http.ResponseWriter, r *http.Request) {
+	if token := s.config.Load().AdminToken; access.AcceptsTicket(r.Header.Get(ticketHeader), token, s.started, time.Now()) {
+		respond(w, http.StatusOK, api.Session{Session: s.sessions.Begin(control.Login{Password: token})})
+	} else {
+		challenge(w, r, signInFirst)
+	}
 }
 
 // endSession needs no guard: it must work while Redis cannot check a login, and whoever has a session may end it.

@@ -83,7 +83,8 @@ func (s *Server) expiries() []api.Expiry {
 }
 
 func (s *Server) bursts() []api.Expiry {
-	return forecast.Bursts(s.options.Source.Expiries(), s.history.UsualLoads(), time.Now())
+	loads, writes := s.history.Usual()
+	return forecast.Bursts(s.options.Source.Expiries(), loads, writes, time.Now())
 }
 
 func (s *Server) suggestions(query url.Values) (api.Suggestions, error) {

@@ -56,10 +56,11 @@ func traffic(k status.HotKey) float64 { return k.Reads + k.Writes }
 
 func sumKey(group []status.HotKey) status.HotKey {
 	sum := slices.MaxFunc(group, func(a, b status.HotKey) int { return cmp.Compare(traffic(a), traffic(b)) })
-	sum.Reads, sum.Writes, sum.Local = 0, 0, 0
+	sum.Reads, sum.Writes, sum.Local, sum.Shared = 0, 0, 0, 0
 	var senders []status.ClientShare
 	for _, k := range group {
 		sum.Reads, sum.Writes, sum.Local, sum.Size = sum.Reads+k.Reads, sum.Writes+k.Writes, sum.Local+k.Local, max(sum.Size, k.Size)
+		sum.Shared += k.Shared
 		if sum.Since.IsZero() || !k.Since.IsZero() && k.Since.Before(sum.Since) {
 			sum.Since = k.Since
 		}
@@ -78,7 +79,7 @@ func sumKey(group []status.HotKey) status.HotKey {
 	})
 	slices.SortStableFunc(senders, func(a, b status.ClientShare) int { return cmp.Compare(b.Share, a.Share) })
 	sum.Clients = first(senders, listedClients)
-	if 2*sum.Local > sum.Reads {
+	if 2*(sum.Local-sum.Shared) > sum.Reads {
 		sum.NoCopy = ""
 	}
 	return sum
@@ -153,8 +154,9 @@ func sumFamily(group []status.Family) status.Family {
 		return cmp.Or(cmp.Compare(weight(a), weight(b)), cmp.Compare(commands(a), commands(b)))
 	})
 	sum.Hits, sum.Misses, sum.Leases, sum.Refills, sum.Writes = 0, 0, 0, 0, 0
-	sum.Races, sum.LatestRaces, sum.StrayMisses = 0, nil, 0
+	sum.Races, sum.LatestRaces, sum.StrayMisses, sum.Lately = 0, nil, 0, status.Activity{}
 	for _, f := range group {
+		sum.Lately = status.Activity{Readers: sum.Lately.Readers + f.Lately.Readers, Keys: sum.Lately.Keys + f.Lately.Keys, Loads: sum.Lately.Loads + f.Lately.Loads}
 		sum.Races, sum.LatestRaces = sum.Races+f.Races, append(sum.LatestRaces, f.LatestRaces...)
 		sum.StrayMisses, sum.LargestID = sum.StrayMisses+f.StrayMisses, max(sum.LargestID, f.LargestID)
 		sum.Hits, sum.Misses, sum.Writes = sum.Hits+f.Hits, sum.Misses+f.Misses, sum.Writes+f.Writes

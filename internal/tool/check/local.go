@@ -34,7 +34,7 @@ func (r *report) settings(cfg *conf.Config) {
 			r.add(fine, fmt.Sprintf("%s is cache (%s)", rule.Match, strings.Join(rule.Settings(), ", ")))
 			r.breadth(rule)
 		} else {
-			r.add(fine, rule.Match.String()+" is left exact")
+			r.add(fine, rule.Match.String()+" is not cache, and is left alone")
 		}
 	}
 }

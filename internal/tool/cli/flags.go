@@ -13,7 +13,7 @@ type flags struct {
 	ClusterListen *string  `placeholder:"ADDR" help:"Where cluster clients connect, to use the waiting room: this port and the next (default: off)."`
 	Backend       *string  `placeholder:"URL" help:"Where Redis is: host:port, redis://, rediss://, unix:// or redis+sentinel://host:port/NAME (default: redis://127.0.0.1:6379)."`
 	Admin         *string  `placeholder:"ADDR" help:"The dashboard, metrics and API, or off (default: 127.0.0.1:9380)."`
-	Cache         []string `placeholder:"GLOB" sep:"none" help:"Declare the keys that match as cache, which turns on jitter, early refresh and the replica for them. Repeatable."`
+	Cache         []string `placeholder:"GLOB" sep:"none" help:"Declare the keys that match as cache, which protects them from stampedes and turns on jitter and copies. Repeatable."`
 	Except        []string `placeholder:"GLOB" sep:"none" help:"Leave the keys that match undeclared, whatever else matches them. Repeatable."`
 	Shadow        *bool    `negatable:"" help:"Change nothing, and count what each defence would have done."`
 	Advertise     *string  `placeholder:"ADDR" help:"The address told to Cluster and Sentinel clients (default: the one they connected to)."`

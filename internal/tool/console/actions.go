@@ -21,7 +21,7 @@ import (
 // Selectors choose commands. Those that are given must all match.
 type Selectors struct {
 	Key     string `placeholder:"GLOB" help:"Commands with a key that matches."`
-	Client  string `placeholder:"NAME" help:"Commands from the clients with this name, or on this host."`
+	Client  string `placeholder:"NAME" help:"Commands from the clients with this name, or on this host. NAME@HOST needs both, and @HOST is the host's unnamed clients."`
 	Command string `placeholder:"NAME" help:"This command, such as KEYS or 'CONFIG SET'."`
 }
 
@@ -152,6 +152,7 @@ func confirmed(ctx context.Context, answers io.Reader, out io.Writer) bool {
 var warnings = map[string]string{
 	api.WarnNothing:    "It matched nothing while traffic was watched.",
 	api.WarnMost:       "It matches most of this proxy's commands.",
+	api.WarnReplaces:   "It replaces the limit that is in force for the same commands.",
 	api.WarnDeclares:   "It declares keys as cache that no rule does. Never pin a lock, a counter or a login.",
 	api.WarnStaysExact: "Some of the keys are excepted by a rule, or are state. They get no copy.",
 	api.WarnWritten:    "The keys are written often, so copies will answer few reads.",
@@ -172,7 +173,11 @@ func describePreview(p api.Preview) string {
 			fmt.Fprintf(&text, "  %-10s%s\n", title, strings.Join(items, ", "))
 		}
 	}
-	list("clients", api.Map(p.Clients, describeClient))
+	clients := api.Map(p.Clients, describeClient)
+	if p.MoreClients > 0 {
+		clients = append(clients, fmt.Sprintf("and %d more", p.MoreClients))
+	}
+	list("clients", clients)
 	list("commands", api.Map(p.Commands, rated))
 	list("keys", api.Map(p.Keys, rated))
 	if p.Copies > 0 {
@@ -215,8 +220,17 @@ func (c *ActionsCommand) print(ctx context.Context, cfg *conf.Config, out io.Wri
 	if err != nil {
 		return err
 	}
+	ended, err := get[[]api.Action](ctx, cfg, "actions/ended", nil)
+	if err != nil {
+		return err
+	}
+	for _, a := range ended {
+		if a.Elsewhere {
+			_, _ = fmt.Fprintf(out, "Undone here, but still in force on the other proxies until Redis accepts writes: %s (%s)\n", describeAction(a), a.ID)
+		}
+	}
 	if len(actions) == 0 {
-		_, err = io.WriteString(out, "No action is in force.\n")
+		_, err = io.WriteString(out, "No action is in force on this proxy.\n")
 		return err
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
@@ -240,7 +254,11 @@ func (c *ActionsCommand) undo(ctx context.Context, cfg *conf.Config, out io.Writ
 		if err != nil {
 			return err
 		}
-		if _, err := fmt.Fprintf(out, "Undone: %s\n", describeAction(undone)); err != nil {
+		text := "Undone: " + describeAction(undone) + "\n"
+		if undone.Elsewhere {
+			text += "The other proxies follow within a second, unless Redis refuses writes. To check: seawall actions\n"
+		}
+		if _, err := io.WriteString(out, text); err != nil {
 			return err
 		}
 	}

@@ -99,8 +99,8 @@ func TestTopOutlivesSeawallAndRestoresTheTerminal(t *testing.T) {
 
 func TestExplain(t *testing.T) {
 	cfg, _ := serve(t, admintest.Busy(testenv.Redis(t)))
-	output(t, &ExplainCommand{Key: "product:1"}, cfg, "product:* declares it as cache", "jitter: -10%", "(cache, protected from stampedes)", "hot: 12.4k reads/s", "storefront", "DEL is sent as UNLINK.")
-	output(t, &ExplainCommand{Key: "product:1", DB: new(uint(3))}, cfg, "(db 3)", "See also  product:1 (db 0)", "none matches", "no traffic seen", "cold")
+	output(t, &ExplainCommand{Key: "product:1"}, cfg, "product:* declares it as cache", "jitter: -10%", "product:* (cache)", "from Seawall's memory: yes", "hot: 12.4k reads/s", "storefront", "DEL is sent as UNLINK.")
+	output(t, &ExplainCommand{Key: "product:1", DB: new(uint(3))}, cfg, "(db 3)", "See also  product:1 (db 0)", "none matches", "no traffic seen", "too little to count", "no, because no rule")
 	for _, spelling := range []string{admintest.HostileKey, admintest.HostileKeyText} {
 		output(t, &ExplainCommand{Key: spelling}, cfg, admintest.HostileKeyText+" (db 2)", "hot: 150 reads/s")
 	}

@@ -44,6 +44,8 @@ func (c *ExplainCommand) print(ctx context.Context, cfg *conf.Config, out io.Wri
 		}
 	}
 	section("Key", fmt.Sprintf("%s (db %d)", keyName(e.Key), e.DB), e.Exact)
+	section("Served", describeServed(e))
+	section("Actions", api.Map(e.InForce, func(a api.Action) string { return fmt.Sprintf("%s (%s)", describeAction(a), a.ID) })...)
 	section("Node", e.Node)
 	section("Rule", describeRule(e)...)
 	section("Family", describeFamily(e)...)
@@ -52,12 +54,12 @@ func (c *ExplainCommand) print(ctx context.Context, cfg *conf.Config, out io.Wri
 	} else {
 		section("Handling", e.Actions...)
 	}
-	section("Heat", describeHeat(e))
+	section("Traffic", describeHeat(e))
 	if e.Heat != nil {
 		section("Clients", api.Map(e.Heat.Clients, describeClient)...)
 	}
-	section("Copy", describeCopy(e)...)
-	section("Lease", cmp.Or(e.Lease, "none"))
+	section("Copy", e.Copy)
+	section("Lease", e.Lease)
 	section("See also", api.Map(e.Namesakes, func(name api.Name) string {
 		return fmt.Sprintf("%s (db %d)", cmp.Or(name.Exact, name.Key), name.DB)
 	})...)
@@ -68,13 +70,13 @@ func (c *ExplainCommand) print(ctx context.Context, cfg *conf.Config, out io.Wri
 func describeRule(e api.Explanation) []string {
 	switch {
 	case e.Rule == nil:
-		return []string{"none matches, so the key is exact"}
+		return []string{"none matches, so the key behaves just as it does in Redis"}
 	case e.Veto != "":
-		return []string{e.Rule.Match + " covers it, but it is state, so the key is exact", e.Veto}
+		return []string{e.Rule.Match + " covers it, but it is state, and is left alone", e.Veto}
 	case e.Declared:
 		return []string{e.Rule.Match + " declares it as cache", strings.Join(e.Rule.Settings, ", ")}
 	default:
-		return []string{e.Rule.Match + " leaves it undeclared, so the key is exact"}
+		return []string{e.Rule.Match + " says that it is not cache, so it is left alone"}
 	}
 }
 
@@ -83,37 +85,36 @@ func describeFamily(e api.Explanation) []string {
 	if family == nil {
 		return []string{e.Shape + " (no traffic seen)"}
 	}
-	protection := "not protected from stampedes"
-	if family.Protected {
-		protection = "protected from stampedes"
-	}
-	summary := fmt.Sprintf("%s (%s, %s)", e.Shape, cmp.Or(family.Kind, family.Verdict), protection)
+	summary := fmt.Sprintf("%s (%s)", e.Shape, cmp.Or(family.Kind, family.Verdict))
 	if family.Framework != "" {
 		summary += ", written by " + family.Framework
 	}
-	return append([]string{summary, family.Why}, family.Evidence...)
+	lines := []string{summary, fmt.Sprintf("in the last 30 to 60 s, %d readers missed and caused %d database loads", family.Lately.Readers, family.Lately.Loads)}
+	if !family.Protected && !e.Declared {
+		lines = append(lines, "not protected from stampedes: "+family.Why)
+	}
+	return append(lines, family.Evidence...)
 }
 
-func describeCopy(e api.Explanation) []string {
-	if e.Heat != nil && e.Heat.NoCopy != "" {
-		return []string{e.Copy, e.Heat.NoCopy}
+func describeServed(e api.Explanation) string {
+	if e.NoCopy == "" {
+		return "from Seawall's memory: yes"
 	}
-	return []string{cmp.Or(e.Copy, "none")}
+	return "from Seawall's memory: no, because " + e.NoCopy
 }
 
 func describeHeat(e api.Explanation) string {
-	if e.Heat == nil {
-		return "cold"
-	}
-	state, served := "not hot", "served"
-	if e.Shadow {
-		served = "would be served"
+	heat, state := e.Heat, "not hot"
+	if heat == nil {
+		return "too little to count"
 	}
 	if e.Hot {
 		state = "hot"
 	}
-	if e.Heat.Reads == 0 {
-		return fmt.Sprintf("%s: %s writes/s, and no reads", state, count(e.Heat.Writes))
+	text := fmt.Sprintf("%s: %s reads/s, %s writes/s", state, count(heat.Reads), count(heat.Writes))
+	if heat.Local > 0 {
+		text += fmt.Sprintf("; %s of the reads come from a copy, and %s share another client's command",
+			share(heat.Local-heat.Shared, heat.Reads), share(heat.Shared, heat.Reads))
 	}
-	return fmt.Sprintf("%s: %s reads/s, %s writes/s, %s %s locally", state, count(e.Heat.Reads), count(e.Heat.Writes), localShare(*e.Heat), served)
+	return text
 }

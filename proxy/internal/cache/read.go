@@ -126,6 +126,8 @@ func (c *Reads) note(key *policy.Key, q *request.Question, mode plan.Mode) *hotk
 		heat.Met(hotkey.InTransaction)
 	case mode >= plan.Exact:
 		heat.Met(hotkey.ExactConnection)
+	case q.Spec.Has(command.Script):
+		heat.Met(hotkey.InScript)
 	case !q.Spec.Has(command.Copy):
 		heat.Met(hotkey.UncopiedCommand)
 	case c.conn.Writes > 0:
@@ -162,8 +164,11 @@ func (c *Reads) fromCopy(key *policy.Key, q *request.Question, heat *hotkey.Heat
 		}
 	}
 	conn.Stats.Hits++
+	if heat == nil { // it may be hot in a fleet's sum
+		heat = c.Detector.Find(key.Hash)
+	}
 	if heat != nil {
-		heat.Spared()
+		heat.Copied()
 		heat.SetReply(value, len(value))
 	}
 	return value, false
@@ -528,9 +533,7 @@ func (c *Reads) Measure(r *request.Request, head []byte, size int) {
 	if r.Read.Heat != nil && head[0] != '-' && (r.Spec != command.MGet || r.Args.Len() == 2) {
 		r.Read.Heat.SetReply(head, size)
 	}
-	c.BigKeys.Replied(&bigkey.Command{DB: r.Group.Identity.DB, Spec: r.Spec, Request: &r.Args, Reply: head, ReplySize: int64(size)})
-	if r.Spec == command.Get && size > len(head) {
-		length, _ := resp.Header(head)
-		c.BigKeys.Observe(r.Key.DB, r.Key.Name, r.Key.Hash, bigkey.String, length, 0)
-	}
+	c.BigKeys.Replied(&bigkey.Command{
+		DB: r.Group.Identity.DB, Spec: r.Spec, Request: &r.Args, Reply: head, ReplySize: int64(size), Unseen: r.InMulti || r.WasQueued || size > len(head),
+	})
 }

@@ -87,6 +87,11 @@ func (c *Writes) Before(r *request.Request) {
 		if !isRead {
 			c.Detector.Write(hotKey(key), c.mode.Client)
 		}
+		if r.Spec.Has(command.Script) && w.Script == nil {
+			if heat := c.Detector.Find(key.Hash); heat != nil {
+				heat.Met(hotkey.InScript)
+			}
+		}
 		if seals {
 			queue.noteWrite(r, key.Hash, c.isRefill(r, key), c.isWhole(r, key))
 		}

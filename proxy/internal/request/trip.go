@@ -18,6 +18,7 @@ type Trip struct {
 	Route   plan.Route
 	Node    *backend.Node
 	Via     backend.Sender // in place of the client's shared links, for a command that carries no data
+	TakenAt clock.Time     // from the input, where it may have waited for the replies to earlier ones
 	SentAt  clock.Time
 
 	Skip      int  // replies that are still to come before its own

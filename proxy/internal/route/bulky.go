@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"seawall/conf"
 	"seawall/internal/backend/link"
 	"seawall/internal/base/clock"
 	"seawall/internal/base/command"
@@ -101,6 +102,9 @@ func (l *Lane) noteSize(r *request.Request, size int) {
 	}
 }
 
+// LargestHeld is the size of the largest reply for a declared key that is taken whole, and so can become a copy.
+func LargestHeld(cfg *conf.Config) int { return max(int(cfg.HotKeys.ReplicaSize/8), bulkyReply) }
+
 // Streams implements request.Carrier.
 func (l *Lane) Streams(r *request.Request, head []byte) bool {
 	conn, t := l.conn, &r.Trip
@@ -127,7 +131,7 @@ func (l *Lane) Streams(r *request.Request, head []byte) bool {
 	}
 	worthHolding := bulkyReply
 	if r.Read.Copyable || r.Read.Style == command.MissNils && r.Key.Rule != nil { // the defences should see all of it
-		worthHolding = max(int(conn.Config.HotKeys.ReplicaSize/8), bulkyReply)
+		worthHolding = LargestHeld(conn.Config)
 	}
 	switch {
 	case size <= worthHolding && conn.Memory.HasRoom(int64(size)):

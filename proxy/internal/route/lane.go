@@ -88,7 +88,7 @@ func (l *Lane) Assess(s *plan.Situation, spec *command.Spec, args *resp.Request,
 
 // Admit gives a new request its route.
 func (l *Lane) Admit(r *request.Request, route plan.Route) {
-	r.Trip.Route, r.Trip.Node = route, l.NodeFor(r, r.Key.Name)
+	r.Trip.Route, r.Trip.Node, r.Trip.TakenAt = route, l.NodeFor(r, r.Key.Name), l.conn.Now
 	if !r.Spec.Repeatable() {
 		l.window.lastOnce = r.Slot.Serial
 	}
@@ -239,7 +239,7 @@ func (l *Lane) Share(r *request.Request) {
 		return
 	}
 	if rides && r.Read.Heat != nil {
-		r.Read.Heat.Spared()
+		r.Read.Heat.Shared()
 		conn.Stats.Count(status.SharedRead)
 	}
 	r.Move(request.Sent)
@@ -300,7 +300,11 @@ func (l *Lane) returned(r *request.Request, batch *link.Batch) bool {
 	l.conn.Touch(batch)
 	r.Trip.SentAt = batch.SentAt
 	if !r.Blocks && !r.Read.PutOff && batch.SentAt != 0 {
-		l.conn.Stats.Time(stats.Timing{Arrived: r.ArrivedAt, Sent: batch.SentAt, Answered: batch.Now})
+		timing := stats.Timing{Arrived: max(r.ArrivedAt, r.Whole().Trip.TakenAt), Sent: batch.SentAt, Answered: batch.Now}
+		if timing.Arrived < r.Trip.Node.BackAt() { // it has waited for Redis, and not for Seawall
+			timing.Sent = timing.Arrived
+		}
+		l.conn.Stats.Time(timing)
 		noteIfLate(&l.conn.Stats.Late, r, r.Trip.Node, batch.Now.Sub(batch.SentAt))
 	}
 	return true

@@ -90,6 +90,8 @@ func (v Transactions) Executed(r *request.Request, frame []byte) {
 			writes.NoteNews(member, reply)
 			reads.Answered(member, reply)
 			reads.Measure(member, reply, len(reply))
+		} else if unseen && frame[0] == '*' { // the reply was too large to hold
+			v.Cache.Reads.BigKeys.Suspect(db, member.Spec, &member.Args)
 		}
 		member.Release()
 	}

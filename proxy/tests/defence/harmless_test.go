@@ -38,7 +38,7 @@ func TestAnExpiredCollectionsLastValueBridgesItsReloadUntilItIsWritten(t *testin
 			s.run(s.conn, "HGETALL product:1")
 			s.run(s.conn, "HLEN product:1")
 		}
-		return strings.HasPrefix(s.Explain(0, []byte("product:1")).Copy, "fresh")
+		return strings.HasPrefix(s.Explain(0, []byte("product:1")).Copy, "a current")
 	})
 	s.await(s.direct, "EXISTS product:1", "0")
 	s.expect(s.conn, "HGETALL product:1", "[]")

@@ -133,3 +133,22 @@ func TestASessionOpensOnlyHereAndOnlyForAShift(t *testing.T) {
 		t.Error("an old session opened")
 	}
 }
+
+func TestATicketIsForAnotherProcessWithTheSameToken(t *testing.T) {
+	started := time.Unix(1_800_000_000, 0)
+	restarted, given := started.Add(time.Hour), NewTicket("token", started, started)
+	if !AcceptsTicket(given, "token", restarted, restarted) {
+		t.Error("it is refused after a restart")
+	}
+	for name, accepted := range map[string]bool{
+		"by its own process": AcceptsTicket(given, "token", started, started),
+		"with another token": AcceptsTicket(given, "other", restarted, restarted),
+		"without any token":  AcceptsTicket(NewTicket("", started, started), "", restarted, restarted),
+		"after its lifetime": AcceptsTicket(given, "token", restarted, started.Add(SessionLifetime)),
+		"when it is changed": AcceptsTicket("2"+given[1:], "token", restarted, restarted),
+	} {
+		if accepted {
+			t.Errorf("it is accepted %s", name)
+		}
+	}
+}

@@ -106,13 +106,14 @@ func (s *Source) Expiries() []status.Expiry { return s.current().Expiries }
 // Explain knows the hot keys, and gives a declared one the first rule and family.
 func (s *Source) Explain(db int, key []byte) status.Explanation {
 	snapshot := s.current()
-	e := status.Explanation{Key: string(key), DB: db, Shape: "*", Actions: []string{"DEL is sent as UNLINK."}}
+	e := status.Explanation{Key: string(key), DB: db, Shape: "*", Actions: []string{"DEL is sent as UNLINK."}, NoCopy: "no rule declares it as cache"}
 	for _, hot := range snapshot.HotKeys {
 		if hot.Key != e.Key || hot.DB != db {
 			continue
 		}
 		e.Hot, e.Heat, e.Node = true, &hot, hot.Node
 		if hot.Rule != "" {
+			e.NoCopy = hot.NoCopy
 			e.Declared, e.Rule, e.Family, e.Shape = true, &snapshot.Rules[0], &snapshot.Families[0], snapshot.Families[0].Shape
 		}
 	}

@@ -40,7 +40,8 @@ type HotKey struct {
 	Name
 	Reads   float64   `json:"reads"`
 	Writes  float64   `json:"writes"`
-	Local   float64   `json:"local"` // reads answered without a backend command of their own
+	Local   float64   `json:"local"`  // reads answered without a backend command of their own
+	Shared  float64   `json:"shared"` // those of them that rode on another client's command
 	Bytes   int64     `json:"bytes"`
 	Node    string    `json:"node"`
 	Rule    string    `json:"rule"`
@@ -67,7 +68,7 @@ func NewHotKey(k status.HotKey) HotKey {
 		k.NoCopy = ""
 	}
 	return HotKey{
-		Name: NewName(k.DB, k.Key, k.Cut), Reads: k.Reads, Writes: k.Writes, Local: k.Local, Bytes: k.Size,
+		Name: NewName(k.DB, k.Key, k.Cut), Reads: k.Reads, Writes: k.Writes, Local: k.Local, Shared: k.Shared, Bytes: k.Size,
 		Node: Text(k.Node), Rule: Text(k.Rule), State: k.Vetoed, NoCopy: k.NoCopy, Since: k.Since,
 		Clients: Map(k.Clients, func(c status.ClientShare) Client {
 			return Client{Addr: Text(c.Addr), Name: Text(c.Name), Share: c.Share}
@@ -124,6 +125,8 @@ type Family struct {
 	Protected  bool     `json:"protected"`
 	Why        string   `json:"why"`
 
+	Lately status.Activity `json:"lately"`
+
 	Races       uint64 `json:"raced_refills"`
 	LatestRaces []Race `json:"latest_races"`
 
@@ -151,7 +154,7 @@ func NewFamily(f status.Family) Family {
 		Hits: f.Hits, Misses: f.Misses, Leases: f.Leases, Refills: f.Refills, Writes: f.Writes,
 		FillMS: Milliseconds(f.FillTime), SlowFillMS: Milliseconds(max(f.FillTime, f.SlowFillTime)), TTLMS: Milliseconds(f.TTL),
 		Verdict: f.Verdict, Kind: f.Kind, Evidence: Map(f.Evidence, Prose), Protected: f.Protected, Why: Prose(f.Why),
-		Races: f.Races, LatestRaces: Map(f.LatestRaces, newRace), Vetoed: f.Vetoed, Framework: f.Framework, IgnoresPlaceholder: f.IgnoresRefusals,
+		Lately: f.Lately, Races: f.Races, LatestRaces: Map(f.LatestRaces, newRace), Vetoed: f.Vetoed, Framework: f.Framework, IgnoresPlaceholder: f.IgnoresRefusals,
 	}
 }
 
@@ -204,6 +207,8 @@ type Explanation struct {
 	Actions  []string `json:"actions"`
 	Hot      bool     `json:"hot"`
 	Heat     *HotKey  `json:"heat"`
+	NoCopy   string   `json:"no_copy"`  // why it is not served from Seawall's memory; empty if it is
+	InForce  []Action `json:"in_force"` // the actions whose glob matches it
 	Copy     string   `json:"copy"`
 	Lease    string   `json:"lease"`
 	Node     string   `json:"node"`
@@ -216,7 +221,7 @@ func NewExplanation(e status.Explanation, shadow bool) Explanation {
 	return Explanation{
 		Name: NewName(e.DB, e.Key, false), Shadow: shadow, Declared: e.Declared, Veto: Prose(e.Veto), Rule: optional(e.Rule, NewRule),
 		Shape: Text(e.Shape), Family: optional(e.Family, NewFamily), Actions: Map(e.Actions, Prose),
-		Hot: e.Hot, Heat: optional(e.Heat, NewHotKey), Copy: Prose(e.Copy), Lease: Prose(e.Lease), Node: Text(e.Node),
+		Hot: e.Hot, Heat: optional(e.Heat, NewHotKey), NoCopy: e.NoCopy, Copy: Prose(e.Copy), Lease: Prose(e.Lease), Node: Text(e.Node),
 	}
 }
 

@@ -39,6 +39,7 @@ type Added struct {
 // Session answers a browser's sign-in.
 type Session struct {
 	Session string `json:"session"`
+	Ticket  string `json:"ticket,omitempty"` // brings a new session after a restart
 }
 
 // Problem is the body of every failed request.

@@ -1,3 +1,5 @@
+//go:build alltests
+
 package browsertest
 
 import (
@@ -46,7 +48,7 @@ func TestARogueClientIsFoundLimitedAndLetGo(t *testing.T) {
 	p.until("!document.getElementById('confirm')") // what was previewed is no longer what would be done
 	p.preview("Confirm: Limit")
 	p.confirm()
-	p.shows("tr", "report-job", "/s delayed")
+	p.shows("tr", "report-job", "/s delayed", "/s get through")
 	if reply := shop.Do("GET", "report:1"); !reply.Null {
 		t.Errorf("another client got %v", reply)
 	}
@@ -111,7 +113,7 @@ func TestAFleetIsSummedAndSteeredFromOneMember(t *testing.T) {
 	p.click("[data-scope=fleet]")
 	p.shows("tr", "far:1", "elsewhere")
 	p.click(`button[data-key="far:1"]`)
-	p.shows("dialog[open]", "Cold on this proxy")
+	p.shows("dialog[open]", "Too little to count on this proxy")
 	p.click("dialog [data-order]")
 	p.click("[data-verb=block]")
 	p.preview("all 2 proxies", "The others' traffic was not watched")

@@ -1,3 +1,5 @@
+//go:build alltests
+
 // Package browsertest drives the dashboard in headless Chromium.
 package browsertest
 

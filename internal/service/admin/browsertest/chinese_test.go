@@ -1,3 +1,5 @@
+//go:build alltests
+
 package browsertest
 
 import (
@@ -28,7 +30,7 @@ func TestTheLanguageFollowsTheBrowserAndThenTheSwitch(t *testing.T) {
 	p.shows("main", "最热的键是", "读取由副本应答。")
 	p.do(chromedp.EmulateViewport(360, 740))
 	p.visit("families")
-	p.shows("tr", "product:*", "已受保护", "次得到回填，通常耗时")
+	p.shows("tr", "product:*", "次读取未命中", "次得到回填，通常耗时")
 	counter := testenv.Dial(t, live.Addr)
 	p.showsUnder(func() { counter.Do("INCR", "likes:1") }, "tr", "likes:", "按状态数据对待，不作干预：有 ") // one sentence inside another
 	for _, view := range views {

@@ -1,3 +1,5 @@
+//go:build alltests
+
 package browsertest
 
 import (
@@ -51,7 +53,9 @@ func heatOn(t *testing.T, conn *testenv.Conn, key string) (stop func()) {
 func TestEveryViewUnderTheDemosTraffic(t *testing.T) {
 	t.Parallel()
 	live := startDemo(t)
-	heat(t, live.Addr, "product:1") // on a starved machine the shop alone falls short of making it hot
+	// On a starved machine the shop alone is too slow to make a key hot, or to read its categories more often than they expire.
+	heat(t, live.Addr, "product:1")
+	heat(t, live.Addr, "category:1")
 	testenv.Dial(t, live.Addr).Do("SET", admintest.HostileKey, "a secret value")
 	cool := heat(t, live.Addr, admintest.HostileKey)
 	p := open(t, live.Dashboard())
@@ -80,13 +84,13 @@ func TestEveryViewUnderTheDemosTraffic(t *testing.T) {
 	p.shows(".card", "Bloom filters", "ready")
 
 	p.visit("redis")
-	p.shows(".card", "Up", "breaker closed", "Connections")
+	p.shows(".card", "Up", "outages: 0", "Connections")
 
 	p.visit("expiries")
 	p.until("document.querySelector('plot-area .bar')")
 
 	p.visit("families")
-	p.shows("tr", "product:*", "cache", "Protected")
+	p.shows("tr", "product:*", "cache", "declared as cache", "readers missed")
 	p.shows("#suggested", `match: "category:*"`, "lock:order:* looks like locks")
 
 	p.visit("overview")

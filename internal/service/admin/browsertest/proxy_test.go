@@ -1,3 +1,5 @@
+//go:build alltests
+
 package browsertest
 
 import (
@@ -29,8 +31,10 @@ func startProxy(t *testing.T, backend, settings string) *proxy {
 }
 
 // rewrite changes the settings, which a running proxy notices by itself.
-func (p *proxy) rewrite(settings string) {
-	if err := os.WriteFile(p.settings, []byte("shadow: false\n"+settings), 0o600); err != nil {
+func (p *proxy) rewrite(settings string) { p.rewriteAll("shadow: false\n" + settings) }
+
+func (p *proxy) rewriteAll(settings string) {
+	if err := os.WriteFile(p.settings, []byte(settings), 0o600); err != nil {
 		p.t.Fatal(err)
 	}
 }

@@ -1,3 +1,5 @@
+//go:build alltests
+
 package browsertest
 
 import (
@@ -47,8 +49,8 @@ func TestThePageFollowsAProxyThroughItsStates(t *testing.T) {
 	p.visit("overview")
 	p.shows("main", "1 of 2 Redis primaries is down", "60% would have been avoided", "What the defences would have done")
 	p.visit("redis")
-	p.shows(".card", redis.Addr, "of 64 MB", "breaker closed")
-	p.shows(".card", "breaker open", "connection refused")
+	p.shows(".card", redis.Addr, "of 64 MB", "outages: 0")
+	p.shows(".card", "Down", "connection refused")
 	p.shows("tr", "SET "+admintest.HostileKeyText)
 	p.visit("rules")
 	p.shows("tr", "prodcut:*", "Never matched")

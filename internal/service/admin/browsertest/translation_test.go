@@ -28,6 +28,8 @@ const (
 // speakers are the Go files whose sentences reach the page, and the declarations in them that do.
 var speakers = map[string]string{
 	"bigkey/advice.go":                    ".",
+	"proxy/snapshot.go":                   "^describe",
+	"internal/base/glob/glob.go":          ".",
 	"hotkey/*.go":                         "^[dD]escribe",
 	"policy/explain.go":                   ".",
 	"policy/veto.go":                      ".",

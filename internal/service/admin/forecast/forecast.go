@@ -11,12 +11,13 @@ import (
 )
 
 const (
-	// A second is busy from busyKeys, under which no database notices, and from busyFactor times what is usual.
-	busyKeys, busyFactor = 100, 5
+	// A second is busy from busyKeys, and from busyFactor times the usual loads. Keys that are written steadily expire
+	// steadily, so it must also have twice the usual writes.
+	busyKeys, busyFactor = 1000, 5
 	// busySamples keeps chance from making a burst, where there are so many keys that each sample stands for dozens.
 	busySamples = 20
-	// A burst is busy seconds that lie no further apart than burstGap, and hold burstKeys in all.
-	burstGap, burstKeys = 5 * time.Second, 500
+	// A burst is busy seconds that lie no further apart than burstGap.
+	burstGap = 5 * time.Second
 
 	mostSpans = 120
 )
@@ -44,14 +45,13 @@ func Spans(seconds []status.Expiry, now time.Time) []api.Expiry {
 }
 
 // Bursts lists, soonest first, the stretches whose keys would multiply the database's load if they were all read.
-func Bursts(seconds []status.Expiry, usualLoads float64, now time.Time) []api.Expiry {
-	steady := steadyRate(seconds, now)
+func Bursts(seconds []status.Expiry, usualLoads, usualWrites float64, now time.Time) []api.Expiry {
 	isBusy := func(s status.Expiry) bool {
-		return s.Samples >= busySamples && float64(s.Keys) >= max(busyKeys, busyFactor*usualLoads, busyFactor*float64(steady))
+		return s.Samples >= busySamples && float64(s.Keys) >= max(busyKeys, busyFactor*usualLoads, 2*usualWrites)
 	}
 	// A batch seldom fills its first and last seconds.
 	isEdge := func(i int, at time.Time) bool {
-		return i >= 0 && i < len(seconds) && seconds[i].At.Equal(at) && seconds[i].Keys > 2*steady
+		return i >= 0 && i < len(seconds) && seconds[i].At.Equal(at) && float64(seconds[i].Keys) > 2*usualWrites
 	}
 	bursts := []api.Expiry{}
 	for next := 0; next < len(seconds); next++ {
@@ -70,25 +70,25 @@ func Bursts(seconds []status.Expiry, usualLoads float64, now time.Time) []api.Ex
 		if isEdge(last+1, seconds[last].At.Add(time.Second)) {
 			last++
 		}
-		if burst := summarise(seconds[first:last+1], seconds[first].At, seconds[last].At.Add(time.Second), now); burst.Keys >= burstKeys {
-			bursts = append(bursts, burst)
-		}
-		next = last
+		burst := summarise(seconds[first:last+1], seconds[first].At, seconds[last].At.Add(time.Second), now)
+		burst.DefendedPeak = defendedPeak(seconds, seconds[first:last+1])
+		bursts, next = append(bursts, burst), last
 	}
 	return bursts
 }
 
-// steadyRate is how many keys expire in each of the next few seconds, at the least. The database bears that already.
-func steadyRate(seconds []status.Expiry, now time.Time) uint64 {
-	var next [3]uint64
-	for _, s := range seconds {
-		if ahead := s.At.Unix() - now.Unix() - 1; ahead >= int64(len(next)) {
-			break
-		} else if ahead >= 0 {
-			next[ahead] = s.Keys
-		}
+// defendedPeak looks at all the seconds to which jitter would move a burst's keys.
+func defendedPeak(seconds, burst []status.Expiry) (peak uint64) {
+	from, until := burst[0].At, burst[len(burst)-1].At
+	for _, s := range burst {
+		from = slices.MinFunc([]time.Time{from, s.At.Add(-s.Sooner)}, time.Time.Compare)
+		until = slices.MaxFunc([]time.Time{until, s.At.Add(s.Later)}, time.Time.Compare)
 	}
-	return slices.Min(next[:])
+	i, _ := slices.BinarySearchFunc(seconds, from, func(s status.Expiry, at time.Time) int { return s.At.Compare(at) })
+	for ; i < len(seconds) && !seconds[i].At.After(until); i++ {
+		peak = max(peak, seconds[i].Defended)
+	}
+	return peak
 }
 
 func summarise(seconds []status.Expiry, start, end, now time.Time) api.Expiry {

@@ -20,27 +20,32 @@ const (
 	youngSeconds = 5 * 60
 )
 
-// UsualLoads is the median of the database loads a second, before the last few seconds.
-func (h *History) UsualLoads() float64 {
+// Usual returns the database loads and the writes that a second has as a rule. Writes that are going on now count, since
+// their keys will expire at the same pace.
+func (h *History) Usual() (loads, writes float64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.usual(loadsOf)
+	writesOf := func(s *second) float64 { return s.writes }
+	if len(h.seconds) >= alarmSeconds {
+		writes = slices.Min(api.Map(h.seconds[len(h.seconds)-alarmSeconds:], func(s second) float64 { return s.writes }))
+	}
+	return h.usual(loadsOf), max(writes, h.usual(writesOf))
 }
 
-func loadsOf(s *api.Sample) float64 { return s.Loads }
+func loadsOf(s *second) float64 { return s.sample.Loads }
 
 // unsparedOf counts the misses that no defence answered. A read of a row that does not exist is never refilled, so it is
 // among these and not among the loads.
-func unsparedOf(s *api.Sample) float64 {
-	misses := s.Misses
-	for _, avoided := range s.Avoided {
+func unsparedOf(s *second) float64 {
+	misses := s.sample.Misses
+	for _, avoided := range s.sample.Avoided {
 		misses -= avoided
 	}
 	return max(misses, 0)
 }
 
-func (h *History) usual(rate func(*api.Sample) float64) float64 {
-	rates := api.Map(h.seconds[:max(len(h.seconds)-recentSeconds, 0)], func(s second) float64 { return rate(&s.sample) })
+func (h *History) usual(rate func(*second) float64) float64 {
+	rates := api.Map(h.seconds[:max(len(h.seconds)-recentSeconds, 0)], func(s second) float64 { return rate(&s) })
 	if len(rates) == 0 {
 		return 0
 	}
@@ -56,11 +61,11 @@ func (h *History) Alarms() []api.Alarm {
 	if s := h.lasting(func(s *second) bool {
 		return s.sample.Errors > max(1, errorShare*s.sample.Requests) || s.writes > 0 && s.sample.Errors >= writeShare*s.writes
 	}); s != nil {
-		alarms = append(alarms, api.Alarm{Kind: api.AlarmErrors, Rate: s.Errors})
+		alarms = append(alarms, api.Alarm{Kind: api.AlarmErrors, Rate: s.sample.Errors})
 	}
-	if s := h.surge(loadsOf); s != nil {
-		alarms = append(alarms, api.Alarm{Kind: api.AlarmLoads, Rate: s.Loads})
-	} else if s := h.surge(unsparedOf); s != nil {
+	if s := h.lasting(func(s *second) bool { return s.loadsSurge }); s != nil {
+		alarms = append(alarms, api.Alarm{Kind: api.AlarmLoads, Rate: loadsOf(s)})
+	} else if s := h.lasting(func(s *second) bool { return s.missesSurge }); s != nil {
 		alarms = append(alarms, api.Alarm{Kind: api.AlarmMisses, Rate: unsparedOf(s)})
 	}
 	var lost uint64
@@ -73,21 +78,38 @@ func (h *History) Alarms() []api.Alarm {
 	return alarms
 }
 
-func (h *History) surge(rateOf func(*api.Sample) float64) (latest *api.Sample) {
-	usual, hasUsual := h.usual(rateOf), len(h.seconds) >= recentSeconds+usualSeconds
-	return h.lasting(func(s *second) bool {
-		rate := rateOf(&s.sample)
-		mostlyMisses := len(h.seconds) < youngSeconds && rate > s.sample.Hits
-		return rate >= surgeLoads && (mostlyMisses || hasUsual && rate >= surgeFactor*usual)
-	})
+// calm is how many misses came with how many hits, in about the last MaxSamples seconds that had reads and no surge. So a
+// flood never becomes the usual, however long it lasts, while traffic that merely grows does.
+type calm struct{ misses, hits float64 }
+
+// judge marks a new second that has a surge.
+func (h *History) judge(s *second) {
+	s.loadsSurge = h.surges(s, loadsOf, &h.calmLoads, true)
+	// Some applications look for keys that are never there, and have no database behind those.
+	s.missesSurge = h.surges(s, unsparedOf, &h.calmMisses, len(h.seconds) < youngSeconds)
+}
+
+func (h *History) surges(s *second, rateOf func(*second) float64, before *calm, mustMostlyHit bool) bool {
+	rate, hits := rateOf(s), s.sample.Hits
+	// The added misses keep a few reads that all hit from setting the standard.
+	isWorse := rate*(before.hits+1) >= surgeFactor*(before.misses+10)*max(hits, 1) && before.hits+before.misses > 0
+	isSudden := len(h.seconds) >= recentSeconds+usualSeconds && rate >= surgeFactor*h.usual(rateOf)
+	if rate >= surgeLoads && (isWorse || mustMostlyHit && rate > hits) {
+		return true
+	}
+	if rate+hits > 0 {
+		const kept = 1 - 1.0/MaxSamples
+		*before = calm{before.misses*kept + rate, before.hits*kept + hits}
+	}
+	return rate >= surgeLoads && isSudden
 }
 
 // lasting returns the latest of the recent seconds that are bad, if enough of them are.
-func (h *History) lasting(isBad func(*second) bool) (latest *api.Sample) {
+func (h *History) lasting(isBad func(*second) bool) (latest *second) {
 	bad := 0
 	for i := max(len(h.seconds)-recentSeconds, 0); i < len(h.seconds); i++ {
 		if isBad(&h.seconds[i]) {
-			bad, latest = bad+1, &h.seconds[i].sample
+			bad, latest = bad+1, &h.seconds[i]
 		}
 	}
 	if bad < alarmSeconds {

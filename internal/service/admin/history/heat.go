@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// MaxFollowed is how many of the hottest keys have a trend and can enter the past.
+	// MaxFollowed is the rank from which a hot key has a trend until it cools, and then enters the past.
 	MaxFollowed = 100
 	// MaxPast is how many spells are remembered.
 	MaxPast = 100
@@ -42,12 +42,13 @@ func rateOf(k status.HotKey) float64 { return k.Reads + k.Writes }
 func (s *spell) id() keyID { return keyID{s.peak.DB, s.peak.Key} }
 
 func (h *heat) record(hot []status.HotKey, now time.Time) {
-	hot = hot[:min(len(hot), MaxFollowed)]
-	current := make(map[keyID]*spell, len(hot))
-	for _, key := range hot {
+	current := make(map[keyID]*spell, len(h.current))
+	for rank, key := range hot {
 		id := keyID{key.DB, key.Key}
 		s := h.current[id]
-		if s == nil {
+		if s == nil && rank >= MaxFollowed {
+			continue
+		} else if s == nil {
 			s = &spell{peak: key}
 		}
 		if rateOf(key) >= rateOf(s.peak) {

@@ -27,14 +27,17 @@ type History struct {
 	seq      uint64
 	seconds  []second // oldest first, at most MaxSamples
 	heat     heat
+
+	calmLoads, calmMisses calm
 }
 
 // second keeps the histograms beside the sample, because percentiles of several seconds cannot be had from theirs.
 type second struct {
-	sample                 api.Sample
-	proxy, redis, database counts
-	writes                 float64
-	lostDeletes            uint64
+	sample                  api.Sample
+	proxy, redis, database  counts
+	writes                  float64
+	lostDeletes             uint64
+	loadsSurge, missesSurge bool
 }
 
 // New starts a history at now.
@@ -67,6 +70,7 @@ func (h *History) Sample(now time.Time) {
 		return
 	}
 	next := between(&h.previous, &totals, elapsed)
+	h.judge(&next)
 	h.seq++
 	next.sample.Seq, next.sample.UnixMS = h.seq, now.UnixMilli()
 	if len(h.seconds) == MaxSamples {

@@ -191,7 +191,9 @@ func TestAlarms(t *testing.T) {
 		"misses since the start":         {[]traffic{{60, 0, 1200, 0, 0}}, "[{loads 1200}]"},
 		"a second of misses":             {[]traffic{{600, 5000, 0, 0, 0}, {1, 5000, 1200, 0, 0}}, "[]"},
 		"a start under ordinary misses":  {[]traffic{{4, 5000, 500, 500, 0}}, "[]"},
-		"lookups that always miss":       {[]traffic{{600, 0, 1200, 0, 0}}, "[]"},
+		"a flood of half an hour":        {[]traffic{{40, 5000, 10, 0, 0}, {1800, 5000, 1200, 0, 0}}, "[{loads 1200}]"},
+		"one since the start":            {[]traffic{{600, 0, 1200, 0, 0}}, "[{loads 1200}]"},
+		"traffic that has grown":         {[]traffic{{60, 0, 0, 0, 0}, {60, 200, 10, 0, 0}, {300, 8000, 400, 0, 0}}, "[]"},
 		"a surge that has ended":         {[]traffic{{60, 50, 0, 0, 0}, {9, 50, 1200, 0, 0}, {3, 50, 0, 0, 0}}, "[]"},
 		"every write fails, among reads": {[]traffic{{3, 5000, 0, 20, 20}}, "[{errors 20}]"},
 		"every write of a few fails":     {[]traffic{{3, 0, 0, 1, 1}}, "[{errors 1}]"},
@@ -242,5 +244,39 @@ func TestReadsServedDuringAnOutageAreLocal(t *testing.T) {
 	r.run(1, func(s *admintest.Snapshot) { s.Totals.Outcomes[status.OutageServed] += 300 })
 	if got := r.After(0, 1)[0].Local; got != 300 {
 		t.Errorf("%v local reads a second", got)
+	}
+}
+
+func TestLookupsThatAlwaysMissAreNoAlarmForLong(t *testing.T) {
+	r := newRig()
+	r.run(600, func(s *admintest.Snapshot) { s.Totals.Misses += 1200 })
+	if alarms := r.Alarms(); len(alarms) > 0 {
+		t.Errorf("%v", alarms)
+	}
+}
+
+func TestAKeyThatIsStillHotIsNotInThePast(t *testing.T) {
+	r := newRig()
+	var keys []status.HotKey
+	for i := range 2 * history.MaxFollowed {
+		keys = append(keys, status.HotKey{Key: fmt.Sprint(i), Reads: 200})
+	}
+	r.run(1, hot(keys...))
+	r.run(1, hot(slices.Concat(keys[history.MaxFollowed:], keys[:history.MaxFollowed])...))
+	if past := r.PastHotKeys(); len(past) > 0 {
+		t.Errorf("%d keys are in the past", len(past))
+	}
+}
+
+func TestWritesThatAreGoingOnAreUsualAndAFinishedBatchIsNot(t *testing.T) {
+	r := newRig()
+	r.run(60, hot())
+	r.run(5, func(s *admintest.Snapshot) {
+		s.Totals.Commands = map[string]uint64{"set": s.Totals.Commands["set"] + 2000}
+	})
+	_, during := r.Usual()
+	r.run(1, hot())
+	if _, after := r.Usual(); during != 2000 || after != 0 {
+		t.Errorf("%v writes a second are usual during them, and %v after", during, after)
 	}
 }

@@ -48,7 +48,7 @@ func traffic(to sink, t *status.Totals) {
 	to.counter("error_replies_total", "Error replies, Redis's and Seawall's.")(float64(t.Errors))
 	to.counter("client_received_bytes_total", "Bytes read from clients.")(float64(t.BytesIn))
 	to.counter("client_sent_bytes_total", "Bytes written to clients.")(float64(t.BytesOut))
-	to.histogram("proxy_duration_seconds", "Time that a command spent in Seawall, parking aside.", &t.ProxyTime)
+	to.histogram("proxy_duration_seconds", "Time that a command spent in Seawall, not counting waits for a refill.", &t.ProxyTime)
 	to.histogram("backend_duration_seconds", "Time from the write to Redis to its reply, blocking commands aside.", &t.BackendTime)
 	to.histogram("fill_duration_seconds", "Time from a nil to its refill: the database's latency as the application feels it.", &t.FillTime)
 }

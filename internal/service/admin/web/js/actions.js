@@ -3,8 +3,9 @@
 
 import { describeFailure } from "./client.js";
 import { h } from "./dom.js";
+import { rate } from "./format.js";
 import { rich, t } from "./language.js";
-import { code, shorten } from "./parts.js";
+import { code, pill, shorten } from "./parts.js";
 
 /** @type {Record<Verb, string>} */
 export const VERBS = { block: t("Block"), limit: t("Limit"), pin: t("Pin"), evict: t("Evict") };
@@ -19,6 +20,9 @@ export function keyActionButton({ key, exact, cut }) {
   const named = exact ?? key; // an empty selector would match every key
   return !cut && named !== "" && actionButton({ do: "limit", key: named, literal: true }, t("Act on {name}", { name: shorten(key, 80) }));
 }
+
+/** @param {Action} action */
+export const verbPill = ({ do: verb, per_second: perSecond }) => [pill(verb === "block" ? "bad" : "accent", VERBS[verb]), verb === "limit" && [" ", rate(perSecond)]];
 
 /** @param {Action} action */
 export function selectors({ key, client, command }) {

@@ -5,7 +5,7 @@ interface KeyName { key: string; exact?: string; cut?: boolean; db: number }
 interface ClientShare { addr: string; name: string; share: number }
 
 interface HotKey extends KeyName {
-  reads: number; writes: number; local: number; bytes: number;
+  reads: number; writes: number; local: number; shared: number; bytes: number;
   node: string; rule: string; since?: string; clients: ClientShare[]; trend?: number[];
   state?: boolean; no_copy?: string;
 }
@@ -21,6 +21,7 @@ interface Family {
   fill_ms: number; slow_fill_ms: number; ttl_ms: number;
   verdict: string; kind: string; evidence: string[]; protected: boolean; why: string;
   vetoed: boolean; framework: string; ignores_placeholder: boolean;
+  lately: { readers: number; keys: number; loads: number };
   raced_refills: number; latest_races: Race[];
 }
 
@@ -40,7 +41,7 @@ interface Expiry { at: string; in_seconds: number; span_seconds: number; keys: n
 
 interface Explanation extends KeyName {
   shadow: boolean; declared: boolean; veto: string; rule: Rule | null; shape: string; family: Family | null; actions: string[];
-  hot: boolean; heat: HotKey | null; copy: string; lease: string; node: string; namesakes: KeyName[];
+  hot: boolean; heat: HotKey | null; no_copy: string; in_force: Action[]; copy: string; lease: string; node: string; namesakes: KeyName[];
 }
 
 interface SlowCommand { at: string; ms: number; command: string; key: string; client: string }
@@ -105,13 +106,14 @@ interface Order { do: Verb; key?: string; literal?: boolean; client?: string; co
 interface Action {
   id: string; do: Verb; key: string; client: string; command: string; per_second: number;
   since: string; until: string; seconds_left: number; by: string; local: boolean; matched: number; refused: number;
+  ended?: string; undone?: boolean; elsewhere?: boolean;
 }
 
 interface NameMatches { name: string; per_second: number }
 
 interface Preview {
   action: Action; seconds: number; per_second: number; share: number; clients: ClientShare[]; commands: NameMatches[]; keys: NameMatches[];
-  copies: number; members: number; warnings: string[];
+  more_clients: number; copies: number; members: number; warnings: string[];
 }
 
 interface Member {

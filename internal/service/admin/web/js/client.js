@@ -6,6 +6,7 @@ import { saidAlone } from "./said.js";
 
 const TIMEOUT_MS = 4000;
 const SESSION = "seawall-session"; // in sessionStorage, which ends with the tab and which no other port can read
+const TICKET = "seawall-ticket"; // brings a new session after Seawall has restarted
 
 /**
  * Makes one call under /api/, and throws a Failure if it fails.
@@ -42,8 +43,22 @@ export function describeFailure(error) {
 /** @type {(user: string, password: string) => Promise<void>} Trades a login for a session, so that the password is kept nowhere. */
 export async function signIn(user, password) {
   const basic = btoa(String.fromCharCode(...new TextEncoder().encode(`${user}:${password}`)));
-  const { session } = await call("session", { method: "POST", headers: { Authorization: `Basic ${basic}` } });
+  const { session, ticket = "" } = await call("session", { method: "POST", headers: { Authorization: `Basic ${basic}` } });
   sessionStorage.setItem(SESSION, session);
+  sessionStorage.setItem(TICKET, ticket);
+}
+
+/** Tries to replace a session that Seawall has refused. It is false if the operator has to sign in again. */
+export async function resume() {
+  const ticket = sessionStorage.getItem(TICKET);
+  if (!ticket) return false;
+  try {
+    const { session } = await call("session", { method: "PUT", headers: { "Seawall-Ticket": ticket } });
+    if (sessionStorage.getItem(TICKET) === ticket) sessionStorage.setItem(SESSION, session);
+    return true;
+  } catch (error) {
+    return /** @type {Failure} */ (error).status !== 401;
+  }
 }
 
 export const session = () => sessionStorage.getItem(SESSION) ?? "";
@@ -52,6 +67,7 @@ export const session = () => sessionStorage.getItem(SESSION) ?? "";
 export function signOut() {
   const headers = { "Seawall-Session": session() };
   sessionStorage.removeItem(SESSION);
+  sessionStorage.removeItem(TICKET);
   if (!headers["Seawall-Session"]) return;
   // If Seawall does not answer, it has most likely stopped, which ends every session.
   call("session", { method: "DELETE", headers, keepalive: true }).catch(() => {});

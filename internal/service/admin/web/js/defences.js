@@ -14,7 +14,7 @@ const DEFENCES = {
   jitter: [t("Jitter")],
   veto: [t("State left alone")],
   fleet: [t("Fleet leases")],
-  replica: [t("Replica")],
+  replica: [t("Copies")],
   shared_read: [t("Shared reads")],
   unlink: [t("DEL as UNLINK")],
   scan_keys: [t("KEYS as SCAN")],

@@ -39,11 +39,29 @@ export function patch(parent, ...children) {
 /** @param {Node} node */
 const rowOf = (node) => (node instanceof Element ? node.getAttribute("data-row") : null);
 
+const STILL_MS = 15_000; // after which a pointer that rests on a list no longer holds it
+let pointerMovedAt = -Infinity;
+addEventListener("pointermove", () => (pointerMovedAt = performance.now()));
+
+/**
+ * Keeps the rows under the pointer in their places, so that a click hits what it was aimed at. New rows go to the end,
+ * and one that has gone stays, greyed out.
+ * @type {(list: Element, wanted: Element) => void}
+ */
+function holdStill(list, wanted) {
+  if (!list.matches(":is(tbody, ul):hover:has(> [data-row])") || performance.now() - pointerMovedAt > STILL_MS) return;
+  const next = Map.groupBy(wanted.children, rowOf);
+  /** @param {Element} row */
+  const gone = (row) => Object.assign(/** @type {Element} */ (row.cloneNode(true)), { className: "gone" });
+  wanted.prepend(...[...list.children].map((row) => next.get(rowOf(row))?.shift() ?? gone(row)));
+}
+
 /**
  * A child with a data-row keeps its element wherever it moves in a list. Others are matched by their order.
  * @type {(parent: Element, wanted: Element) => void}
  */
 function patchChildren(parent, wanted) {
+  holdStill(parent, wanted);
   const present = Map.groupBy(parent.childNodes, rowOf);
   const children = [...wanted.childNodes].map((next) => patched(present.get(rowOf(next))?.shift(), next));
   const kept = new Set(children);

@@ -71,7 +71,8 @@ function scopeChoice({ state: fleetState, members }, view) {
 /** @param {Overview} overview */
 function footer({ version, started, now, backend: { topology, nodes } }) {
   const primaries = nodes.length === 1 ? t("1 primary") : t("{n} primaries", { n: nodes.length });
-  return ["Seawall", " ", code(version), " · ", dotted(t("up {time}", { time: between(started, now) }), TOPOLOGIES[topology] ?? topology, primaries)];
+  return ["Seawall", " ", code(version), " · ", dotted(t("up {time}", { time: between(started, now) }), TOPOLOGIES[topology] ?? topology, primaries),
+    " · ", h("a", { href: isChinese ? "docs/words.zh-CN.md" : "docs/words.md", target: "_blank" }, t("What the words mean"))];
 }
 
 /** @type {(tone: Tone, title: string, ...sentences: Child[]) => Element} */

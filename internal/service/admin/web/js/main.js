@@ -75,6 +75,7 @@ async function keepUpdating() {
 async function showActionsAfter(change) {
   await change;
   expire("actions");
+  expire("actions/ended");
   await update();
 }
 
@@ -109,9 +110,9 @@ const DATA_BUTTONS = {
   },
 };
 
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", ({ target, detail: clicks }) => {
   const button = target instanceof Element && target.closest("button");
-  if (!button) return;
+  if (!button || (clicks > 1 && button.dataset.undo)) return; // the first click may have brought another row here
   BUTTONS[button.id]?.();
   for (const [name, value = ""] of Object.entries(button.dataset)) DATA_BUTTONS[name]?.(value, button);
 });

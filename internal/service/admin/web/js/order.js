@@ -23,8 +23,9 @@ const EFFECTS = {
 const WARNINGS = {
   matches_nothing: t("Nothing matched while traffic was watched. Check the spelling."),
   matches_most: t("This matches over half of all commands."),
+  replaces: t("This replaces the limit that is in force for the same commands."),
   declares: t("No rule declares these keys as cache. Pin them only if a slightly old value does no harm."),
-  stays_exact: t("Some of these keys stay exact, because a rule excepts them or they are state."),
+  stays_exact: t("Some of these keys get no copy, because a rule excepts them or they are state."),
   written: t("These keys are written about as often as they are read, so a copy will seldom be of use."),
   shadow: t("Shadow mode serves no copies, so a pin does nothing."),
 };
@@ -107,7 +108,7 @@ function form(order) {
     order.literal
       ? h("div", { class: "across" }, small(t("Key")), verbatim(shorten(order.key ?? "", 200)))
       : field("key", t("Keys that match"), { required: !onCommands, placeholder: onCommands ? t("any") : "product:*" }),
-    onCommands && [field("client", t("Client's name or host"), { placeholder: t("any") }), field("command", t("Command"), { placeholder: t("any") })],
+    onCommands && [field("client", t("Client: name, host or name@host"), { placeholder: t("any") }), field("command", t("Command"), { placeholder: t("any") })],
     order.do === "limit" && field("per_second", t("Commands a second, on each proxy"), { type: "number", min: 1, required: true }),
     order.do !== "evict" && h("label", { "data-row": "for" }, t("Ends by itself after"), h("select", { name: "for" }, lengths)),
     h("div", { class: "across", "data-row": "submit" }, h("button", { class: "button" }, t("Preview"))),
@@ -126,15 +127,16 @@ function outcome({ preview, busy, problem }) {
     "div",
     { id: "preview", "aria-live": "polite" },
     preview ? matches(preview) : busy && h("p", null, muted(t("Watching the traffic…"))),
-    preview?.warnings.map((warning) => h("p", { class: "toned warn" }, wordWarning(warning, preview))),
-    Boolean(problem) && h("p", { class: "toned bad", role: "alert" }, problem),
-    preview && h("p", { class: "buttons", "data-row": "confirm" },
-      h("button", { type: "button", id: "confirm", class: "button primary" }, t("Confirm: {action}", { action: VERBS[preview.action.do] }))),
+    // This part sticks to the bottom of the panel, so that nobody confirms without seeing the warnings.
+    (preview || Boolean(problem)) && h("div", { class: "buttons", "data-row": "confirm" },
+      preview?.warnings.map((warning) => h("p", { class: "toned warn" }, wordWarning(warning, preview))),
+      Boolean(problem) && h("p", { class: "toned bad", role: "alert" }, problem),
+      preview && h("button", { type: "button", id: "confirm", class: "button primary" }, t("Confirm: {action}", { action: VERBS[preview.action.do] }))),
   );
 }
 
 /** @param {Preview} preview */
-function matches({ action, seconds, per_second: perSecond, share, clients, commands, keys, copies, members }) {
+function matches({ action, seconds, per_second: perSecond, share, clients, more_clients: more, commands, keys, copies, members }) {
   /** @param {NameMatches[]} names */
   const list = (names) => names.length > 0 && names.map(({ name, per_second: pace }) => h("div", null, code(shorten(name, 80)), " ", muted(rate(pace))));
   return details([
@@ -143,7 +145,7 @@ function matches({ action, seconds, per_second: perSecond, share, clients, comma
       t("{n} commands a second, {share} of all", { n: count(perSecond), share: percent(share) }),
       small(t("watched on this proxy for {time}", { time: millis(seconds * 1000) })),
     ]],
-    [t("Clients"), clients.length > 0 && clientList(clients)],
+    [t("Clients"), clients.length > 0 && [clientList(clients, clients.length), more > 0 && muted(t("and {n} more", { n: more }))]],
     [t("Commands"), list(commands)],
     [t("Keys"), list(keys)],
     [t("Copies"), !actsOnCommands(action.do) && whole(copies)],

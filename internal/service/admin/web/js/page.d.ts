@@ -20,6 +20,7 @@ interface Shown {
   overview: Overview;
   samples: Sample[];
   actions: Action[];
+  ended: Action[];
   fleet: Fleet;
   windowSeconds: number;
 }

@@ -96,9 +96,9 @@ export const clientName = ({ addr, name }) => (name ? t("{name} at {host}", { na
 export const clientShare = (share) => (share < 0.01 ? "<1%" : percent(Math.round(share * 100) / 100));
 
 /** @param {ClientShare[]} clients */
-export function clientList(clients) {
+export function clientList(clients, most = 3) {
   if (clients.length === 0) return DASH;
-  return clients.slice(0, 3).map(({ addr, name, share }) =>
+  return clients.slice(0, most).map(({ addr, name, share }) =>
     h("div", null, shorten(name || addr, 60), muted(name && ` ${addr}`, " · ", clientShare(share))));
 }
 

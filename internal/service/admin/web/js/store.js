@@ -1,7 +1,7 @@
 // @ts-check
 // Holds what the server has said, and asks only for what is new or due.
 
-import { ask, session, signOut } from "./client.js";
+import { ask, resume, session, signOut } from "./client.js";
 
 const MAX_SAMPLES = 900;
 const SCOPE = "seawall-scope";
@@ -9,7 +9,7 @@ const SCOPE = "seawall-scope";
 const SUMMED = /^(overview|hotkeys|bigkeys|clients|families|suggestions)(\?|$)/;
 
 /** @type {Record<string, Need>} What the frame shows around every view. */
-const ALWAYS = { actions: ["actions", 2], fleet: ["fleet", 5] };
+const ALWAYS = { actions: ["actions", 2], ended: ["actions/ended", 2], fleet: ["fleet", 5] };
 
 export const state = {
   overview: /** @type {Overview | null} */ (null),
@@ -38,6 +38,7 @@ export async function refresh(needs) {
     await Promise.all([refreshOverview(), ...Object.values({ ...ALWAYS, ...needs }).map(refreshResource)]);
     state.failure = null;
   } catch (error) {
+    if (asked === session() && /** @type {Failure} */ (error).status === 401 && (await resume())) return;
     if (asked !== session()) return; // what was asked before a sign-in or a sign-out must not undo it
     state.failure = /** @type {Failure} */ (error);
     if (isLockedOut()) forget();

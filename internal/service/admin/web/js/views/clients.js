@@ -37,7 +37,7 @@ function list(clients, now) {
     [t("Errors/s"), usage("errors", count), "number"],
     [t("Database loads/s"), usage("loads", count), "number"],
     [t("Slow and dangerous commands"), ({ notable }) => (notable.length > 0 ? notables(notable, now) : DASH), "wide"],
-    ["", (client) => !client.other && actionButton({ do: "limit", client: client.name || client.addr }, t("Act on {name}", { name: clientName(client) })), "act"],
+    ["", (client) => !client.other && actionButton({ do: "limit", client: `${client.name}@${client.addr}` }, t("Act on {name}", { name: clientName(client) })), "act"],
   ], ({ addr, name, library }) => JSON.stringify([addr, name, library]));
 }
 
@@ -47,6 +47,7 @@ function identity({ addr, name, library, other, rates }) {
   return [
     verbatim(shorten(name || addr, 60)),
     small(dotted(name ? addr : t("no name"), shorten(library, 60))),
+    rates.delayed + rates.blocked > 0 && pill("good", t("{n}/s get through", { n: count(Math.max(rates.commands - rates.blocked, 0)) })),
     rates.delayed > 0 && pill("warn", t("{n}/s delayed", { n: count(rates.delayed) })),
     rates.blocked > 0 && pill("bad", t("{n}/s blocked", { n: count(rates.blocked) })),
   ];

@@ -20,7 +20,7 @@ export default {
   render: ({ overview, keys, past }) => [
     heading(t("Hot keys"), t("Keys read or written {n} times a second or more. Choose one to see what is done with it.", { n: whole(overview.thresholds.hot_reads) }), explainForm()),
     card({}, current(keys, overview)),
-    card({ title: t("Earlier"), aside: t("each spell of heat on this proxy, as it was at its peak") }, earlier(past, overview)),
+    card({ title: t("Earlier"), aside: t("keys that were hot on this proxy, as they were at their peak") }, earlier(past, overview)),
   ],
 };
 
@@ -35,7 +35,7 @@ function explainForm() {
 }
 
 /** @type {Column<HotKey>} */
-const name = [t("Key"), (key) => [keyButton(key), small(dotted(place(key), !key.cut && standing(key, key.state))), key.no_copy && small(said(key.no_copy))]];
+const name = [t("Key"), (key) => [keyButton(key), small(dotted(place(key), !key.cut && standing(key, key.state))), key.no_copy && small(t("no copy is used: {reason}", { reason: said(key.no_copy) }))]];
 
 /** @type {Column<HotKey>} */
 const clients = [t("Top clients"), (key) => clientList(key.clients), "wide"];
@@ -49,7 +49,7 @@ function current(keys, { shadow, now, hot_keys: total }) {
       keys.some((key) => key.trend) && [t("Last minute"), (key) => sparkline(key.trend)],
       [t("Reads/s"), (key) => h("b", null, count(key.reads)), "number"],
       [t("Writes/s"), (key) => count(key.writes), "number"],
-      [shadow ? t("Would be local") : t("Served locally"), ({ local, reads }) => [share(local, reads), reads > 0 && meter(local / reads, "teal")], "number"],
+      [shadow ? t("Would be taken off Redis") : t("Taken off Redis"), ({ local, reads }) => [share(local, reads), reads > 0 && meter(local / reads, "teal")], "number"],
       [t("Last reply"), (key) => (key.bytes ? bytes(key.bytes) : DASH), "number"],
       [t("Hot for"), (key) => between(key.since, now), "number"],
       clients,

@@ -57,7 +57,7 @@ function path({ overview: { stages, backend }, samples }) {
     "section",
     { class: "card path" },
     h("div", { class: "stage" }, h("header", null, h("h2", null, t("Applications"))), figure(count(requests), t("requests/s")), small(h("a", { href: "#clients" }, connections))),
-    stage("Seawall", stages.proxy, parked === 1 ? t("1 parked read") : t("{n} parked reads", { n: whole(parked) })),
+    stage("Seawall", stages.proxy, parked === 1 ? t("1 waiting read") : t("{n} waiting reads", { n: whole(parked) })),
     stage("Redis", outageOf(backend) ? { ...stages.redis, state: "down" } : stages.redis, t("{n} of {all} up", { n: up, all: backend.nodes.length })),
     stage(t("Database"), stages.database, t("{n} loads/s", { n: count(loads) })),
   );
@@ -120,7 +120,7 @@ function requests(data) {
   /** @type {Series[]} */
   const series = [
     { label: t("All"), tone: "blue", value: (sample) => sample.requests },
-    { label: data.overview.shadow ? t("Would be local") : t("Served locally"), tone: "teal", value: (sample) => sample.local ?? 0 },
+    { label: data.overview.shadow ? t("Would be taken off Redis") : t("Taken off Redis"), tone: "teal", value: (sample) => sample.local ?? 0 },
   ];
   if (data.samples.some((sample) => sample.errors)) series.push({ label: t("Errors"), tone: "bad", value: (sample) => sample.errors ?? 0 });
   return card({ title: t("Requests"), aside: t("per second") }, body(timeChart(data, { label: t("Requests a second"), series, format: count })));
@@ -150,7 +150,7 @@ function replica({ overview: { shadow, totals }, samples }) {
   const { copies, replica_bytes: used, replica_limit: limit } = totals;
   const asked = mean("copy_hits") + mean("copy_misses");
   return card(
-    { title: t("Replica"), aside: t("copies of declared keys in Seawall's memory; rates are of the last 5 seconds") },
+    { title: t("Copies"), aside: t("declared keys in Seawall's memory; rates are of the last 5 seconds") },
     body(h(
       "dl",
       { class: "facts" },

@@ -54,9 +54,8 @@ function nodeCard(node, now) {
   const traits = dotted(
     node.server && `${node.server === "valkey" ? "Valkey" : "Redis"} ${node.version}`,
     node.slots > 0 && t("slots: {n}", { n: whole(node.slots) }),
-    node.probed && (node.tracking ? t("tracking on") : t("tracking unavailable")),
-    node.up ? t("breaker closed") : t("breaker open"),
-    t("trips: {n}", { n: whole(node.trips) }),
+    node.probed && (node.tracking ? t("reports changed keys") : t("cannot report changed keys")),
+    t("outages: {n}", { n: whole(node.trips) }),
   );
   return card(
     { title: [node.addr, " ", statePill(node, now)], aside: traits },

@@ -16,7 +16,7 @@ export default {
   local: true,
   needs: { report: ["rules", 2] },
   render: ({ overview, report: { rules, filters, binlog } }) => [
-    heading(t("Rules"), t("A key takes the first rule that matches it. A key that matches none stays exact.")),
+    heading(t("Rules"), t("A key takes the first rule that matches it. A key that matches none behaves just as it does in Redis.")),
     card({}, ruleTable(rules)),
     filters.length > 0 && card({ title: t("Bloom filters") }, filterTable(filters, overview.now)),
     binlog && card({ title: t("Binlog follower") }, binlogTable(binlog)),
@@ -29,13 +29,13 @@ function ruleTable(rules) {
     const ways = { flag: code("--cache 'product:*'"), link: h("a", { href: "#families" }, t("suggested rules")) };
     return empty(
       t("No key is declared as cache"),
-      rich("Seawall still coalesces misses, merges reads of hot keys and rewrites DEL. Jitter, early refresh and the replica need a rule: start with {flag} or the {link}.", ways),
+      rich("Seawall still shares reads of hot keys and sends DEL as UNLINK. Protection from stampedes, jitter and copies need a rule: start with {flag} or the {link}.", ways),
     );
   }
   return [
     table(rules, [
       [t("Match"), ({ match, hidden_by: earlier }) => [verbatim(match), earlier && small(rich("{rule} comes first, and takes all of its keys", { rule: code(earlier) }))]],
-      [t("Declares"), (rule) => (rule.cache ? pill("accent", t("cache")) : pill("quiet", t("exact")))],
+      [t("Declares"), (rule) => (rule.cache ? pill("accent", t("cache")) : pill("quiet", t("not cache")))],
       [t("Commands"), matches, "number"],
       [t("Settings"), (rule) => (rule.settings.length > 0 ? h("div", { class: "chips" }, rule.settings.map(code)) : muted(DASH)), "prose long"],
     ]),
