@@ -6,6 +6,7 @@ package policy
 import (
 	"crypto/sha256"
 	"fmt"
+	"math"
 	"time"
 
 	"seawall/conf"
@@ -177,6 +178,9 @@ func (r *Read) stepLease(kind lease.Kind, expiresAt clock.Time) lease.Effect {
 		Fleet: r.settings.Fleet && !r.Outage && e.Arbiter != nil, TryAgain: rule.TriesAgain(),
 		Doubted: kind == lease.Missed && r.mayBeDeleted(), Collection: r.Style.IsOfCollection(), OnePart: r.family.RefillsInOnePart(),
 	}}
+	if r.family.ReadsTwice() { // the loader's second read is one of the waiters, so only their leaving lets it load
+		event.StuckUntil, event.TryAgain = math.MaxInt64, false
+	}
 	return e.leases.step(subject{r.Key, r.Field, unit, r.family}, &event, r, r.Now)
 }
 

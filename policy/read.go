@@ -62,9 +62,8 @@ type Read struct {
 	Preset *preset.Preset // whose script the read is, if any
 
 	lease.Reader
-	Conn       *callers.Conn
-	Now        clock.Time
-	WouldBlock bool // if it waited, its connection could carry nothing else
+	Conn *callers.Conn
+	Now  clock.Time
 
 	Missed  bool // an earlier attempt of this read found nothing
 	Keeps   bool // the client may store what it reads: in a client-side cache, or back under WATCH

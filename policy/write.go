@@ -286,6 +286,7 @@ func (e *Engine) learnFromRefill(key *Key, w *Write, missed loads.Unanswered) {
 	}
 	f.SawWrite(sign, 1)
 	f.SawRefill(key.Hash, w.Value(), w.Store.TTL)
+	f.SawAnswer(missed.Misses, missed.Last.Sub(missed.Oldest) <= 4*lease.Slice)
 	f.Recognise(preset.ForValue(w.Value()))
 	if value := w.Value(); value == nil || !family.LooksNull(value) {
 		f.SawRefilledID(key.id())

@@ -42,6 +42,8 @@ type Family struct {
 
 	largestID, strayMisses atomic.Uint64
 
+	doubleReads atomic.Int32 // refills in a row that followed two misses
+
 	usualFill, slowFill   atomic.Int64
 	probed                atomic.Bool // its last first miss was that of EXISTS or the like
 	plainSet              atomic.Bool // its last refill was one write that replaces the value
@@ -72,6 +74,21 @@ func (f *Family) SawFill(took time.Duration, plainSet bool) bool {
 	f.slowFill.Store(max(fill, slow-slow/16))
 	return true
 }
+
+// SawAnswer takes a refill, with the misses of its key that were unanswered, and whether they came close together. A loader
+// that checks again under its own lock leaves two misses for each write. Two loaders do too, but the second one's write
+// then finds one miss, and so does any other loader that reads once.
+func (f *Family) SawAnswer(misses int, together bool) {
+	switch {
+	case misses == 1:
+		f.doubleReads.Store(0)
+	case misses == 2 && together && !f.ReadsTwice():
+		f.doubleReads.Add(1)
+	}
+}
+
+// ReadsTwice reports whether its loaders read a missing key again before they load it.
+func (f *Family) ReadsTwice() bool { return f.doubleReads.Load() >= enoughEvidence }
 
 // strayFactor is how far above the largest real id a miss is taken to be a crawler's.
 const strayFactor = 10

@@ -73,7 +73,8 @@ type Reader struct {
 	LockedAt   clock.Time // when its connection last won a SET NX
 	LetGoAt    clock.Time // when its connection last had an effect with LetGo, unless callers share it
 	FullSince  clock.Time // since when its application has had no connection to spare for a refill
-	Holds      bool       // its connection holds a lease, and could carry nothing else while it waits
+	WouldBlock bool       // if it waited, its connection could carry nothing else
+	Holds      bool       // the same, and that connection holds a lease
 }
 
 // HolderState is what the holder's connection has done since it got its nil.

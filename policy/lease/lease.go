@@ -28,6 +28,8 @@ const (
 	// shortWait is the limit where a loader may be stuck behind its waiters, or may have been given a held value.
 	shortWait = 150 * time.Millisecond
 	stuckFor  = 10 * time.Minute
+	// longQueue is the number of callers that have queued for a pool and loaded, from which waiting saves little.
+	longQueue = 8
 	// A key that readers have waited for in vain is left alone for quietFor, and twice as long each further time.
 	quietFor     = 30 * time.Second
 	maxDoublings = 6
@@ -81,7 +83,7 @@ type run struct {
 	completeAt              clock.Time // of a collection, unless another part comes
 	readers                 int32      // since countedSince, after the first
 	onTheirWay              int32      // to the room
-	asked, parts            uint8      // both are counted only as far as matters
+	asked, parts, queued    uint8      // these are counted only as far as matters
 	phase                   phase
 
 	claimed, doubted, bridged, moved bool
@@ -252,11 +254,17 @@ func (s *step) followInRoom(until clock.Time) {
 func (s *step) followHolderInUse(until clock.Time) {
 	r := &s.Reader
 	if r.LetGoAt != 0 && r.ArrivedAt.Sub(r.LetGoAt) <= Slice { // callers queue for this connection
+		if !s.TryAgain && s.queued < longQueue {
+			if s.queued++; s.queued == longQueue {
+				s.wakeAll()
+			}
+		}
 		s.freeConnection()
 		return
 	}
 	until = min(until, s.countedSince.Add(time.Duration(s.readers)*Slice))
-	if s.now < s.StuckUntil {
+	// Another process is likely to have the same pool, with callers who give up on it.
+	if s.now < s.StuckUntil || s.queued == longQueue && r.WouldBlock {
 		until = min(until, r.ArrivedAt.Add(shortWait))
 	}
 	if s.now >= until {

@@ -23,3 +23,26 @@ func TestAnEventMayBeOlderThanTheLast(t *testing.T) {
 		t.Errorf("the waiters got %v and %v", first, second)
 	}
 }
+
+func TestAnotherPoolIsNotHeldUpOnceCallersHaveQueued(t *testing.T) {
+	for queued, isShort := range map[int]bool{longQueue - 1: false, longQueue: true} {
+		var l Lease
+		step := func(reader Reader) Effect {
+			reader.ArrivedAt, reader.SentAt, reader.CanWait, reader.Asked, reader.Behind = clock.Start, clock.Start, true, true, true
+			effects := l.Step(clock.Start, &Event{Terms: Terms{Wait: time.Second}, Reader: reader, Holder: InUse}, nil)
+			return effects[len(effects)-1]
+		}
+		for conn := range ConnID(20) {
+			step(Reader{Conn: conn + 1, WouldBlock: true})
+		}
+		for range queued {
+			step(Reader{Conn: 1, WouldBlock: true, LetGoAt: clock.Start})
+		}
+		if wait := step(Reader{Conn: 30, WouldBlock: true}).Until.Sub(clock.Start); (wait == shortWait) != isShort {
+			t.Errorf("after %d callers had queued, a pool's reader waits %v", queued, wait)
+		}
+		if wait := step(Reader{Conn: 31}).Until.Sub(clock.Start); wait <= shortWait {
+			t.Errorf("after %d callers had queued, a shared connection's reader waits only %v", queued, wait)
+		}
+	}
+}
