@@ -34,7 +34,7 @@ func (srv *Server) logDefences(cfg *conf.Config) {
 	}
 	declared, switches := uses(func(conf.Rule) bool { return true }), cfg.Defences
 	on, off := sortByTruth(map[string]bool{
-		"leases": switches.Leases, "shared_reads": switches.SharedReads, "unlink": switches.Unlink, "breaker": switches.Breaker,
+		"leases": switches.Leases && declared, "shared_reads": switches.SharedReads, "unlink": switches.Unlink, "breaker": switches.Breaker,
 		"jitter":        switches.Jitter && uses(func(r conf.Rule) bool { return r.Jitter != conf.Jitter{} }),
 		"replica":       switches.Replica && declared,
 		"early_refresh": switches.Replica && switches.EarlyRefresh && uses(func(r conf.Rule) bool { return r.EarlyRefresh }),

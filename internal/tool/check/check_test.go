@@ -59,6 +59,11 @@ func TestRiskySettingsAreWarnedOf(t *testing.T) {
 		"is noeviction", "slowlog-log-slower-than is -1", "jitter: needs keys declared with --cache", "leases: switched off")
 }
 
+func TestLeasesAreOffUntilAKeyIsDeclared(t *testing.T) {
+	t.Parallel()
+	expect(t, "backend: "+testenv.Redis(t).Addr, true, "off   leases: needs keys declared")
+}
+
 func TestEachMissingCommandCostsOnlyItsOwnFeature(t *testing.T) {
 	t.Parallel()
 	var options []string

@@ -58,7 +58,7 @@ func defences(cfg *conf.Config, server status.Capabilities) []defence {
 		replica += "without client tracking only hot ones are, and writes made elsewhere are seen within 100 ms"
 	}
 	return []defence{
-		{name: "leases", on: on.Leases, effect: leases},
+		{"leases", on.Leases, func(r conf.Rule) bool { return r.Cache }, declared, leases},
 		{name: "shared reads", on: on.SharedReads, effect: "identical reads of a hot key share one command"},
 		{name: "breaker", on: on.Breaker, effect: "while a node is down, commands wait " + cfg.Hold.String() + " for it and then fail at once"},
 		{"jitter", on.Jitter, func(r conf.Rule) bool { return r.Jitter != conf.Jitter{} }, declared, "TTLs are spread"},
