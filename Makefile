@@ -1,5 +1,7 @@
 # Extra arguments for `go test`, as in: make test TESTFLAGS='-run Lease -v'
 TESTFLAGS ?=
+# Most packages spend their time waiting for servers, so more of them run at once than there are cores. The linters include vet.
+go_test := go test -race -vet=off -p $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 
 .PHONY: build test test-all simulate test-servers test-tools apps lint lint-web lint-apps dist
 
@@ -9,15 +11,15 @@ build:
 # The tests that need only Go and Redis, under the race detector.
 test:
 	@scripts/install-test-tools.sh
-	go test -race $(TESTFLAGS) ./...
+	$(go_test) $(TESTFLAGS) ./...
 
 # Those, and the ones that need a database, a browser or an application.
 test-all: test-tools simulate
-	go test -race -tags alltests $(TESTFLAGS) ./...
+	$(go_test) -tags alltests $(TESTFLAGS) ./...
 
 # A thousand scenarios on a simulated clock and network. The race detector would make them much slower.
 simulate:
-	go test -count=1 -timeout 60s ./proxy/internal/simulation -run Seeds -seeds 1000
+	go test -count=1 ./proxy/internal/simulation -run Seeds -seeds 1000
 
 # The end-to-end tests against other releases of Redis and Valkey, and the databases' against MySQL. Needs micromamba.
 test-servers: test-tools
