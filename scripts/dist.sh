@@ -29,7 +29,7 @@ mkdir dist
 copy_manual() { # DIRECTORY
 	mkdir -p "$1"
 	cp -R ./*.md docs "$1"
-	rm -r "$1/docs/deploy/deb"
+	rm -rf "$1/docs/deploy/deb" "$1/docs/tutorial/target"
 	find "$1" -name '*.go' -delete
 }
 

@@ -11,7 +11,7 @@ main_mybatis := MyBatisShop
 # Maven runs too briefly to gain from the optimising compiler.
 export MAVEN_OPTS += -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
 
-.PHONY: all $(java_programs) django rails php replay lint lint-python lint-ruby lint-php
+.PHONY: all $(java_programs) django rails php replay lint lint-python lint-ruby lint-php lint-tutorial
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -40,7 +40,10 @@ $(out)/venv/%.done: python/%.txt | $(out)/venv/pyvenv.cfg
 
 $(out)/venv/requirements-lint.done: $(out)/venv/requirements.done
 
-lint: $(java_programs) lint-python lint-ruby lint-php
+lint: $(java_programs) lint-python lint-ruby lint-php lint-tutorial
+
+lint-tutorial:
+	mvn -q -B -Djansi.noreset=true -f ../../docs/tutorial compile
 
 lint-python: $(out)/venv/requirements-lint.done
 	$(out)/venv/bin/ruff check -q --no-cache python
