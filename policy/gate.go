@@ -30,7 +30,7 @@ type gateState struct {
 func gate(r *Read) Decision {
 	rule, now := r.Key.Rule, r.Now
 	switch {
-	case rule == nil || !r.understands(rule.Placeholder) || !r.settings.Defences.Gate || r.Waited || r.Part == Attached:
+	case rule == nil || !r.understands(rule.Placeholder) || !r.settings.Defences.Gate || r.Admitted || r.Part == Attached:
 	case rule.Valid != nil && !isValid(rule.Valid, r.Key.Text):
 		return r.refuse(status.GateInvalid, rule.Placeholder)
 	case rule.filter == nil || rule.filter.Admits(r.Key.Text):

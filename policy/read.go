@@ -65,12 +65,13 @@ type Read struct {
 	Conn *callers.Conn
 	Now  clock.Time
 
-	Missed  bool // an earlier attempt of this read found nothing
-	Keeps   bool // the client may store what it reads: in a client-side cache, or back under WATCH
-	Outage  bool // it is Seawall that has no value, as Redis is away
-	Emptied bool // Redis has lately come back without its keys
-	Appends bool // the key is a list, which a second refill would make longer
-	Expired bool // the key is known to have lasted until its TTL ran out
+	Admitted bool // the read has waited for this very key, so the gate has let it pass
+	Missed   bool // an earlier attempt of this read found nothing
+	Keeps    bool // the client may store what it reads: in a client-side cache, or back under WATCH
+	Outage   bool // it is Seawall that has no value, as Redis is away
+	Emptied  bool // Redis has lately come back without its keys
+	Appends  bool // the key is a list, which a second refill would make longer
+	Expired  bool // the key is known to have lasted until its TTL ran out
 
 	engine   *Engine
 	settings *settings

@@ -60,7 +60,7 @@ func defences(cfg *conf.Config, server status.Capabilities) []defence {
 	return []defence{
 		{"leases", on.Leases, func(r conf.Rule) bool { return r.Cache }, declared, leases},
 		{name: "shared reads", on: on.SharedReads, effect: "identical reads of a hot key share one command"},
-		{name: "breaker", on: on.Breaker, effect: "while a node is down, commands wait " + cfg.Hold.String() + " for it and then fail at once"},
+		{name: "breaker", on: on.Breaker, effect: "while a node is down, commands wait for it: " + describeHold(cfg)},
 		{"jitter", on.Jitter, func(r conf.Rule) bool { return r.Jitter != conf.Jitter{} }, declared, "TTLs are spread"},
 		{"early refresh", on.EarlyRefresh && on.Replica, func(r conf.Rule) bool { return r.EarlyRefresh }, declared, "hot keys are refilled before they expire"},
 		{"replica", on.Replica, func(r conf.Rule) bool { return r.Cache }, declared, replica},
@@ -69,6 +69,13 @@ func defences(cfg *conf.Config, server status.Capabilities) []defence {
 		{"load budget", on.Budget, conf.Rule.LimitsLoads, "loads_per_second in a rule", "database loads are capped"},
 		{"raced refills", true, func(r conf.Rule) bool { return r.DeleteAgain > 0 }, "delete_again in a rule", "a refill that races an update is dropped"},
 	}
+}
+
+func describeHold(cfg *conf.Config) string {
+	if cfg.Hold == cfg.QueueHold {
+		return conf.FormatDuration(cfg.Hold)
+	}
+	return conf.FormatDuration(cfg.Hold) + ", or " + conf.FormatDuration(cfg.QueueHold) + " for libraries that queue, such as Lettuce"
 }
 
 func hasGate(rule conf.Rule) bool {

@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"seawall/internal/base/keyname"
+	"seawall/internal/service/admin/api"
 )
 
 // A verdict is the word that a finding starts with.
@@ -43,7 +43,7 @@ func (r *report) add(v verdict, text string) {
 		r.problems++
 	case fine, unused, note:
 	}
-	r.print(fmt.Sprintf("  %-4s  %s\n", v, keyname.Escape(strings.ReplaceAll(text, "\n", "; "))))
+	r.print(fmt.Sprintf("  %-4s  %s\n", v, api.Prose(strings.ReplaceAll(text, "\n", "; "))))
 }
 
 func (r *report) conclude() error {

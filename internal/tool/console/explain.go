@@ -113,7 +113,7 @@ func describeHeat(e api.Explanation) string {
 	}
 	text := fmt.Sprintf("%s: %s reads/s, %s writes/s", state, count(heat.Reads), count(heat.Writes))
 	if heat.Local > 0 {
-		text += fmt.Sprintf("; %s of the reads come from a copy, and %s share another client's command",
+		text += fmt.Sprintf("; in the last second, %s of the reads came from a copy and %s shared another client's command",
 			share(heat.Local-heat.Shared, heat.Reads), share(heat.Shared, heat.Reads))
 	}
 	return text

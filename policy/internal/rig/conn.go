@@ -96,7 +96,7 @@ func (g *Read) conclude(decision policy.Decision, found string) {
 	g.Took, g.Result, g.conn.parked = g.Now.Sub(g.ArrivedAt), results[decision.Verdict], nil
 	switch decision.Verdict {
 	case policy.Park:
-		g.conn.parked, g.Waited = g, true
+		g.conn.parked, g.Waited, g.Admitted = g, true, true
 		g.conn.SetAlarm(decision.Until.Sub(g.Now))
 	case policy.Proceed:
 		g.Result = found

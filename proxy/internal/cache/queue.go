@@ -105,6 +105,7 @@ func (q *queue) describe(r *request.Request, p *policy.Read, unit uint64, mayWai
 		conn.Stats.Count(status.LeaseOverflow)
 	}
 	p.Listed, p.Behind, p.LockedAt, p.WouldBlock = r.Read.Listed && r.Read.Unit == unit, q.isBehind(r), q.lockedAt, q.blocks()
+	p.Admitted = r.Read.Waited && r.Read.Unit == unit
 	if p.WouldBlock {
 		p.LetGoAt = q.letGoAt
 	}

@@ -24,6 +24,11 @@ func TestTheGateActsOnlyOnARealMiss(t *testing.T) {
 	s.expectCount(status.GateInvalid, 4)
 }
 
+func TestAnMGetThatHasWaitedForOneKeyStillHasTheOthersChecked(t *testing.T) {
+	s := newStage(t, "fleet: true", productsWaiting("1m", placeholder, "valid: {max: 10}"))
+	s.expect(s.conn, "MGET product:1 product:11", "[(nil) {}]") // it waits for the fleet's lease
+}
+
 func TestAPlaceholderThatIsAnErrorAnswersTheWholeMGet(t *testing.T) {
 	s := newStage(t, products("placeholder: {error: ERR no such row}", "valid: {max: 10}"))
 	for _, reply := range s.conn.Pipeline(commands("GET product:11; MGET product:11; MGET user:1 product:11")...) {
