@@ -1,6 +1,8 @@
 package bigkey
 
 import (
+	"bytes"
+
 	"seawall/internal/base/command"
 	"seawall/internal/base/keyhash"
 	"seawall/internal/base/resp"
@@ -48,12 +50,8 @@ func (t *Tracker) Replied(c *Command) {
 	switch {
 	case c.Unseen && spec == command.Get:
 		t.observeValue(c, 1, c.Reply)
-	case c.Unseen && spec == command.MGet && c.ReplySize > int64(len(c.Reply)):
-		t.Suspect(c.DB, spec, req)
 	case c.Unseen && spec == command.MGet && c.Reply[0] == '*':
-		for i, value := range resp.Elements(c.Reply) {
-			t.observeValue(c, i+1, value)
-		}
+		t.observeValues(c)
 	case spec.Measure != command.NoMeasure:
 		t.measure(c)
 	case !spec.Has(command.Write) || spec.Has(command.Expiry) || storesString[spec.ID]:
@@ -70,6 +68,22 @@ func (t *Tracker) Replied(c *Command) {
 		for _, position := range spec.AppendKeys(positions[:0], req) {
 			t.doubt(c.hash(position, c.DB))
 		}
+	}
+}
+
+// observeValues takes an MGET. The start of a streamed reply may end inside a value, whose header still gives its size.
+func (t *Tracker) observeValues(c *Command) {
+	values, position := resp.Body(c.Reply), 1
+	for ; position < c.Request.Len() && bytes.IndexByte(values, '\n') >= 0; position++ {
+		t.observeValue(c, position, values)
+		if value, rest := resp.Cut(values); value != nil {
+			values = rest
+		} else {
+			values = nil
+		}
+	}
+	for ; position < c.Request.Len(); position++ {
+		t.suspects.add(c.DB, c.Request.Arg(position), String)
 	}
 }
 

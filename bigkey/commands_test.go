@@ -152,6 +152,22 @@ func TestAWriteDuringARecheckIsNotLost(t *testing.T) {
 	expectReport(t, r.Tracker)
 }
 
+func TestTheStartOfAStreamedMGetShowsItsBigValue(t *testing.T) {
+	tracker, _ := newTestTracker()
+	keys := append(append([]string{"MGET"}, slices.Repeat([]string{"absent"}, 1500)...), "big", "later")
+	c := commandOf(keys, "*1502\r\n"+strings.Repeat("$-1\r\n", 1500)+"$900000\r\nvvv")
+	c.Unseen, c.ReplySize = true, 1<<20
+	if allocations := testing.AllocsPerRun(10, func() { tracker.Replied(c) }); allocations != 0 {
+		t.Errorf("%v allocations", allocations)
+	}
+	if size := tracker.Bytes(c.hash(1501, 0)); size != 900000 {
+		t.Errorf("the big value has %d bytes", size)
+	}
+	if key, _ := tracker.suspects.take(); key.name != "later" || len(tracker.suspects.keys) > 0 {
+		t.Errorf("Redis is to be asked about %q and %d more", key.name, len(tracker.suspects.keys))
+	}
+}
+
 func TestFollowingCommandsAllocatesNothing(t *testing.T) {
 	tracker, _ := newTestTracker()
 	commands := []*Command{

@@ -24,16 +24,24 @@ func (t *Tracker) Suspect(db int, spec *command.Spec, req *resp.Request) {
 	if isString := spec == command.Get || spec == command.MGet; !isString && !hasSize || !spec.Has(command.Read) || !spec.Accepts(req) {
 		return
 	}
-	t.suspects.mu.Lock()
-	defer t.suspects.mu.Unlock()
-	if t.suspects.keys == nil {
-		t.suspects.keys = map[uint64]question{}
+	var few [8]int
+	for _, position := range spec.AppendKeys(few[:0], req) {
+		t.suspects.add(db, req.Arg(position), kind)
 	}
-	for _, position := range spec.AppendKeys(nil, req) {
-		if name := req.Arg(position); len(t.suspects.keys) < maxSuspects && len(name) <= longestSuspect {
-			hash := keyhash.InDB(keyhash.Name(name), db)
-			t.suspects.keys[hash] = question{hash: hash, db: db, name: string(name), kind: kind}
-		}
+}
+
+// add never waits: a key that it leaves out is likely to be read again.
+func (s *suspects) add(db int, name []byte, kind Kind) {
+	if len(name) > longestSuspect || !s.mu.TryLock() {
+		return
+	}
+	defer s.mu.Unlock()
+	if s.keys == nil {
+		s.keys = map[uint64]question{}
+	}
+	hash := keyhash.InDB(keyhash.Name(name), db)
+	if _, isKnown := s.keys[hash]; !isKnown && len(s.keys) < maxSuspects {
+		s.keys[hash] = question{hash: hash, db: db, name: string(name), kind: kind}
 	}
 }
 

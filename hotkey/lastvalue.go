@@ -120,7 +120,8 @@ func (r *Replica) Describe(key []byte, db int) Held {
 	}
 	defer mu.Unlock()
 	now, count := r.clock.Now(), 0
-	held := Held{Watched: e.tracked, Changed: e.tracked && e.goneAt > e.endedAt && (e.expiresAt == 0 || e.goneAt < e.expiresAt)}
+	watched := e.tracked && r.trusts(e.askedAt, true)
+	held := Held{Watched: watched, Changed: watched && e.goneAt > e.endedAt && (e.expiresAt == 0 || e.goneAt < e.expiresAt)}
 	var newest *Copy
 	for c := range e.copies {
 		count++

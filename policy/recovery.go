@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"seawall/internal/base/clock"
-	"seawall/policy/expiry"
 	"seawall/policy/pace"
 )
 
@@ -30,7 +29,6 @@ func (e *Engine) Emptied() {
 	for _, rule := range e.settings.Load().rules {
 		rule.budget.pace.Restart()
 	}
-	e.Expiries.Flush(expiry.AllDatabases)
 	e.Recovery.loads.Restart()
 	e.Recovery.began.Store(e.Clock.Now())
 }

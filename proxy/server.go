@@ -20,6 +20,7 @@ import (
 	"seawall/internal/base/status"
 	"seawall/internal/service/action"
 	"seawall/policy"
+	"seawall/policy/expiry"
 	"seawall/proxy/internal/cache"
 	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/copies"
@@ -190,6 +191,12 @@ func (e backendEvents) Unreachable() {
 
 func (e backendEvents) Recovered() { e.srv.cache.Copies.Recovered() }
 
-func (e backendEvents) Emptied() { e.srv.cache.Engine.Emptied() }
+func (e backendEvents) Emptied() {
+	e.srv.cache.Engine.Emptied()
+	// The forecast does not know a key's node. On a cluster it is better too high than blind to the other nodes.
+	if len(e.srv.pool.Routes().Nodes) == 1 {
+		e.srv.cache.Engine.Expiries.Flush(expiry.AllDatabases)
+	}
+}
 
 func (e backendEvents) Probed(node *backend.Node) { e.srv.logCapabilities(node) }

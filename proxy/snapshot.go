@@ -105,5 +105,5 @@ func (srv *Server) describeNoCopy(key *status.HotKey) string {
 	case !srv.pool.Routes().ForKey(name).Capabilities().Tracking:
 		return "this Redis has no client tracking, so only hot keys are read from copies"
 	}
-	return "it has not been read often enough since it last changed; reads in scripts and in MULTI do not count"
+	return "it is not in Redis, or has not been read often enough since it last changed; reads in scripts and in MULTI do not count"
 }

@@ -28,6 +28,7 @@ const (
 type Preview struct {
 	Action          Action
 	Replaces        bool // a limit with the same selectors
+	Slower          bool // another limit holds some of these commands to a lower rate, and will stay
 	Span            time.Duration
 	Seen, Matched   uint64 // commands
 	Writes, Sampled uint64 // the tallies count Sampled of the matches, of which Writes were writes
@@ -37,6 +38,7 @@ type Preview struct {
 
 type probe struct {
 	selectors
+	lower   []*entry // the limits that a limit would not raise
 	seen    status.Counter
 	matched atomic.Uint64
 
@@ -59,6 +61,7 @@ func (p *probe) observe(c *Command) {
 		key = keyname.Decode(c.Request.Arg(c.Keys[0]), c.Scratch)
 	}
 	p.preview.Sampled++
+	p.preview.Slower = p.preview.Slower || slices.ContainsFunc(p.lower, func(e *entry) bool { return e.takes(c) })
 	if c.Spec.Has(command.Write) {
 		p.preview.Writes++
 	}
@@ -110,7 +113,12 @@ func (b *Board) addProbe(p *probe) bool {
 	if len(b.probes) == maxPreviews {
 		return false
 	}
-	p.preview.Replaces = len(b.replacedBy(p.preview.Action.Order)) > 0
+	order := p.preview.Action.Order
+	replaced := b.replacedBy(order)
+	p.preview.Replaces = len(replaced) > 0
+	p.lower = slices.DeleteFunc(b.inForce(), func(e *entry) bool {
+		return e.Do != Limit || e.PerSecond >= order.PerSecond || slices.Contains(replaced, e)
+	})
 	b.probes = append(b.probes, p)
 	b.publish()
 	return true

@@ -190,6 +190,7 @@ func (s *Server) warnings(seen action.Preview, preview api.Preview) []string {
 	warn(api.WarnNothing, seen.Matched == 0 && preview.Copies == 0)
 	warn(api.WarnMost, preview.Share > 0.5 && (do == action.Block || do == action.Limit))
 	warn(api.WarnReplaces, seen.Replaces)
+	warn(api.WarnLower, seen.Slower)
 	if do != action.Pin {
 		return warnings
 	}

@@ -5,7 +5,9 @@ import (
 	"net/url"
 	"slices"
 
+	"seawall/internal/base/command"
 	"seawall/internal/base/keyname"
+	"seawall/internal/base/resp"
 	"seawall/internal/service/admin/api"
 )
 
@@ -42,7 +44,7 @@ func (s *Server) explain(query url.Values) (api.Explanation, error) {
 	if s.options.Control != nil {
 		explanation.InForce = api.Map(s.options.Control.Actions().On(asked.Bytes()), newAction)
 	}
-	if slices.ContainsFunc(explanation.InForce, func(a api.Action) bool { return a.Do == "block" && a.Client+a.Command == "" }) {
+	if slices.ContainsFunc(explanation.InForce, blocksReads) {
 		explanation.NoCopy = "an operator has blocked it"
 	}
 	return explanation, nil
@@ -66,4 +68,8 @@ func (s *Server) listedAs(asked api.Name) []api.Name {
 		add(key.Name)
 	}
 	return names
+}
+
+func blocksReads(a api.Action) bool {
+	return a.Do == "block" && a.Client == "" && (a.Command == "" || command.Lookup(resp.NewRequest(a.Command)).Has(command.Read))
 }

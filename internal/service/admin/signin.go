@@ -144,7 +144,7 @@ func challenge(w http.ResponseWriter, r *http.Request, message string) {
 func (s *Server) openSession(w http.ResponseWriter, r *http.Request) {
 	offered, token := s.credentialsOf(r), s.config.Load().AdminToken
 	session := api.Session{Session: s.sessions.Begin(offered.Login)}
-	if offered.isToken(token) {
+	if offered.isToken(token) && r.Header.Get(sessionHeader) == "" { // or a ticket could renew itself for ever
 		session.Ticket = access.NewTicket(token, s.started, time.Now())
 	}
 	respond(w, http.StatusOK, session)

@@ -152,6 +152,7 @@ func confirmed(ctx context.Context, answers io.Reader, out io.Writer) bool {
 var warnings = map[string]string{
 	api.WarnNothing:    "It matched nothing while traffic was watched.",
 	api.WarnMost:       "It matches most of this proxy's commands.",
+	api.WarnLower:      "A lower limit also applies to these commands. To raise their rate, undo that one.",
 	api.WarnReplaces:   "It replaces the limit that is in force for the same commands.",
 	api.WarnDeclares:   "It declares keys as cache that no rule does. Never pin a lock, a counter or a login.",
 	api.WarnStaysExact: "Some of the keys are excepted by a rule, or are state. They get no copy.",

@@ -60,6 +60,7 @@ const (
 	WarnNothing    = "matches_nothing" // while traffic was watched
 	WarnMost       = "matches_most"    // over half of all commands
 	WarnReplaces   = "replaces"        // a limit with the same selectors ends
+	WarnLower      = "lower_limit"     // one with other selectors stays
 	WarnDeclares   = "declares"        // a pin declares keys that no rule does
 	WarnStaysExact = "stays_exact"     // some of a pin's keys are excepted by a rule, or are state
 	WarnWritten    = "written"         // a pin's keys are written about as often as they are read

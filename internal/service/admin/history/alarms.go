@@ -20,14 +20,14 @@ const (
 	youngSeconds = 5 * 60
 )
 
-// Usual returns the database loads and the writes that a second has as a rule. Writes that are going on now count, since
+// Usual returns the database loads and the writes that can set a TTL, that a second has as a rule. Writes that are going on now count, since
 // their keys will expire at the same pace.
 func (h *History) Usual() (loads, writes float64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	writesOf := func(s *second) float64 { return s.writes }
+	writesOf := func(s *second) float64 { return s.timedWrites }
 	if len(h.seconds) >= alarmSeconds {
-		writes = slices.Min(api.Map(h.seconds[len(h.seconds)-alarmSeconds:], func(s second) float64 { return s.writes }))
+		writes = slices.Min(api.Map(h.seconds[len(h.seconds)-alarmSeconds:], func(s second) float64 { return s.timedWrites }))
 	}
 	return h.usual(loadsOf), max(writes, h.usual(writesOf))
 }
@@ -80,7 +80,7 @@ func (h *History) Alarms() []api.Alarm {
 
 // calm is how many misses came with how many hits, in about the last MaxSamples seconds that had reads and no surge. So a
 // flood never becomes the usual, however long it lasts, while traffic that merely grows does.
-type calm struct{ misses, hits float64 }
+type calm struct{ misses, hits, seconds float64 }
 
 // judge marks a new second that has a surge.
 func (h *History) judge(s *second) {
@@ -92,14 +92,15 @@ func (h *History) judge(s *second) {
 func (h *History) surges(s *second, rateOf func(*second) float64, before *calm, mustMostlyHit bool) bool {
 	rate, hits := rateOf(s), s.sample.Hits
 	// The added misses keep a few reads that all hit from setting the standard.
-	isWorse := rate*(before.hits+1) >= surgeFactor*(before.misses+10)*max(hits, 1) && before.hits+before.misses > 0
+	missesMore := rate*(before.hits+1) >= 2*(before.misses+10)*max(hits, 1)
+	isWorse := before.seconds > 0 && missesMore && rate*before.seconds >= surgeFactor*before.misses
 	isSudden := len(h.seconds) >= recentSeconds+usualSeconds && rate >= surgeFactor*h.usual(rateOf)
 	if rate >= surgeLoads && (isWorse || mustMostlyHit && rate > hits) {
 		return true
 	}
 	if rate+hits > 0 {
 		const kept = 1 - 1.0/MaxSamples
-		*before = calm{before.misses*kept + rate, before.hits*kept + hits}
+		*before = calm{before.misses*kept + rate, before.hits*kept + hits, before.seconds*kept + 1}
 	}
 	return rate >= surgeLoads && isSudden
 }

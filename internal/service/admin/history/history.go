@@ -35,7 +35,7 @@ type History struct {
 type second struct {
 	sample                  api.Sample
 	proxy, redis, database  counts
-	writes                  float64
+	writes, timedWrites     float64
 	lostDeletes             uint64
 	loadsSurge, missesSurge bool
 }
@@ -96,10 +96,11 @@ func between(before, after *status.Totals, elapsed time.Duration) second {
 	outcome := func(o status.Outcome) float64 { return rate(before.Outcomes[o], after.Outcomes[o]) }
 
 	s := second{
-		proxy:    growth(&before.ProxyTime, &after.ProxyTime),
-		redis:    growth(&before.BackendTime, &after.BackendTime),
-		database: growth(&before.FillTime, &after.FillTime),
-		writes:   rate(writes(before), writes(after)),
+		proxy:       growth(&before.ProxyTime, &after.ProxyTime),
+		redis:       growth(&before.BackendTime, &after.BackendTime),
+		database:    growth(&before.FillTime, &after.FillTime),
+		writes:      rate(commandsWith(before, isWrite), commandsWith(after, isWrite)),
+		timedWrites: rate(commandsWith(before, maySetTTL), commandsWith(after, maySetTTL)),
 
 		lostDeletes: increase(before.Outcomes[status.DeleteDropped], after.Outcomes[status.DeleteDropped]),
 	}
@@ -129,9 +130,15 @@ func between(before, after *status.Totals, elapsed time.Duration) second {
 
 func commands(t *status.Totals) uint64 { return sum(slices.Collect(maps.Values(t.Commands))) }
 
-func writes(t *status.Totals) (total uint64) {
+func isWrite(spec *command.Spec) bool { return spec.Has(command.Write) }
+
+func maySetTTL(spec *command.Spec) bool {
+	return spec.Has(command.Expiry|command.Script) || spec == command.Set || spec == command.SetEx || spec == command.PSetEx
+}
+
+func commandsWith(t *status.Totals, is func(*command.Spec) bool) (total uint64) {
 	for _, spec := range command.Specs() {
-		if spec.Has(command.Write) {
+		if is(spec) {
 			total += t.Commands[spec.Name]
 		}
 	}

@@ -194,6 +194,8 @@ func TestAlarms(t *testing.T) {
 		"a flood of half an hour":        {[]traffic{{40, 5000, 10, 0, 0}, {1800, 5000, 1200, 0, 0}}, "[{loads 1200}]"},
 		"one since the start":            {[]traffic{{600, 0, 1200, 0, 0}}, "[{loads 1200}]"},
 		"traffic that has grown":         {[]traffic{{60, 0, 0, 0, 0}, {60, 200, 10, 0, 0}, {300, 8000, 400, 0, 0}}, "[]"},
+		"a flood with more hits too":     {[]traffic{{40, 500, 40, 0, 0}, {600, 1500, 500, 0, 0}}, "[{loads 500}]"},
+		"a hot key that cools":           {[]traffic{{60, 3000, 120, 0, 0}, {60, 300, 120, 0, 0}}, "[]"},
 		"a surge that has ended":         {[]traffic{{60, 50, 0, 0, 0}, {9, 50, 1200, 0, 0}, {3, 50, 0, 0, 0}}, "[]"},
 		"every write fails, among reads": {[]traffic{{3, 5000, 0, 20, 20}}, "[{errors 20}]"},
 		"every write of a few fails":     {[]traffic{{3, 0, 0, 1, 1}}, "[{errors 1}]"},
@@ -272,7 +274,7 @@ func TestWritesThatAreGoingOnAreUsualAndAFinishedBatchIsNot(t *testing.T) {
 	r := newRig()
 	r.run(60, hot())
 	r.run(5, func(s *admintest.Snapshot) {
-		s.Totals.Commands = map[string]uint64{"set": s.Totals.Commands["set"] + 2000}
+		s.Totals.Commands = map[string]uint64{"set": s.Totals.Commands["set"] + 2000, "incr": s.Totals.Commands["incr"] + 500}
 	})
 	_, during := r.Usual()
 	r.run(1, hot())

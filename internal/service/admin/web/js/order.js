@@ -23,6 +23,7 @@ const EFFECTS = {
 const WARNINGS = {
   matches_nothing: t("Nothing matched while traffic was watched. Check the spelling."),
   matches_most: t("This matches over half of all commands."),
+  lower_limit: t("A lower limit also applies to these commands. To raise their rate, undo that one."),
   replaces: t("This replaces the limit that is in force for the same commands."),
   declares: t("No rule declares these keys as cache. Pin them only if a slightly old value does no harm."),
   stays_exact: t("Some of these keys get no copy, because a rule excepts them or they are state."),

@@ -99,7 +99,7 @@ export default {
   "it is written about as often as it is read": "它的写入与读取几乎一样频繁",
   "it is not in Redis": "Redis 中没有这个键",
   "an operator has blocked it": "运维人员已拦截它",
-  "it has not been read often enough since it last changed; reads in scripts and in MULTI do not count": "自上次变更以来它被读取的次数还不够；脚本和 MULTI 中的读取不计在内",
+  "it is not in Redis, or has not been read often enough since it last changed; reads in scripts and in MULTI do not count": "该键不在 Redis 中，或者自上次变更以来它被读取的次数还不够；脚本和 MULTI 中的读取不计在内",
   "this Redis has no client tracking, so only hot keys are read from copies": "该 Redis 不会通知键的变更，所以只有热键才从副本读取",
   "another client writes it, directly or through another proxy": "其他客户端正直接或通过另一个代理写入它",
   "its value is too big for hot_keys.replica_size": "相对于 hot_keys.replica_size，它的值太大",
