@@ -164,6 +164,9 @@ func TestASessionStandsForItsLogin(t *testing.T) {
 		t.Fatal(err)
 	}
 	p.expect(p.get("/api/hotkeys", "Seawall-Session: "+opened.Session), http.StatusOK, "product:1")
+	if again := p.call(http.MethodPost, "/api/session", "", "Seawall-Session: "+opened.Session).body; opened.Ticket == "" || strings.Contains(again, `"ticket"`) {
+		t.Errorf("the token got the ticket %q, and its session got %s", opened.Ticket, again)
+	}
 	p.Reload(settings(t, "admin_token: rotated"))
 	p.expect(p.get("/api/hotkeys", "Seawall-Session: "+opened.Session), http.StatusUnauthorized, "")
 }

@@ -26,7 +26,9 @@ func TestRedisThatIsDownAtStartIsUsedOnceItIsUp(t *testing.T) {
 		t.Error("ready without Redis")
 	}
 	server.Restart()
-	awaitReply(t, conn, "GET k", "(error) NOAUTH Authentication required.")
+	// Redis may ask a client for its password a moment before the outage has ended, and nothing is held here.
+	testenv.Eventually(t, "the outage to end", func() bool { return wall.Backend().Ready })
+	expect(t, conn.Do("GET", "k"), "(error) NOAUTH Authentication required.")
 	expect(t, conn.Do("AUTH", "secret"), "OK")
 	expect(t, conn.Do("INCR", "k"), "1")
 }

@@ -147,6 +147,21 @@ func TestAHigherLimitReplacesTheOneInForce(t *testing.T) {
 	p.until("document.querySelectorAll('[data-undo]').length === 1")
 }
 
+func TestAPreviewWarnsOfALowerLimitThatWillStay(t *testing.T) {
+	t.Parallel()
+	seawall := startProxy(t, testenv.Redis(t).URL(), withToken)
+	p := openToAct(t, seawall, "actions")
+	p.order("limit", "client", "bat*", "per_second", "5000")
+	p.confirm()
+	heatOn(t, seawall.client("batch"), "report:1")
+	p.order("limit", "client", "batch", "per_second", "9000")
+	p.shows("#preview", "A lower limit also applies")
+	p.closePanel()
+	p.order("limit", "client", "batch", "per_second", "100")
+	p.shows("#preview", "report:1")
+	p.lacks("#preview", "A lower limit also applies")
+}
+
 func TestASessionOutlastsARestartWithTheSameTokenOnly(t *testing.T) {
 	t.Parallel()
 	seawall := startProxy(t, testenv.Redis(t).URL(), withToken)

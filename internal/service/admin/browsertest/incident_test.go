@@ -49,7 +49,7 @@ func TestAFamilyIsJudgedByWhatItsMissesHaveCost(t *testing.T) {
 	p.shows("tr", "slow:*", "Not protected", "20 readers missed, 20 database loads")
 	p.shows("tr", "calm:*", "No stampede seen lately")
 
-	seawall.rewriteAll("shadow: true\ncache: ['quick:*']\n")
+	seawall.rewriteAll("shadow: true\nrules: [{match: 'quick:*', wait: 1m}]\n")
 	p.shows("tr", "quick:*", "Would be protected")
 }
 
@@ -90,6 +90,13 @@ func TestAKeysPanelOpensWithWhetherItIsServedFromMemory(t *testing.T) {
 	p.confirm()
 	p.explain("other:1")
 	p.shows("dialog", "an operator has blocked it", "Actions", "keys other:1")
+	p.closePanel()
+	p.visit("actions")
+	p.order("pin", "key", "page:1")
+	p.confirm()
+	p.visit("hotkeys")
+	p.explain("page:1")
+	p.shows("dialog", "Actions", "Pin", "keys page:1")
 	p.closePanel()
 	seawall.rewrite(settings + "defences: {replica: false}\n")
 	opensWith("page:1", "defences.replica is turned off", read("page:1"))
