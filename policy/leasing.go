@@ -251,10 +251,10 @@ func (r *Read) isOptional() bool {
 	return r.Key.Rule.Preset.IsOptional(r.Key.Text) && !r.engine.seen.value.Has(r.Unit())
 }
 
-// hasOwnLock reports whether the key's framework lets only one caller load. Seawall then claims no load as avoided.
+// hasOwnLock reports whether the key's application lets only one caller load. Seawall then claims no load as avoided.
 func (key *Key) hasOwnLock(f *family.Family) bool {
 	p := key.frameworkIn(f)
-	return p != nil && p.OwnLock
+	return p != nil && p.OwnLock || f.ReadsTwice()
 }
 
 func (key *Key) refilledOutcome(f *family.Family) status.Outcome {

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"seawall/internal/base/status"
 	"seawall/policy/internal/rig"
 )
 
@@ -52,4 +53,20 @@ func TestALoaderThatReadsTwiceIsNotKeptBehindItsWaiters(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNoLoadIsClaimedAsAvoidedWhereLoadersReadTwice(t *testing.T) {
+	r := rig.New(t, "cache: ['product:*']")
+	conn := r.Connect()
+	for range 4 {
+		key := r.NewKey("product:")
+		conn.Get(key)
+		conn.Get(key)
+		r.Pass(100 * time.Millisecond)
+		conn.Set(key)
+	}
+	if misses := earlyMisses(r, 100, "GET product:1", r.Now().Add(shortly)); misses != 1 {
+		t.Fatalf("%d early misses", misses)
+	}
+	r.ExpectCount(status.RefreshBridged, 0)
 }
