@@ -323,6 +323,8 @@ func (s *step) poll(until clock.Time) {
 		return
 	case turn < until && turn.Sub(s.now) <= 4*Slice:
 		s.nextPoll, until = turn, turn
+	default: // those that have the turns may leave, so it looks again, ever more seldom
+		until = min(until, s.now.Add(max(4*Slice, s.now.Sub(r.ArrivedAt))))
 	}
 	s.wait(until)
 }

@@ -155,6 +155,7 @@ func (p *player) actOn(verb string, id lease.ConnID) {
 		p.read(w)
 	case "in-use", "close":
 		c.state = holderStates[verb]
+		p.waiters = slices.DeleteFunc(p.waiters, func(w *waiter) bool { return verb == "close" && w.Conn == id })
 	case "lock":
 		c.next.LockedAt = p.now
 	case "leads-another":
