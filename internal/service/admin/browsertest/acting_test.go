@@ -4,6 +4,7 @@ package browsertest
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/cdproto/input"
@@ -43,9 +44,11 @@ func (p *page) expectInView(selector string) {
 func TestWarningsAndRefusalsAreInViewWithConfirm(t *testing.T) {
 	t.Parallel()
 	seawall := startProxy(t, testenv.Redis(t, "--user", "ops", "on", ">pw", "+scan").URL(), withToken)
+	var round string // one connection plays every application, so a preview sees them all or none
 	for i := range 10 {
-		heatOn(t, seawall.client(fmt.Sprint("app-", i)), fmt.Sprint("key:", i))
+		round += testenv.Encode("CLIENT", "SETNAME", fmt.Sprint("app-", i)) + strings.Repeat(testenv.Encode("GET", fmt.Sprint("key:", i)), 5)
 	}
+	keepSending(t, seawall.client("app-0"), round)
 	p := open(t, seawall.url+"/#actions")
 	p.tolerated = "status of 40"
 	p.signIn("ops", "pw")
@@ -151,7 +154,7 @@ func TestAPreviewWarnsOfALowerLimitThatWillStay(t *testing.T) {
 	t.Parallel()
 	seawall := startProxy(t, testenv.Redis(t).URL(), withToken)
 	p := openToAct(t, seawall, "actions")
-	p.order("limit", "client", "bat*", "per_second", "5000")
+	p.order("limit", "client", "127.0.0.1", "per_second", "5000")
 	p.confirm()
 	heatOn(t, seawall.client("batch"), "report:1")
 	p.order("limit", "client", "batch", "per_second", "9000")

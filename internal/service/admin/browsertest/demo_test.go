@@ -29,6 +29,10 @@ func startDemo(t *testing.T) *demo.Live {
 func heat(t *testing.T, addr, key string) (stop func()) { return heatOn(t, testenv.Dial(t, addr), key) }
 
 func heatOn(t *testing.T, conn *testenv.Conn, key string) (stop func()) {
+	return keepSending(t, conn, strings.Repeat(testenv.Encode("GET", key), 50))
+}
+
+func keepSending(t *testing.T, conn *testenv.Conn, requests string) (stop func()) {
 	ticker := time.NewTicker(50 * time.Millisecond)
 	stopping, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
@@ -38,7 +42,7 @@ func heatOn(t *testing.T, conn *testenv.Conn, key string) (stop func()) {
 			case <-stopping:
 				return
 			case <-ticker.C:
-				_ = conn.TryWrite(strings.Repeat(testenv.Encode("GET", key), 50)) // the replies are small enough to leave unread
+				_ = conn.TryWrite(requests) // the replies are small enough to leave unread
 			}
 		}
 	}()

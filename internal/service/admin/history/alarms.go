@@ -94,7 +94,6 @@ func (h *History) surges(s *second, rateOf func(*second) float64, before *calm, 
 	// The added misses keep a few reads that all hit from setting the standard.
 	missesMore := rate*(before.hits+1) >= 2*(before.misses+10)*max(hits, 1)
 	isWorse := before.seconds > 0 && missesMore && rate*before.seconds >= surgeFactor*before.misses
-	isSudden := len(h.seconds) >= recentSeconds+usualSeconds && rate >= surgeFactor*h.usual(rateOf)
 	if rate >= surgeLoads && (isWorse || mustMostlyHit && rate > hits) {
 		return true
 	}
@@ -102,7 +101,7 @@ func (h *History) surges(s *second, rateOf func(*second) float64, before *calm, 
 		const kept = 1 - 1.0/MaxSamples
 		*before = calm{before.misses*kept + rate, before.hits*kept + hits, before.seconds*kept + 1}
 	}
-	return rate >= surgeLoads && isSudden
+	return rate >= surgeLoads && len(h.seconds) >= recentSeconds+usualSeconds && rate >= surgeFactor*h.usual(rateOf)
 }
 
 // lasting returns the latest of the recent seconds that are bad, if enough of them are.
