@@ -166,11 +166,12 @@ func TestAnInvalidationNeverOvertakesTheReplyBeforeIt(t *testing.T) {
 	e2e.Expect(t, reader.Read(), "[invalidate [k]]")
 }
 
-// Seawall corrects the reply to CLIENT GETREDIR, which holds that of the whole transaction up.
+// Seawall corrects the reply to CLIENT GETREDIR, which holds that of the whole transaction up. The PING keeps QUIT, which
+// Seawall answers itself, from closing the connection before the invalidation has come.
 func TestAnInvalidationNeverOvertakesItsTransaction(t *testing.T) {
 	t.Parallel()
 	pair := startTwins(t)
 	if pair.reference.Version.AtLeast(7, 0) { // before, Redis puts the push inside the reply
-		pair.compare(t, commands("HELLO 3", "CLIENT TRACKING ON", "GET k", "MULTI", "CLIENT GETREDIR", "SET k v", "EXEC"))
+		pair.compare(t, commands("HELLO 3", "CLIENT TRACKING ON", "GET k", "MULTI", "CLIENT GETREDIR", "SET k v", "EXEC", "PING"))
 	}
 }
