@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"seawall/internal/base/status"
+	"seawall/internal/service/admin/admintest"
 	"seawall/internal/test/testenv"
 )
 
@@ -170,4 +172,23 @@ func TestThePageLinksToItsWords(t *testing.T) {
 		p.until(`((a) => a && fetch(a.href).then((r) => r.text()).then((text) => (window.words = text)))(document.querySelector("footer a"))`)
 		p.until(fmt.Sprintf("window.words?.includes(%q)", word))
 	}
+}
+
+func TestOfTwoSlowStagesTheHeadlineNamesTheOneThatExplainsTheDelay(t *testing.T) {
+	t.Parallel()
+	observe := func(h *status.Histogram, d time.Duration) {
+		bucket, _ := slices.BinarySearch(status.Bounds[:], d)
+		h.Counts[bucket] += 100
+	}
+	p, source := openBusy(t, "overview", func(*admintest.Snapshot) {})
+	takes := func(atRedis time.Duration) func() {
+		return func() {
+			source.Change(func(s *admintest.Snapshot) {
+				observe(&s.Totals.ProxyTime, 60*time.Millisecond)
+				observe(&s.Totals.BackendTime, atRedis)
+			})
+		}
+	}
+	p.showsUnder(takes(100*time.Millisecond), "h1", "Seawall is slow")
+	p.showsUnder(takes(3*time.Second), "h1", "Redis is slow")
 }

@@ -13,6 +13,9 @@ const REFUSALS = {
   READONLY: t("Redis is a replica, and refuses writes"),
 };
 
+/** A stage does not explain a delay that is more than so many times its own. */
+const MOST_PASSED_ON = 4;
+
 /**
  * In this order because a stalled stage also lengthens the times measured for those after it.
  * @type {[StageName, (times: string) => string][]}
@@ -38,9 +41,11 @@ export function diagnose({ overview: { backend, stages, alarms }, samples, burst
   const refusal = backend.nodes.find((node) => node.refusal)?.refusal;
   if (refusal) return ["bad", REFUSALS[refusal]];
 
-  for (const [id, sentence] of SLOW_STAGES) {
-    const { state, p99_ms: p99, usual_p99_ms: usual } = stages[id];
-    if (state === "slow") return ["bad", sentence(usual ? t("p99 {now}, usually {usual}", { now: millis(p99), usual: millis(usual) }) : `p99 ${millis(p99)}`)];
+  const slow = SLOW_STAGES.filter(([id]) => stages[id].state === "slow");
+  const slowest = Math.max(...slow.map(([id]) => stages[id].p99_ms));
+  for (const [id, sentence] of slow) {
+    const { p99_ms: p99, usual_p99_ms: usual } = stages[id];
+    if (p99 * MOST_PASSED_ON >= slowest) return ["bad", sentence(usual ? t("p99 {now}, usually {usual}", { now: millis(p99), usual: millis(usual) }) : `p99 ${millis(p99)}`)];
   }
   if (alarms.length > 0) return ["warn", ALARMS[alarms[0].kind](count(alarms[0].rate))];
   if (bursts.length > 0) return ["warn", describeBurst(bursts[0])];
