@@ -61,8 +61,12 @@ func launchRedis(t T, options []string) *RedisServer {
 func launchRESPServer(t T, argv []string, port int, password string) *RedisServer {
 	t.Helper()
 	addr := loopback(port)
+	lastOpened := addr
+	if i := slices.Index(argv, "--tls-port"); i >= 0 {
+		lastOpened = "127.0.0.1:" + argv[i+1]
+	}
 	server := &RedisServer{
-		Process: newProcess(t, t.TempDir(), argv, func() bool { return accepts(addr) }),
+		Process: newProcess(t, t.TempDir(), argv, func() bool { return accepts(addr) && accepts(lastOpened) }),
 		Addr:    addr,
 		Port:    port,
 		Version: redisVersion(t, argv[0]),

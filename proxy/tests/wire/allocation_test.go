@@ -36,9 +36,14 @@ func TestAGetAllocatesNothing(t *testing.T) {
 	program := testenv.PlainBinary(t)
 	server, addr, admin := testenv.Redis(t), testenv.FreeAddr(t), testenv.FreeAddr(t)
 	testenv.Start(t, addr, program, "--listen", addr, "--admin", admin, "--backend", server.URL(), "--cache", "hot:*")
-	const reads, perWrite, rounds = 20_000, 5, 5
+	const reads, perWrite, rounds = 80_000, 5, 5
 	conn := testenv.Dial(t, addr)
 	converse(t, conn, "DEBUG POPULATE "+strconv.Itoa(reads), "OK", "SET hot:1 v", "OK")
+	// Work in the background allocates as time passes. Readers whose round trips overlap keep a round short on a busy machine.
+	readers := make([]*testenv.Conn, 20)
+	for i := range readers {
+		readers[i] = testenv.Dial(t, addr)
+	}
 
 	for _, c := range []struct {
 		name      string
@@ -55,11 +60,16 @@ func TestAGetAllocatesNothing(t *testing.T) {
 		for round := 0; round < rounds && fewest >= reads/10; round++ {
 			idle, before, gets := mallocs(t, admin), mallocs(t, admin), server.Calls("get")
 			for i := 0; i < reads; {
-				var write [][]string
-				for ; len(write) < perWrite; i++ {
-					write = append(write, []string{"GET", c.key(i)})
+				for _, reader := range readers {
+					write := ""
+					for range perWrite {
+						write, i = write+testenv.Encode("GET", c.key(i)), i+1
+					}
+					reader.Write(write)
 				}
-				conn.Pipeline(write...)
+				for n := range len(readers) * perWrite {
+					readers[n/perWrite].Read()
+				}
 			}
 			scrape := before - idle
 			fewest, sent = min(fewest, mallocs(t, admin)-before-scrape), server.Calls("get")-gets
