@@ -3,6 +3,7 @@ package backend
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -65,13 +66,20 @@ func (w *watcher) step(now clock.Time) {
 		w.recheck()
 	}
 	n.silent.Store(silence >= silentAfter && w.answeredAt.Load() < max(askedAt, now.Add(-silentAfter)))
-	if min(waited, silence) >= time.Duration(patience)*timeout && n.usesBreaker() && n.breaker.TripIfUnanswered(askedAt) {
+	if min(waited, silence) >= time.Duration(patience)*timeout && n.usesBreaker() && !w.hasJustSpoken(now) && n.breaker.TripIfUnanswered(askedAt) {
 		n.wentDown(breaker.ErrSilent)
 	}
 	if n.UnreachableSince() != 0 && now.Sub(w.toldAt) >= repeatEvery {
 		w.toldAt = now
 		n.pool.Events.Unreachable()
 	}
+}
+
+// hasJustSpoken keeps this order from beginning an outage:
+//
+//	a slow command's reply is read → the watcher looks → the replies that it has held up are read
+func (w *watcher) hasJustSpoken(now clock.Time) bool {
+	return slices.ContainsFunc(w.node.links.all(), func(l *Link) bool { return now.Sub(l.Activity().ReadAt) < 5*breaker.Step })
 }
 
 // watchLinks returns the longest wait for a reply, and the patience that it deserves.

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"seawall/internal/backend/breaker"
 	"seawall/internal/test/e2e"
 	"seawall/internal/test/testenv"
 )
@@ -74,6 +75,25 @@ func TestSlowCommandQueuedBehindAnotherDoesNotOpenTheBreaker(t *testing.T) {
 	}
 	expect(t, second.Do("DEBUG", "SLEEP", "2.5"), "OK")
 	expect(t, quick.Read(), "v")
+	expectNoTrip(t, wall)
+}
+
+func TestTheEndOfASlowCommandDoesNotOpenTheBreaker(t *testing.T) {
+	t.Parallel()
+	relay := e2e.NewRelay(t, testenv.Redis(t).Addr)
+	wall := e2e.Start(t, relay.URL(), watchful)
+	slow, quick := wall.Dial(), wall.Dial()
+	quick.Do("SET", "k", "v")
+	slow.Do("WATCH", "k") // for a link of its own
+	relay.SetFilter(func(_ *e2e.Pipe, toServer bool, chunk []byte) []byte {
+		if !toServer && string(chunk) != "+OK\r\n" { // every other reply is two of the watcher's steps late
+			<-time.After(2 * breaker.Step)
+		}
+		return chunk
+	})
+	slow.Send("DEBUG", "SLEEP", "2.5")
+	_, _ = slow.TryRead(500 * time.Millisecond)
+	expect(t, quick.Do("GET", "k"), "v")
 	expectNoTrip(t, wall)
 }
 
