@@ -265,6 +265,7 @@ func (c *Conn) Refused(reason stats.Refusal, why string) {
 
 // Evict ends the client at once. It is told why, unless that would land in the middle of its replies.
 func (c *Conn) Evict(reason stats.Refusal, why string) {
+	c.share.Set(c.Memory, 0) // first, or another client could be ended for the same excess meanwhile
 	c.Refused(reason, why)
 	if c.Replies.Delivered() {
 		c.Reply(resp.OwnError(why))
