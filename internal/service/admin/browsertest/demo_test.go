@@ -94,7 +94,8 @@ func TestEveryViewUnderTheDemosTraffic(t *testing.T) {
 	p.until("document.querySelector('plot-area .bar')")
 
 	p.visit("families")
-	p.shows("tr", "product:*", "cache", "declared as cache", "readers missed")
+	// Whether it is protected depends on the machine: on a starved one, the shop's pools run out.
+	p.shows("tr", "cache by product:*", "readers missed")
 	p.shows("#suggested", `match: "category:*"`, "lock:order:* looks like locks")
 
 	p.visit("overview")

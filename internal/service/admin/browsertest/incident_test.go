@@ -47,7 +47,7 @@ func TestAFamilyIsJudgedByWhatItsMissesHaveCost(t *testing.T) {
 	loader.Do("SET", "quick:1", "row")
 
 	p.visit("families")
-	p.shows("tr:has(.good)", "quick:*", "Protected", "21 readers missed, 1 database loads")
+	p.shows("tr:has(.good)", "quick:*", "Protected", "declared as cache", "21 readers missed, 1 database loads")
 	p.shows("tr", "slow:*", "Not protected", "20 readers missed, 20 database loads")
 	p.shows("tr", "calm:*", "No stampede seen lately")
 
