@@ -203,7 +203,8 @@ func (p *Plan) connection(conn *Situation, req *resp.Request) {
 	case spec.Name == "post" || spec.Name == "host:": // a browser has been made to post here
 		p.Step, p.Route = HTTP, ViaShared
 	case spec == command.Multi || spec == command.Watch:
-		p.Step, p.Route = Transaction, ViaPrivate
+		// Only the replies tell whether the client is still subscribed, and so whether later commands will be queued.
+		p.Step, p.Route, p.Drained = Transaction, ViaPrivate, conn.Mode == Subscribed
 	case spec == command.Exec || spec == command.Discard || spec == command.Unwatch:
 		p.Step = Transaction
 	case conn.Mode == Queuing && (spec.IsSubscription() || spec.Name == "client|reply"): // it would tear EXEC's reply

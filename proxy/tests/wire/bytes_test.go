@@ -26,6 +26,7 @@ var conversations = map[string]string{
 	"WATCH and an own write":        commands("WATCH k", "SELECT 1", "SELECT 0", "SET k 1", "MULTI", "SET k 2", "EXEC", "WATCH k", "UNWATCH", "SET k 3", "MULTI", "GET k", "EXEC"),
 	"blocking in a transaction":     commands("MULTI", "BLPOP q 0", "XREAD BLOCK 0 STREAMS x $", "WAIT 0 0", "EXEC"),
 	"SUBSCRIBE in a transaction":    commands("MULTI", "SUBSCRIBE a b", "INCR n", "EXEC", "PING", "UNSUBSCRIBE a", "UNSUBSCRIBE", "GET n"),
+	"the same behind UNSUBSCRIBE":   commands("UNSUBSCRIBE", "MULTI", "PSUBSCRIBE c", "EXEC", "UNSUBSCRIBE", "RESET", "PING"),
 	"CLIENT REPLY in a transaction": commands("MULTI", "CLIENT REPLY OFF", "INCR n", "EXEC", "CLIENT REPLY ON", "GET n"),
 	"MULTI refused to a subscriber": commands("SUBSCRIBE a", "MULTI", "EXEC", "UNSUBSCRIBE", "MULTI", "INCR n", "SELECT 2", "EXEC", "GET n"),
 	"scripts":                       commands(`EVAL return{KEYS[1],ARGV[1],{false,true,2.7}} 1 k v`, `EVAL redis.setresp(3)return{map={a=1}} 0`, `EVAL return{ok='QUEUED'} 0`, `EVAL return{err='MOVED\x201\x20127.0.0.1:1'} 0`, "SCRIPT LOAD return(7)", "EVALSHA 0000000000000000000000000000000000000000 0", "SCRIPT KILL"),
