@@ -23,7 +23,7 @@ type Arbiter interface {
 	// Claim takes the named lease for ttl, unless another proxy holds it. It calls done later, with FleetWon, FleetLost
 	// or FleetRefused.
 	Claim(name string, ttl time.Duration, done func(status.Outcome))
-	// Release ends the named leases, which share a hash tag.
+	// Release ends the named leases.
 	Release(names ...string)
 }
 
@@ -86,9 +86,9 @@ func (t *leases) step(of subject, event *lease.Event, reader *Read, now clock.Ti
 		case lease.Wake:
 			t.callers.Wake(effect.Conn, of.unit)
 		case lease.Claim:
-			t.claim(of.unit, of.fleetName(effect.Round), effect.Until.Sub(now))
+			t.claim(of, effect, now)
 		case lease.Release:
-			t.options.Arbiter.Release(of.fleetName(lease.FirstRound), of.fleetName(lease.SecondRound))
+			t.options.Arbiter.Release(of.fleetName(lease.FirstRound), of.fleetName(lease.SecondRound), of.fleetName(lease.RecheckRound))
 		case lease.Stuck:
 			of.key.matched.stuckUntil.Store(effect.Until)
 		case lease.Dismiss:
@@ -105,12 +105,18 @@ func (t *leases) step(of subject, event *lease.Event, reader *Read, now clock.Ti
 	return answer
 }
 
-func (t *leases) claim(unit uint64, name string, ttl time.Duration) {
-	t.options.Arbiter.Claim(name, ttl, func(outcome status.Outcome) {
+func (t *leases) claim(of subject, effect lease.Effect, now clock.Time) {
+	unit := of.unit
+	t.options.Arbiter.Claim(of.fleetName(effect.Round), effect.Until.Sub(now), func(outcome status.Outcome) {
 		t.options.Outcomes.Add(unit, outcome, 1)
 		event := lease.Event{Kind: lease.Won} // a lease that could not be written is local
-		if outcome == status.FleetLost {
+		switch isRecheck := effect.Round == lease.RecheckRound; {
+		case outcome == status.FleetLost && isRecheck:
+			event.Kind = lease.Relieved
+		case outcome == status.FleetLost:
 			event.Kind = lease.Lost
+		case isRecheck:
+			return
 		}
 		t.step(subject{unit: unit}, &event, nil, t.options.Clock.Now())
 	})
@@ -184,12 +190,19 @@ func (r *Read) stepLease(kind lease.Kind, expiresAt clock.Time) lease.Effect {
 	return e.leases.step(subject{r.Key, r.Field, unit, r.family}, &event, r, r.Now)
 }
 
-// mayBeDeleted reports whether the missing key was seen deleted, or has vanished before its TTL. A list is never in
-// doubt, as a second refill would make it longer.
+// mayBeDeleted reports whether the missing key may have been deleted lately.
 func (r *Read) mayBeDeleted() bool {
-	e := r.engine
-	return !r.Appends && !r.Expired && (r.Now.Sub(e.removedAt(r.Key)) < doubtLasts ||
-		!r.Outage && !r.Emptied && e.seen.value.Has(r.Unit()) && !e.Expiries.JustExpired(r.Key.forecast(), r.Now))
+	switch e := r.engine; {
+	case r.Appends || r.Expired: // a second refill would make a list longer
+		return false
+	case r.Now.Sub(e.removedAt(r.Key)) < doubtLasts:
+		return true
+	case r.Outage:
+		return false
+	case e.seen.value.Has(r.Unit()): // has it vanished before its TTL?
+		return !r.Emptied && !e.Expiries.JustExpired(r.Key.forecast(), r.Now)
+	}
+	return r.Now.Sub(r.ForeignDeleteAt) < doubtLasts
 }
 
 // takeLease is the last of the defences. It decides whether the reader loads, and the budget has the final word on that.
@@ -212,7 +225,7 @@ func takeLease(r *Read) Decision {
 func (r *Read) obey(effect lease.Effect, forNil, forValue Verdict) Decision {
 	switch effect.Action {
 	case lease.Wait:
-		return Decision{Verdict: Park, Until: effect.Until}
+		return Decision{Verdict: Park, Until: effect.Until, AsksOfDeletes: !r.engine.seen.value.Has(r.Unit())}
 	case lease.Reread:
 		return Decision{Verdict: Reread}
 	case lease.Move:

@@ -38,8 +38,10 @@ type Decision struct {
 	Verdict Verdict
 	LetGo   bool // callers may be queueing for the reader's connection
 	Leads   bool // the reader has taken the key's lease
-	Answer  *conf.Answer
-	Until   clock.Time
+	// AsksOfDeletes is set if the reader waits for a key that is new to this proxy, and so needs a recent ForeignDeleteAt.
+	AsksOfDeletes bool
+	Answer        *conf.Answer
+	Until         clock.Time
 }
 
 // Part is the place of a key or field in its command.
@@ -72,6 +74,8 @@ type Read struct {
 	Emptied  bool // Redis has lately come back without its keys
 	Appends  bool // the key is a list, which a second refill would make longer
 	Expired  bool // the key is known to have lasted until its TTL ran out
+
+	ForeignDeleteAt clock.Time // the last time that any key may have been deleted by another route
 
 	engine   *Engine
 	settings *settings

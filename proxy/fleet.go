@@ -38,8 +38,12 @@ func (f *fleet) Claim(name string, ttl time.Duration, done func(status.Outcome))
 	}()
 }
 
-// Release implements policy.Arbiter.
-func (f *fleet) Release(names ...string) { go f.send(names[0], append([]string{"DEL"}, names...)...) }
+// Release implements policy.Arbiter. It sends no DEL, which the other proxies would take for an update's.
+func (f *fleet) Release(names ...string) {
+	for _, name := range names {
+		go f.send(name, "SET", name, "1", "XX", "PX", "1")
+	}
+}
 
 func (f *fleet) send(key string, args ...string) []byte {
 	reply, _ := f.sendWithin(claimTimeout, key, args...)

@@ -251,7 +251,7 @@ type question struct {
 func (m *monitor) check(feed *Feed) bool {
 	n, askedAt, epoch := m.node, clock.Now(), m.node.Epoch()
 	var found unreported
-	questions := m.questions(&found, askedAt)
+	questions, ownDeletes := m.questions(&found, askedAt), n.deletes.own.Load()
 	requests := make([][]byte, len(questions))
 	for i, q := range questions {
 		requests[i] = q.request
@@ -271,7 +271,9 @@ func (m *monitor) check(feed *Feed) bool {
 	for i, q := range questions {
 		q.read(replies[i])
 	}
-	if epoch.Checked && !found.read {
+	if found.read {
+		n.deletes.count(found.deletes-n.pool.deleting.Load()-n.deletes.own.Load(), found.deletes-ownDeletes, askedAt)
+	} else if epoch.Checked {
 		return true
 	}
 	if m.changed(&found) {
@@ -292,7 +294,7 @@ func (m *monitor) check(feed *Feed) bool {
 func (m *monitor) questions(found *unreported, now clock.Time) []question {
 	n := m.node
 	facts, questions := n.facts.Load(), []question{{ping, func([]byte) {}}}
-	if facts.showsCalls && keepsCopies(n.pool.config.Load()) {
+	if facts.showsCalls && slices.ContainsFunc(n.pool.config.Load().Rules, func(r conf.Rule) bool { return r.Cache }) {
 		questions = append(questions, question{infoCalls, found.readCalls})
 		if facts.Cluster {
 			questions = append(questions, question{slotsQuery, func(reply []byte) { found.slots = ownSlots(reply, n.Addr) }})
@@ -316,10 +318,6 @@ func (m *monitor) questions(found *unreported, now clock.Time) []question {
 		}})
 	}
 	return questions
-}
-
-func keepsCopies(cfg *conf.Config) bool {
-	return cfg.Defences.Replica && slices.ContainsFunc(cfg.Rules, func(r conf.Rule) bool { return r.Cache })
 }
 
 // changed acts on what has happened since the last check, and reports whether that ended the epoch.

@@ -38,6 +38,8 @@ type Node struct {
 	ended       atomic.Pointer[endedEpoch] // nil unless the present epoch began during an outage
 	past        atomic.Pointer[PastOutage]
 
+	deletes deletes
+
 	// The monitor and the watcher tell each other through these.
 	inDoubt     atomic.Bool  // a link has waited for longer than the timeout
 	unblockedAt clock.Atomic // when the node last said that no client of its is blocked or paused
@@ -103,7 +105,7 @@ func (n *Node) renewEpochAfter(outage *breaker.Outage) {
 		ended = &endedEpoch{outage.Began, n.EpochEndedBy(outage)}
 	}
 	n.ended.Store(ended)
-	n.epoch.Swap(&tracking.Epoch{Checked: n.facts.Load().showsCalls}).End()
+	n.epoch.Swap(&tracking.Epoch{Checked: n.facts.Load().showsCalls && n.Capabilities().Tracking}).End()
 	n.CheckSoon()
 }
 

@@ -72,6 +72,7 @@ type Pool struct {
 	logins       logins
 	links        atomic.Int64
 	private      atomic.Int64  // of those, the ones that clients hold or held
+	deleting     atomic.Int64  // clients' deletes that are unanswered
 	incarnations atomic.Uint64 // the last that a node began
 
 	askingForCluster sync.Mutex

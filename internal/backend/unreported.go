@@ -11,8 +11,8 @@ import (
 // unreported is a summary of the events that tracking is silent on. It changes when one happens.
 type unreported struct {
 	events
-	infoCalls int64
-	read      bool
+	infoCalls, deletes int64
+	read               bool
 }
 
 type events struct {
@@ -28,6 +28,8 @@ func (u *unreported) readCalls(reply []byte) {
 		switch strings.TrimPrefix(name, "cmdstat_") {
 		case "info":
 			u.infoCalls = calls
+		case "del", "unlink", "hdel", "getdel", "delex", "delifeq", "flushdb", "flushall":
+			u.deletes += calls
 		case "swapdb":
 			u.swaps += calls
 		case "acl", "acl|setuser", "acl|deluser", "acl|load": // before 7.0 subcommands are counted together

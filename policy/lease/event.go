@@ -25,6 +25,7 @@ const (
 	Removed               // the key was deleted
 	Won                   // the fleet has answered a Claim: this proxy may hand out the nil
 	Lost                  // another proxy does
+	Relieved              // another proxy has won the RecheckRound
 )
 
 // Event is one thing that has happened to the key, with all the facts that the rules need.
@@ -116,6 +117,7 @@ const (
 	EarlyRound Round = iota
 	FirstRound
 	SecondRound
+	RecheckRound // the load after a doubted one. It is claimed while readers wait, and nobody waits for the answer
 )
 
 // Effect is one action.

@@ -87,6 +87,7 @@ type run struct {
 	phase                   phase
 
 	claimed, doubted, bridged, moved bool
+	askedToRecheck, relieved         bool // see RecheckRound
 	// Each of these extra nils is handed out only once, or once for each pair.
 	gaveSecond, gaveHandover, gaveToLock, gaveToPipeline, halfPair bool
 }
@@ -123,6 +124,8 @@ func (l *Lease) Step(now clock.Time, event *Event, out []Effect) []Effect {
 		s.withdrawn()
 	case Won, Lost:
 		s.answered()
+	case Relieved:
+		s.relieved = true
 	default:
 		s.wrote()
 	}
@@ -153,6 +156,7 @@ func (s *step) missed() {
 		r.CanMove, r.InRoom = false, false
 	}
 	s.askedAt = max(s.askedAt, r.SentAt)
+	s.doubted = s.doubted || s.Doubted && s.phase == loading // news of a delete by another route comes late
 
 	switch isOutdated := s.WrittenSince(r.SentAt) && s.canWait(); {
 	case isOutdated && s.owesNil && r.Waited:
@@ -336,6 +340,10 @@ func (s *step) wait(until clock.Time) {
 	}
 	if s.phase != claiming { // waiting for the fleet says nothing of the loader
 		s.firstWait, s.lastDeadline = cmp.Or(s.firstWait, s.now), max(s.lastDeadline, s.deadline())
+	}
+	if s.Fleet && s.doubted && s.phase == loading && !s.askedToRecheck {
+		s.askedToRecheck = true
+		s.emit(Effect{Action: Claim, Round: RecheckRound, Until: s.deadline()})
 	}
 	s.emit(Effect{Action: Wait, Until: min(until, s.deadline())})
 }
@@ -539,7 +547,7 @@ func (s *step) refilled() {
 	}
 	if s.phase != idle {
 		s.owedToAny = s.bridged && s.expiresAt == 0
-		s.owesNil = s.doubted && (s.firstWait != 0 || s.owedToAny)
+		s.owesNil = s.doubted && !s.relieved && (s.firstWait != 0 || s.owedToAny)
 	}
 	s.writtenAt = s.now
 	s.release()

@@ -113,6 +113,7 @@ func (p *player) conn(id lease.ConnID) *connection {
 var (
 	writes = map[string]lease.Kind{
 		"set": lease.Filled, "set-nx": lease.Filled, "add": lease.Added, "expire": lease.Timed, "delete": lease.Removed, "won": lease.Won, "lost": lease.Lost,
+		"relieved": lease.Relieved,
 	}
 	holderStates = map[string]lease.HolderState{"in-use": lease.InUse, "close": lease.Closed}
 )

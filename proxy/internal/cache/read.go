@@ -402,6 +402,7 @@ func (c *Reads) decide(r *request.Request, it *item, mayWait bool, why occasion)
 		c.queue.describe(r, p, unit, mayWait)
 		p.InRoom = c.mode.Node.Port == room.Room && !room.IsRooms(r.Key.Name)
 		p.CanMove = c.mode.Node.Port == room.Front && c.followsAsk(r, p.Key.Rule)
+		p.ForeignDeleteAt = c.nodeOf(p.Key).ForeignDeleteAt()
 	}
 	isString := r.Spec == command.Get || r.Spec == command.MGet
 	if !it.missing {
@@ -423,7 +424,9 @@ func (c *Reads) decide(r *request.Request, it *item, mayWait bool, why occasion)
 		}
 	}
 	p.HasValue, p.Hot, p.Emptied = it.stale != nil, c.Detector.IsHot(p.Key.Hash), p.Key.Rule != nil && c.store.isEmptied(p.Key)
-	it.decided, it.Decision = true, c.Engine.Miss(p)
+	if it.decided, it.Decision = true, c.Engine.Miss(p); it.AsksOfDeletes {
+		c.nodeOf(p.Key).CheckDeletes(p.Now)
+	}
 	return unit
 }
 

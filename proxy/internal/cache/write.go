@@ -66,6 +66,9 @@ func (c *Writes) Before(r *request.Request) {
 	w, queue := &r.Write.Write, &c.reads.queue
 	c.describe(r)
 	c.conn.Writes++
+	if isPlainDelete(r) {
+		c.conn.Pool.Deleting()
+	}
 	if c.deleted = 0; r.Spec.Has(command.Remove) && !w.Clears {
 		c.deleted, c.deletedAt = r.Key.Hash, w.Now
 	}
@@ -104,6 +107,11 @@ func (c *Writes) Before(r *request.Request) {
 	if r.Spec == command.Del && c.conn.Config.Defences.Unlink && !r.Verbatim {
 		c.unlink(r)
 	}
+}
+
+// isPlainDelete leaves out a delete in a transaction, which may never be answered.
+func isPlainDelete(r *request.Request) bool {
+	return !r.InMulti && (r.Spec.Has(command.Remove) || r.Spec == command.HDel)
 }
 
 // isRefill reports whether the connection's own parked reads may see the write.
@@ -156,6 +164,9 @@ func (c *Writes) endCopies(r *request.Request, answered bool) (found bool) {
 // After takes the reply to a write, or its start. behind sends a request of Seawall's own right after it.
 func (c *Writes) After(r *request.Request, frame []byte, behind func(*request.Request, []byte)) {
 	spec, w, failed := r.Spec, &r.Write.Write, frame[0] == '-'
+	if isPlainDelete(r) {
+		r.Trip.Node.Deleted(!failed)
+	}
 	if c.endCopies(r, true) {
 		c.conn.Stats.Count(status.ReplicaInvalidated)
 	}

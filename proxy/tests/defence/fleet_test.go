@@ -49,6 +49,28 @@ func TestFourProxiesLoadOnceAndLeaveNoKeyBehind(t *testing.T) {
 	}
 }
 
+func TestAFleetLoadsADeletedKeyAgainOnOneProxy(t *testing.T) {
+	proxies := newFleet(t, "1m")
+	s := proxies[0]
+	s.run(s.direct, "SET product:1 old; DEL product:1")
+	s.expect(s.conn, "GET product:1", null)
+	var readers []*testenv.Conn
+	for _, other := range proxies[1:] {
+		readers = append(readers, other.park(3, "product:1")...)
+		testenv.Eventually(t, "both of the fleet's answers", func() bool {
+			return other.Count(status.FleetLost)+other.Count(status.FleetRefused)+other.Count(status.FleetWon) >= 2
+		})
+	}
+	s.run(s.conn, "SET product:1 old")
+	want := 1
+	for _, other := range proxies { // a claim that times out on a busy machine is the proxy's own
+		want += other.Count(status.FleetRefused)
+	}
+	if misses := countMisses(readers); misses < 1 || misses > want {
+		t.Errorf("%d waiters got the miss, want %d", misses, want)
+	}
+}
+
 func TestAFleetOutlivesTheHoldersProxy(t *testing.T) {
 	proxies := newFleet(t, "1500ms")
 	s := proxies[0]

@@ -195,6 +195,52 @@ func TestAParkedReadNeverSeesALaterWriteThatIsNoRefill(t *testing.T) {
 	}
 }
 
+// A proxy that has never seen a key cannot tell whether it is cold or has just been deleted, so it asks Redis.
+func TestAKeyThatIsNewToTheProxyIsLoadedAgainOnlyAfterADeleteByAnotherRoute(t *testing.T) {
+	for route, want := range map[string]int{"direct": 1, "proxy": 0} {
+		t.Run(route, func(t *testing.T) {
+			s := newStage(t, products())
+			s.run(map[string]*testenv.Conn{"direct": s.direct, "proxy": s.conn}[route], "DEL product:2")
+			s.awaitCheckOfDeletes()
+			s.expect(s.conn, "GET product:1", null)
+			waiters := s.park(3, "product:1")
+			s.run(s.conn, "SET product:1 old")
+			if misses := countMisses(waiters); misses != want {
+				t.Errorf("%d waiters got the miss, want %d", misses, want)
+			}
+		})
+	}
+}
+
+func TestADeleteJustBeforeTheFirstMissOfAKeyIsFoundWhileItsReadersWait(t *testing.T) {
+	s := newStage(t, products())
+	s.run(s.direct, "SET product:1 old; DEL product:1")
+	s.expect(s.conn, "GET product:1", null)
+	waiters := s.park(3, "product:1")
+	s.awaitCheckOfDeletes()
+	polls := s.redis.Calls("get")
+	testenv.Eventually(t, "a waiter to come back", func() bool { return s.redis.Calls("get") > polls+1 })
+	s.run(s.conn, "SET product:1 old")
+	if misses := countMisses(waiters); misses != 1 {
+		t.Errorf("%d waiters got the miss, want 1", misses)
+	}
+}
+
+// awaitCheckOfDeletes returns once the proxy has read Redis's count of them. Each check begins with a PING.
+func (s *stage) awaitCheckOfDeletes() {
+	pings := s.redis.Calls("ping")
+	testenv.Eventually(s.t, "two checks", func() bool { return s.redis.Calls("ping") >= pings+2 })
+}
+
+func countMisses(waiters []*testenv.Conn) (misses int) {
+	for _, waiter := range waiters {
+		if waiter.Read().String() == null {
+			misses++
+		}
+	}
+	return misses
+}
+
 // The update deletes the key, the only loader reads the old row, and then the update commits.
 func TestOneWaiterLoadsAgainAfterADeleteByAnyRoute(t *testing.T) {
 	for name, c := range map[string]struct {

@@ -31,7 +31,7 @@ func expectLease(t *testing.T, wall *e2e.Wall, holder, reader *testenv.Conn, key
 	expect(t, holder.Do("GET", key), "(nil)")
 	reader.Send("GET", key)
 	wall.AwaitParked(parked + 1)
-	holder.Do("SET", key, "refill")
+	holder.Do("SET", key, "refill", "NX") // no second load follows it, whatever has been deleted
 	expect(t, reader.Read(), "refill")
 }
 
