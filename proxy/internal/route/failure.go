@@ -20,6 +20,7 @@ import (
 	"seawall/internal/base/command"
 	"seawall/internal/base/resp"
 	"seawall/internal/base/status"
+	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/flight"
 	"seawall/proxy/internal/plan"
 	"seawall/proxy/internal/request"
@@ -137,6 +138,8 @@ func (l *Lane) holdEnd(r *request.Request) clock.Time {
 		return 0
 	case errors.As(t.Failure, new(*backend.LimitError)):
 		return t.FailedAt.Add(grace)
+	case outage != nil && l.mode.Library == client.Pooled && l.Routes.Sharded(): // directly, it would retry each command for seconds
+		return t.FailedAt.Add(hold)
 	case outage != nil:
 		return outage.Began.Add(hold)
 	}
@@ -197,7 +200,8 @@ func (l *Lane) GiveUp(r *request.Request) {
 		conn.Stats.Count(status.OutageFailed)
 		// Libraries take LOADING for a passing outage, and queue workers exit on any other error. But on LOADING some
 		// drop the connection, which copies could still serve, or repeat a pipeline, part of which has run on a cluster.
-		if text, ok := bytes.CutPrefix(reply, []byte("-ERR")); ok && !conn.HasMoreInput(r) && !l.mode.ReadsCache && !l.Routes.Sharded() {
+		isPart := l.Routes.Sharded() && (r.Read.Pipelined || r.Parts.Whole != nil)
+		if text, ok := bytes.CutPrefix(reply, []byte("-ERR")); ok && !conn.HasMoreInput(r) && !l.mode.ReadsCache && !isPart {
 			reply = append([]byte("-LOADING"), text...)
 		}
 	}

@@ -120,6 +120,25 @@ func TestOneLostShardAffectsOnlyItsKeys(t *testing.T) {
 	}
 }
 
+func TestClusterLibrariesCanRideOutALostShardAsTheyWouldDirectly(t *testing.T) {
+	t.Parallel()
+	cluster := steadyCluster(t, 2, 0)
+	lost, key := cluster.Nodes[1], cluster.KeyOn(cluster.Nodes[1], "login")
+	wall := e2e.Start(t, cluster.Nodes[0].URL(), "hold: 500ms")
+	redisson, jedis := wall.Dial(), wall.Dial()
+	redisson.Do("PING")
+	jedis.Do("CLIENT", "SETINFO", "LIB-NAME", "jedis")
+	lost.Kill()
+	awaitDown(t, wall, lost.Addr)
+	expectError(t, redisson.Do("GET", key), "LOADING") // on which it tries again
+
+	held := wall.Count(status.OutageHeld)
+	expectError(t, jedis.Do("GET", key), lost.Addr)
+	if wall.Count(status.OutageHeld) != held+1 {
+		t.Error("Jedis's command failed at once, as the outage's hold had passed")
+	}
+}
+
 func TestAWriteThatIsLostWithItsShardGetsAnErrorAndThenAClose(t *testing.T) {
 	t.Parallel()
 	cluster := steadyCluster(t, 2, 0)
