@@ -85,20 +85,24 @@ func (s *session) dispatch(args *resp.Request, streamed bool) bool {
 
 func (s *session) makePlan(spec *command.Spec, args *resp.Request, streamed bool) {
 	conn, next, keyHash := &s.conn, &s.next, uint64(0)
+	var key []byte
 	next.key, next.keyAt = nil, 0
 	if streamed || spec.Accepts(args) {
 		next.keyAt = spec.FirstKey(args)
 	}
 	if next.keyAt != 0 {
 		next.key = s.cache.Keys.Resolve(s.mode.Group.Identity.DB, args.Arg(next.keyAt))
-		keyHash = next.key.Hash
+		key, keyHash = next.key.Name, next.key.Hash
 		s.cache.Keys.Prefetch(conn.In.Rest)
 	}
 	now := &next.situation
 	s.lane.Assess(now, spec, args, keyHash)
-	now.Mode, now.Queued, now.Streamed = s.mode.Current(), conn.Replies.Len() > 0, streamed
-	if now.Mode == plan.Newcomer && !streamed && s.logins.Presume(spec, args) {
-		now.Mode = s.mode.State()
+	now.Mode, now.Queued, now.Streamed, now.Assumed = s.mode.Current(), conn.Replies.Len() > 0, streamed, false
+	if now.Mode == plan.Newcomer && !streamed {
+		isAdmitted := s.opening.Admit(spec, args, key)
+		if now.Assumed = s.opening.MayAssume(spec, args); isAdmitted || now.Assumed {
+			now.Mode = s.mode.State()
+		}
 	}
 	now.TriedLogin, now.Sentinel = s.mode.Logins >= client.HandshakeLogins, conn.Config.Backend.Sentinel != nil
 	now.Scannable = spec == command.Keys && !streamed && verbs.Server{Parts: &s.parts}.MayScan(args)
@@ -159,6 +163,8 @@ func (s *session) take(step plan.Step, r *request.Request) {
 		subscriptions.Monitor(r)
 	case plan.Identity:
 		s.logins.Change(r)
+	case plan.AssumedIdentity:
+		s.opening.Assume(r)
 	case plan.Validate:
 		s.parts.Validate(r)
 	case plan.Client:

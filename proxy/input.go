@@ -120,13 +120,15 @@ func (s *session) dispatchNext(data []byte) int {
 		return s.beginStream(data)
 	case in.Args.Len() > 0 && !s.dispatch(&in.Args, false):
 		return 0
+	case in.Args.Len() > 0 && s.conn.Muted:
+		s.opening.Dispatched(&in.Args)
 	}
 	return size
 }
 
 // malformed answers as Redis does, and returns the bytes that it is done with.
 func (s *session) malformed(err error, size int) int {
-	if text, ok := errors.AsType[resp.ProtocolError](err); ok && s.mode.Access == client.Unchecked && strings.HasPrefix(string(text), "unauthenticated") {
+	if text, ok := errors.AsType[resp.ProtocolError](err); s.conn.Muted || ok && s.mode.Access == client.Unchecked && strings.HasPrefix(string(text), "unauthenticated") {
 		s.waitFor(plan.ForAccess) // the limit may not apply
 		return 0
 	}

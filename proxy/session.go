@@ -32,6 +32,7 @@ type session struct {
 
 	parts    verbs.Parts
 	logins   verbs.Logins
+	opening  verbs.Opening
 	next     upcoming
 	throttle throttle
 	ended    bool
@@ -43,7 +44,7 @@ func newSession(srv *Server, id uint64, socket net.Conn, port room.Port, group *
 	s.mode.Group, s.mode.ConnectedAt, s.mode.Node = group, s.conn.Now, room.NewNode(port, s.conn.Config, socket.LocalAddr())
 	s.lane.Init(&srv.lanes, &s.conn, &s.mode, s, s.cache.Writes.Fence)
 	s.parts = verbs.Parts{Conn: &s.conn, Mode: &s.mode, Lane: &s.lane, Cache: &s.cache, Caller: s.cache.Init(&srv.cache, &s.conn, &s.mode)}
-	s.logins.Parts = &s.parts
+	s.logins.Parts, s.opening.Logins = &s.parts, &s.logins
 	s.parts.SetName("")
 	return s
 }

@@ -50,6 +50,8 @@ var exchanges = []exchange{
 	{name: "Connect, AUTH, GET", steps: "AUTH shop secret | GET flag", connects: true},
 	{name: "The same in one pipeline", steps: "AUTH shop secret; GET flag", connects: true},
 	{name: "Connect, HELLO, two SETINFOs, GET", steps: "HELLO 3 | CLIENT SETINFO LIB-NAME shop; CLIENT SETINFO LIB-VER 1 | GET flag", connects: true},
+	{name: "A login, SELECT and GET in one pipeline", steps: "HELLO 3 AUTH shop secret; CLIENT SETNAME shop; SELECT 0; GET flag", connects: true},
+	{name: "AUTH and SET in one pipeline", steps: "AUTH shop secret; SET flag on", connects: true},
 }
 
 // backend is one Redis, as a distant client and a Seawall beside that client reach it.

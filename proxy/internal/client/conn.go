@@ -64,7 +64,7 @@ type Conn struct {
 	InFlight   int              // requests that Redis, or a goroutine, has yet to answer
 	Writes     int              // that are unanswered
 	Assembling int              // bytes that requests keep for their replies
-	Muted      bool             // replies are kept back until Redis has said that the client needs no password
+	Muted      bool             // replies are kept back until Redis has said that the client may come in
 
 	advance  func()
 	flushDue bool // a link's batch will call Flush

@@ -63,7 +63,7 @@ func (m *Mode) State() plan.Mode {
 		return plan.Subscribed
 	case m.Txn.Open:
 		return plan.Queuing
-	case isSubscribed || m.Txn.Watching || p.Tracking.On || p.Unknown > 0 || len(p.Links) > 0 && p.Listener() != nil:
+	case isSubscribed || m.Txn.Watching || p.Tracking.On || p.Unknown > 0 || p.SignsOut || len(p.Links) > 0 && p.Listener() != nil:
 		return plan.Exact
 	case p.Configured():
 		return plan.Configured

@@ -10,7 +10,7 @@ import (
 	"seawall/internal/base/status"
 )
 
-// Change is what an AUTH, HELLO or SELECT asks for.
+// Change is what an AUTH, HELLO, SELECT or CLIENT SETNAME asks for.
 type Change struct {
 	Login    *auth.Credentials
 	Protocol int64  // 0 if not given
@@ -35,6 +35,10 @@ func ReadChange(spec *command.Spec, req *resp.Request) (c Change) {
 		}
 	case "hello":
 		c.readHello(req)
+	case "client|setname":
+		if req.Len() == 3 {
+			c.Name = append([]byte{}, req.Arg(2)...)
+		}
 	}
 	return c
 }
@@ -53,6 +57,11 @@ func (c *Change) readHello(req *resp.Request) {
 			i++
 		}
 	}
+}
+
+// IsNone reports whether nothing is asked for.
+func (c *Change) IsNone() bool {
+	return c.Login == nil && c.Protocol == 0 && c.Name == nil && c.DB == nil
 }
 
 // Apply returns the identity after the change.

@@ -27,7 +27,7 @@ func (p *Plan) onCluster(conn *Situation, spec *command.Spec, req *resp.Request)
 			p.Step = Forward
 		}
 	case p.Step == Transaction:
-		p.Step, p.Drained, p.Alone = ShardedTransaction, true, true
+		p.Step, p.Drained, p.Alone = ShardedTransaction, spec != command.Multi || conn.Mode != Plain, true
 	case p.Spec.Has(command.Node):
 		p.answer(Answer, notOnCluster(strings.ToUpper(strings.ReplaceAll(name, "|", " "))))
 	case cluster.IsLoose(p.Spec, req):
@@ -42,7 +42,7 @@ func (p *Plan) onCluster(conn *Situation, spec *command.Spec, req *resp.Request)
 		p.Step = Caching
 	case p.Spec.Has(command.All) || name == "client|pause" || name == "client|unpause":
 		p.Route, p.Drained, p.Alone = ViaEveryNode, true, true
-	case !p.Spec.Has(command.Unknown|command.Channel) && p.Spec.FirstKey(req) == 0: // PUBLISH follows the SET before it
+	case !p.Spec.Has(command.Unknown|command.Channel|command.Conn) && p.Spec.FirstKey(req) == 0: // PUBLISH follows the SET before it
 		p.Drained = true
 	}
 }
@@ -52,7 +52,7 @@ func (p *Plan) inClusterTransaction(spec *command.Spec, req *resp.Request) {
 	case !spec.Accepts(req):
 		p.answer(Doom, resp.Error(fmt.Sprintf("ERR wrong number of arguments for '%s' command", name)))
 	case name == "exec" || name == "discard":
-		*p = Plan{Step: ShardedTransaction, Spec: spec, Route: ViaPrivate, Drained: true, Alone: true}
+		*p = Plan{Step: ShardedTransaction, Spec: spec, Route: ViaPrivate, Drained: name == "discard", Alone: true}
 	case name == "multi":
 		p.answer(Answer, resp.Error("ERR MULTI calls can not be nested"))
 	case name == "watch":

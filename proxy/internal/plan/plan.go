@@ -36,11 +36,13 @@ type Situation struct {
 	OnPrivate bool // the client holds a private link
 	Heavy     bool // its replies are so many or so large that a private link is better
 	InFlight  bool // some command is unanswered
+	SameKey   bool // one command is in flight, and is on this one's key
 	Queued    bool // some reply is not yet in the output
 	// Diverted is set if the command could overtake one that went another way: in a shared read, or by older routes.
 	Diverted   bool
 	Streamed   bool // only the command's first arguments have arrived
 	TriedLogin bool // more often than a handshake would, so a login must wait like any other command
+	Assumed    bool // the command changes who the client is, and later ones need not wait for that
 	Sentinel   bool // Seawall stands for a Sentinel too
 	Scannable  bool // the command is a KEYS that could list only declared keys
 }
@@ -85,6 +87,7 @@ const (
 	Transaction
 	Subscription
 	Identity
+	AssumedIdentity
 	Validate
 	Client
 	WaitForReplicas
@@ -178,8 +181,9 @@ func (p *Plan) unlisted(conn *Situation, req *resp.Request) {
 func (p *Plan) data(conn *Situation, req *resp.Request) {
 	spec := p.Spec
 	if spec.Has(command.Block) && spec.Blocks(req) {
-		// Inside MULTI it does not block, but that is certain only when all is answered.
-		p.Drained, p.Blocks = true, conn.Mode != Queuing
+		// Inside MULTI it does not block, but that is certain only when all is answered. And on a cluster, it would keep an
+		// earlier command on another key from following a redirection.
+		p.Drained, p.Blocks = conn.Mode != Plain || conn.Sharded && !conn.SameKey, conn.Mode != Queuing
 	}
 	if p.Blocks || spec.Has(command.Unknown|command.Conn) {
 		p.Route, p.Alone = ViaPrivate, p.Alone || p.Blocks
@@ -198,6 +202,8 @@ func (p *Plan) data(conn *Situation, req *resp.Request) {
 // connection plans a command that concerns the connection or the topology.
 func (p *Plan) connection(conn *Situation, req *resp.Request) {
 	switch spec := p.Spec; {
+	case conn.Assumed:
+		p.Step, p.Route = AssumedIdentity, ViaShared
 	case spec.Name == "quit":
 		p.Step, p.Route = Quit, ViaShared
 	case spec.Name == "post" || spec.Name == "host:": // a browser has been made to post here

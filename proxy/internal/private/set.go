@@ -13,6 +13,7 @@ import (
 	"seawall/internal/backend/auth"
 	"seawall/internal/backend/link"
 	"seawall/internal/base/command"
+	"seawall/internal/base/resp"
 )
 
 // Host is the client's session.
@@ -50,6 +51,7 @@ type Set struct {
 	Subscribing int  // unanswered (un)subscriptions
 	Relaying    bool // bytes are relayed, and replies no longer counted
 	Kept        bool // for WAIT
+	SignsOut    bool // each link gets RESET first, as the client is not known to be let in
 	Target      bool // of another client's invalidations
 
 	setup [][]byte // requests that bring a new link into the client's state
@@ -94,11 +96,16 @@ func (s *Set) Open(host Host, node *backend.Node, identity auth.Identity, use ba
 		return nil, err
 	}
 	s.Links = append(s.Links, l)
+	if s.SignsOut && use == backend.ForClient {
+		_ = l.Send(reset, link.Ignore{}, 1, link.Quick)
+	}
 	for _, request := range s.setup {
 		l.Change(request)
 	}
 	return l, nil
 }
+
+var reset = resp.Command("RESET")
 
 // maxSetup bounds the settings that are replayed on a new link. Clients send one or two.
 const maxSetup = 32
@@ -119,6 +126,12 @@ func (s *Set) Repeat(request []byte, except *Link) {
 
 // Precede has a request sent just before the next command.
 func (s *Set) Precede(request []byte) { s.next = bytes.Clone(request) }
+
+// TakePreceding returns that request, if any, and leaves it to the caller. A command that goes to several nodes needs it on each.
+func (s *Set) TakePreceding() (request []byte) {
+	request, s.next = s.next, nil
+	return request
+}
 
 // Release gives up the links. Unless they are clean, they are closed.
 func (s *Set) Release(clean bool) {

@@ -87,11 +87,8 @@ func (o *Output) Discard() {
 	o.queued.Reset()
 }
 
-// Replace puts frames in the place of the replies that have been discarded, and takes replies again.
-func (o *Output) Replace(frames []byte) {
-	o.ended = false
-	o.emit(frames, false)
-}
+// Resume takes replies again after Discard.
+func (o *Output) Resume() { o.ended = false }
 
 // Flush writes what the connection takes at once, and returns how much that was. If it reports that it is blocked, the
 // caller must run WriteRest, on a goroutine that may wait.

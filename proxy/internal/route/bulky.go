@@ -63,7 +63,7 @@ func (l *Lane) movesSoon() bool {
 		if spec, _, rest = command.Peek(rest); spec == nil {
 			return false
 		}
-		if !l.Routes.Sharded() && (spec == command.Multi || spec == command.Watch) {
+		if spec == command.Multi || spec == command.Watch || spec.Has(command.Block) {
 			return true
 		}
 	}

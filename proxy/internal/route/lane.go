@@ -78,6 +78,7 @@ func (l *Lane) Assess(s *plan.Situation, spec *command.Spec, args *resp.Request,
 		w.privateUntil = conn.Now.Add(privateSpell)
 	}
 	s.Sharded, s.OnPrivate, s.InFlight = l.Routes.Sharded(), len(l.mode.Private.Links) > 0, conn.InFlight > 0
+	s.SameKey = s.Sharded && conn.InFlight == 1 && conn.Replies.Len() == 1 && conn.Replies.Tail().Call.Key.Hash == keyHash && conn.Replies.Tail().Call.Parts.Left == 0
 	s.Heavy = conn.Now < w.privateUntil && conn.Now >= w.sharedUntil
 	s.Diverted = s.InFlight && (moved || len(l.Links.shared) > 0 && s.OnPrivate ||
 		w.sharing > 0 && !bytes.Equal(args.Raw, conn.Replies.Tail().Call.Args.Raw))

@@ -70,9 +70,16 @@ func (q *resends) isOvertaken(r *request.Request, anyKey bool, routes *backend.R
 		return false
 	}
 	var keys map[string]bool
+	var executed uint64 // the serial of the last EXEC that has its reply: what was queued before it has run
+	for slot := whole.Slot.Next(); slot != nil; slot = slot.Next() {
+		if slot.Call.Spec == command.Exec && slot.Done() {
+			executed = slot.Serial
+		}
+	}
 	for slot := whole.Slot.Next(); slot != nil; slot = slot.Next() {
 		later := slot.Call
-		if later.KeyAt == 0 || whole.Write.Spec == nil && later.Write.Spec == nil || !q.hasRun(later, routes.Slot(r.Key.Name), routes) {
+		if later.KeyAt == 0 || whole.Write.Spec == nil && later.Write.Spec == nil || later.WasQueued && slot.Serial > executed ||
+			!q.hasRun(later, routes.Slot(r.Key.Name), routes) {
 			continue
 		}
 		if anyKey && later.Trip.Node == r.Trip.Node {
@@ -94,7 +101,7 @@ func (q *resends) isOvertaken(r *request.Request, anyKey bool, routes *backend.R
 // hasRun reports whether a request, or its part for a slot, has run.
 func (q *resends) hasRun(r *request.Request, slot int, routes *backend.Routes) bool {
 	if r.State() == request.Done {
-		return !r.WasQueued
+		return true
 	}
 	for i, _ := slices.BinarySearchFunc(q.list, r, request.BySerial); i < len(q.list) && q.list[i].Whole() == r; i++ {
 		if q.list[i] == r || routes.Slot(q.list[i].Key.Name) == slot {

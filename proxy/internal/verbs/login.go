@@ -7,7 +7,6 @@ import (
 	"seawall/hotkey"
 	"seawall/internal/backend"
 	"seawall/internal/backend/auth"
-	"seawall/internal/base/command"
 	"seawall/internal/base/resp"
 	"seawall/internal/base/status"
 	"seawall/proxy/internal/client"
@@ -30,7 +29,7 @@ func (v *Logins) CheckAccess() {
 	needsPassword, err := v.Conn.Pool.Routes().Any().NeedsPassword()
 	v.Conn.Lock()
 	defer v.Conn.Unlock()
-	v.Mode.Access = client.Admitted
+	v.Mode.Access, v.Mode.Private.SignsOut = client.Admitted, false
 	switch {
 	case err != nil:
 		v.Mode.Access = client.Unverified
@@ -40,50 +39,15 @@ func (v *Logins) CheckAccess() {
 	v.Lane.UseRoutes()
 }
 
-// Presume reports whether a newcomer's command may go ahead while Redis is asked if it needs a password, which spares it
-// a round trip. That is for commands that change nothing, where the last newcomer needed none. No reply leaves until
-// Redis has answered.
-func (v *Logins) Presume(spec *command.Spec, args *resp.Request) bool {
-	conn, node := v.Conn, v.Conn.Pool.Routes().Any()
-	switch spec.Name {
-	case "ping", "select", "info", "hello", "client|setname", "client|setinfo":
-		if clientcmd.IsLogin(spec, args) {
-			return false
-		}
-	default:
-		if !spec.Has(command.Read) || spec.Has(command.Write|command.Block|command.Script|command.Conn) || spec.FirstKey(args) == 0 {
-			return false
-		}
-	}
-	if conn.Muted || conn.Replies.Serial() > 0 || !node.WasOpen() {
-		return conn.Muted && !conn.Replies.Ended()
-	}
-	conn.Muted = true
-	go func() {
-		needsPassword, err := node.NeedsPassword()
-		conn.Locked(func() { v.unmute(needsPassword, err) })
-	}()
-	return true
+// startOver makes the client a stranger without a name.
+func (v *Logins) startOver() {
+	v.SetName("")
+	v.Lane.Release(false)
+	_ = v.become(auth.Identity{}, false) // if it fails, the client is closed
 }
 
-// unmute takes Redis's answer. If a password has just been set, all that was presumed is undone.
-func (v *Logins) unmute(needsPassword bool, err error) {
-	conn, access := v.Conn, client.Admitted
-	switch {
-	case err != nil: // it would have hung up on the client too
-		conn.Cut()
-	case needsPassword:
-		conn.Replies.Discard()
-		conn.Advance()
-		conn.WaitWhile(func() bool { return conn.Replies.Len() > 0 })
-		conn.Replies.Replace(bytes.Repeat(NoAuth, int(conn.Replies.Serial())))
-		v.SetName("")
-		v.Lane.Release(false)
-		_ = v.become(auth.Identity{}, false) // if it fails, the client is closed
-		access = client.Locked
-	}
-	conn.Muted, v.Mode.Access = false, access
-	v.Lane.UseRoutes()
+func (v *Logins) showsCluster(node *backend.Node) bool {
+	return v.Mode.Node.Port != room.Ordinary || v.Conn.Config.AdvertiseCluster && node.Capabilities().Cluster
 }
 
 // Validate is for commands such as SELECT and CLIENT SETNAME, which Seawall applies to the client and must not apply
@@ -145,7 +109,7 @@ func (v *Logins) Change(r *request.Request) {
 			next = auth.Identity{}
 			v.reset()
 		case isHello:
-			reply = clientcmd.OwnHello(reply, conn.ID, mode.Node.Port != room.Ordinary || conn.Config.AdvertiseCluster && node.Capabilities().Cluster)
+			reply = clientcmd.OwnHello(reply, conn.ID, v.showsCluster(node))
 		}
 		if change.Name != nil {
 			v.SetName(string(change.Name))
@@ -198,7 +162,7 @@ func (v *Logins) become(next auth.Identity, signedIn bool) error {
 		group.SignedIn()
 	}
 	if signedIn {
-		mode.Access, mode.Logins = client.Admitted, 0
+		mode.Access, mode.Logins, mode.Private.SignsOut = client.Admitted, 0, false
 	}
 	mode.Group.Leave()
 	mode.Group = group

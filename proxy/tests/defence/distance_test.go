@@ -22,11 +22,7 @@ func TestAPipelineTakesOneRoundTrip(t *testing.T) {
 			s := newRelayedStage(t)
 			s.run(s.direct, "SET slow delayed")
 			_, release := s.hold("delayed")
-			var wire string
-			for _, command := range commands(line) {
-				wire += testenv.Encode(command...)
-			}
-			s.conn.Write(wire)
+			pipeline(s.conn, line)
 			s.await(s.direct, "GET n", "1")
 			release()
 			e2e.Expect(t, s.conn.Read(), "delayed")
@@ -34,21 +30,24 @@ func TestAPipelineTakesOneRoundTrip(t *testing.T) {
 	}
 }
 
-func TestANewcomersReadGoesAheadButItsReplyWaitsForRedissWordOnAPassword(t *testing.T) {
+func TestABlockingPopDoesNotWaitForTheRepliesBeforeIt(t *testing.T) {
 	s := newRelayedStage(t)
-	s.run(s.conn, "SET k secret; GET k")
-	s.run(s.direct, "CONFIG SET requirepass new")
-	held, release := s.hold("NOAUTH")
-	newcomer := s.Dial()
-	newcomer.Write(testenv.Encode("GET", "k") + testenv.Encode("SELECT", "1") + testenv.Encode("SET", "k", "overwritten"))
-	testenv.Eventually(t, "the read to reach Redis", func() bool {
-		return isClosed(held) && strings.Contains(s.run(s.direct, "INFO commandstats").Text, "cmdstat_get:calls=2,")
-	})
+	s.run(s.direct, "SET slow delayed; RPUSH jobs job")
+	_, release := s.hold("delayed")
+	pipeline(s.conn, "GET slow; BLPOP jobs 0")
+	s.await(s.direct, "LLEN jobs", "0")
 	release()
-	for range 3 {
-		e2e.ExpectError(t, newcomer.Read(), "NOAUTH")
+	e2e.Expect(t, s.conn.Read(), "delayed")
+	e2e.Expect(t, s.conn.Read(), "[jobs job]")
+}
+
+// pipeline sends the commands in one write.
+func pipeline(conn *testenv.Conn, line string) {
+	var wire string
+	for _, command := range commands(line) {
+		wire += testenv.Encode(command...)
 	}
-	s.expect(newcomer, "AUTH new; GET k", "secret")
+	conn.Write(wire)
 }
 
 // refillBecomesCopy loads ever new keys until one has a copy that no hit has brought, and returns that key.

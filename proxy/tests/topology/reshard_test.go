@@ -74,17 +74,30 @@ func TestCommandOnAHalfMovedSlotWaitsForTheRest(t *testing.T) {
 }
 
 func TestRedirectedWriteNeverLandsAfterALaterOne(t *testing.T) {
-	cluster := sharedCluster(t)
-	conn := start(t, cluster.Nodes[0].URL()).Dial()
-	fill(conn, words("{order}1 {order}2"))
-	moving := beginMigration(t, cluster, "order")
-	moving.move("{order}1")
-	conn.Write(testenv.Encode(words("MSET {order}1 first {order}2 first")...) + testenv.Encode("SET", "{order}2", "second"))
-	testenv.Eventually(t, "the later write", func() bool { return moving.from.Client.Get(ctx, "{order}2").Val() == "second" })
-	moving.finish()
-	expectError(t, conn.Read(), "TRYAGAIN")
-	expect(t, conn.Read(), "OK")
-	expect(t, conn.Do("MGET", "{order}1", "{order}2"), "[{order}1 second]")
+	for name, later := range map[string][]string{"alone": {"SET {order}2 second"}, "in a transaction": {"MULTI", "SET {order}2 second", "EXEC"}} {
+		t.Run(name, func(t *testing.T) {
+			cluster := sharedCluster(t)
+			conn := start(t, cluster.Nodes[0].URL()).Dial()
+			fill(conn, words("{order}1 {order}2"))
+			moving := beginMigration(t, cluster, "order")
+			moving.move("{order}1")
+			script(conn, "MULTI", "EXEC") // so that the user's right to it is known
+			wire := testenv.Encode(words("MSET {order}1 first {order}2 first")...)
+			for _, command := range later {
+				wire += testenv.Encode(words(command)...)
+			}
+			conn.Write(wire)
+			testenv.Eventually(t, "the later write", func() bool { return moving.from.Client.Get(ctx, "{order}2").Val() == "second" })
+			moving.finish()
+			expectError(t, conn.Read(), "TRYAGAIN")
+			for range later {
+				if reply := conn.Read(); reply.IsError() {
+					t.Error(reply)
+				}
+			}
+			expect(t, conn.Do("MGET", "{order}1", "{order}2"), "[{order}1 second]")
+		})
+	}
 }
 
 func TestTransactionsAndScriptsRunOnceWhileTheirSlotMoves(t *testing.T) {

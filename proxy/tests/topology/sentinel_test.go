@@ -175,6 +175,7 @@ func TestEndpointThatMovesIsFollowed(t *testing.T) {
 			testenv.Eventually(t, "a write to work", func() bool {
 				writer := wall.Dial()
 				defer writer.Close()
+				_, _ = writer.TryDo("PING") // a first command could take a new link, ahead of the shared ones
 				reply, err := writer.TryDo("SET", "k", "first")
 				return err == nil && !reply.IsError()
 			})

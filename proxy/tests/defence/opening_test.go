@@ -1,0 +1,106 @@
+package defence
+
+import (
+	"strings"
+	"testing"
+
+	"seawall/internal/test/e2e"
+	"seawall/internal/test/testenv"
+)
+
+func TestANewcomersReadGoesAheadButItsReplyWaitsForRedissWordOnAPassword(t *testing.T) {
+	s := newRelayedStage(t)
+	s.run(s.conn, "SET k secret; GET k")
+	s.run(s.direct, "CONFIG SET requirepass new")
+	held, release := s.hold("NOAUTH")
+	newcomer := s.Dial()
+	newcomer.Write(testenv.Encode("GET", "k") + testenv.Encode("SELECT", "1") + testenv.Encode("SET", "k", "overwritten"))
+	testenv.Eventually(t, "the read to reach Redis", func() bool {
+		return isClosed(held) && strings.Contains(s.run(s.direct, "INFO commandstats").Text, "cmdstat_get:calls=2,")
+	})
+	release()
+	for range 3 {
+		e2e.ExpectError(t, newcomer.Read(), "NOAUTH")
+	}
+	s.expect(newcomer, "AUTH new; GET k", "secret")
+}
+
+// withSpareLink leaves a private link in the pool, which has been let in without a password.
+func (s *stage) withSpareLink() {
+	s.run(s.conn, "MULTI; INCR n; EXEC; PING")
+}
+
+func TestANewcomersWriteGoesAheadOfRedissWordOnAPassword(t *testing.T) {
+	s := newRelayedStage(t)
+	s.withSpareLink()
+	_, release := s.hold("PONG")
+	newcomer := s.Dial()
+	pipeline(newcomer, "SET k written; GET k")
+	s.await(s.direct, "GET k", "written")
+	release()
+	e2e.Expect(t, newcomer.Read(), "OK")
+	e2e.Expect(t, newcomer.Read(), "written")
+	s.expect(newcomer, "SELECT 1; GET k", null)
+}
+
+func TestANewcomersWriteIsRefusedOnceAPasswordIsSet(t *testing.T) {
+	for _, line := range []string{"SET k overwritten; GET k; DEL k", "MULTI; DEL k; EXEC", "DEL k; FLUSHALL; SELECT 1"} {
+		t.Run(line, func(t *testing.T) {
+			s := newStage(t)
+			s.withSpareLink()
+			s.run(s.direct, "SET k secret; CONFIG SET requirepass new")
+			newcomer := s.Dial()
+			pipeline(newcomer, line)
+			for range 3 {
+				if reply := newcomer.Read(); !strings.Contains(reply.Raw, "NOAUTH") {
+					t.Errorf("got %v", reply)
+				}
+			}
+			s.expect(newcomer, "AUTH new; GET k", "secret")
+		})
+	}
+}
+
+// knowsLogin has some clients sign in and read in database 1, so that the next one's login is presumed to work.
+func (s *stage) knowsLogin() {
+	s.run(s.direct, "ACL SETUSER shop on >secret ~* +@all; SET k zero; SELECT 1; SET k one")
+	for range 2 {
+		s.expect(s.Dial(), "AUTH shop secret; GET k; SELECT 1; GET k", "one")
+	}
+}
+
+func TestReadsGoAheadOfALoginThatRedisHasLatelyAccepted(t *testing.T) {
+	s := newRelayedStage(t)
+	s.knowsLogin()
+	reads := s.redis.Calls("get")
+	_, release := s.hold("+OK")
+	newcomer := s.Dial()
+	pipeline(newcomer, "AUTH shop secret; CLIENT SETNAME web; SELECT 1; GET k; INCR n; CLIENT GETNAME")
+	testenv.Eventually(t, "the read to reach Redis", func() bool { return s.redis.Calls("get") > reads })
+	s.expect(s.direct, "GET n", null)
+	release()
+	for _, want := range []string{"OK", "OK", "OK", "one", "1", "web"} {
+		e2e.Expect(t, newcomer.Read(), want)
+	}
+}
+
+func TestAPresumedLoginThatFailsGetsWhatItWouldDirectly(t *testing.T) {
+	const line = "AUTH shop secret; CLIENT SETNAME web; GET k; SELECT 1; GET k; ACL WHOAMI; CLIENT GETNAME"
+	for _, change := range []string{
+		"ACL SETUSER shop <secret", "ACL SETUSER shop <secret; ACL SETUSER default -get", "ACL SETUSER shop -select",
+		"ACL SETUSER shop -client", "ACL SETUSER shop off; CONFIG SET requirepass new",
+	} {
+		t.Run(change, func(t *testing.T) {
+			s := newStage(t)
+			s.knowsLogin()
+			s.run(s.direct, change)
+			direct, newcomer := testenv.Dial(t, s.redis.Addr), s.Dial()
+			pipeline(newcomer, line)
+			for _, command := range commands(line) {
+				if got, want := newcomer.Read().Raw, direct.Do(command...).Raw; got != want {
+					t.Errorf("%s: got %q, want %q", command, got, want)
+				}
+			}
+		})
+	}
+}
