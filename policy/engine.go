@@ -33,6 +33,8 @@ type Key struct {
 	DB       int
 	Rule     *Rule // nil unless the key is declared as cache, and not vetoed
 
+	Memos *family.Memos // of the connection that names it; may be nil
+
 	matched *Rule // the first rule that matches, whatever it says
 }
 

@@ -104,7 +104,7 @@ func (e *Engine) ttlFor(key *Key, f *family.Family, w *Write) time.Duration {
 		e.seen.lock.Remove(key.Hash)
 	}
 	// A set that nobody has missed may be a tag, which has to outlive the entries that it lists.
-	if s.ValueArg != 0 || w.Spec.Has(command.Adds) && (w.Spec != command.SAdd && w.Spec != command.ZAdd || e.JustRefilled(key, w.Now)) {
+	if !f.NamesEveryKey() && (s.ValueArg != 0 || w.Spec.Has(command.Adds) && (w.Spec != command.SAdd && w.Spec != command.ZAdd || e.JustRefilled(key, w.Now))) {
 		e.seen.stored.Add(key.Hash, w.Now)
 	}
 	isCapped := rule.AbsentTTL > 0 && on.Gate && e.timesPlaceholder(key, w)

@@ -44,7 +44,7 @@ func (t *families) rememberState(key *Key) {
 	if !key.covered() {
 		return
 	}
-	f := t.Of(key.Hash, key.glob(), key.Text)
+	f := t.Of(key.Hash, key.glob(), key.Text, key.Memos)
 	if !f.NamesKey(key.Text) && (!f.Named && f.LooksLikeState() || !t.signs.Add(key.Hash, t.now.Load(), stateMemory)) {
 		f.SawUnlistedState()
 	}
@@ -52,12 +52,12 @@ func (t *families) rememberState(key *Key) {
 
 func (t *families) isState(key *Key, f *family.Family) bool {
 	return !f.Named && f.IsState() || f.NameSuggests(key.Text) != "" || key.covered() && key.matched.Preset.IsState(key.Text) ||
-		(t.signs.Has(key.Hash, t.now.Load(), stateMemory) || f.HasUnlistedState()) && !f.NamesKey(key.Text)
+		!f.NamesEveryKey() && (t.signs.Has(key.Hash, t.now.Load(), stateMemory) || f.HasUnlistedState()) && !f.NamesKey(key.Text)
 }
 
 // judge returns the key's family, and takes its Rule away if it is state.
 func (t *families) judge(key *Key) *family.Family {
-	f := t.Of(key.Hash, key.glob(), key.Text)
+	f := t.Of(key.Hash, key.glob(), key.Text, key.Memos)
 	if key.Rule == nil || !t.isState(key, f) {
 		return f
 	}

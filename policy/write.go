@@ -107,6 +107,8 @@ func (w *Write) Fields() iter.Seq[[]byte] {
 // storesOnlyPlaceholder reports whether each value that the write stores under the key at hand says "no such row".
 func (w *Write) storesOnlyPlaceholder(rule *Rule) bool {
 	switch req := w.Request; {
+	case rule == nil || rule.Placeholder == nil && rule.Preset == nil:
+		return false
 	case w.Script != nil:
 		at := ScriptArgument(req, w.Script.Value)
 		return at != 0 && isPlaceholder(rule, req.Arg(at))
@@ -255,7 +257,7 @@ func (e *Engine) wroteUnit(of subject, w *Write, kind lease.Kind, isRow bool, ra
 		return missed
 	}
 	missed = e.Loads.Wrote(unit, w.Now)
-	if w.Changed && w.Conn != nil && e.Races.watches(key) && (of.field != nil || !w.isPart) {
+	if missed.Last != 0 && w.Changed && w.Conn != nil && e.Races.watches(key) && (of.field != nil || !w.isPart) {
 		e.Races.answered(race, key, unit, w, missed)
 	}
 	if w.Changed && isRow && (missed.Misses > 0 || learnsAbsence || e.sampler.oneIn(8, &w.dice)) {

@@ -156,12 +156,13 @@ func TestANameIsEvidenceHoweverManyOthersShareItsPrefix(t *testing.T) {
 }
 
 func TestKeysThatDifferOnlyInTheirLastNumberShareAFamilyUnderOneRule(t *testing.T) {
+	memos := new(family.Memos)
 	table := family.NewTable()
 	for range 2 {
 		for _, c := range [][3]string{
 			{"", "api:v1:7", "api:v1:*"}, {"", "api:v2:7", "api:v2:*"}, {"", "api:v1:8", "api:v1:*"}, {"api:*", "api:v1:8", "api:v1:*"}, {"", "api:v1", "api:v1"},
 		} {
-			if f := table.Of(0, c[0], []byte(c[1])); f.Rule != c[0] || f.Shape != c[2] {
+			if f := table.Of(0, c[0], []byte(c[1]), memos); f.Rule != c[0] || f.Shape != c[2] {
 				t.Errorf("%s under %q is in %s under %q", c[1], c[0], f.Shape, f.Rule)
 			}
 		}

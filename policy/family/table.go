@@ -36,9 +36,8 @@ type Table struct {
 	version atomic.Uint64 // of the index. A memo that pointed to its own would keep every old one alive
 	// A buffer on the stack would escape to the heap, on every miss.
 	scratch [256]struct {
-		mu    sync.Mutex
-		id    [longestID]byte
-		memos [8]memo
+		mu sync.Mutex
+		id [longestID]byte
 	}
 
 	mu                sync.Mutex
@@ -46,6 +45,9 @@ type Table struct {
 	traffic           map[*Family]uint64
 	sweptAt, markedAt clock.Time
 }
+
+// Memos are one connection's, so they need no lock.
+type Memos [8]memo
 
 // memo is the family of all the keys that have one prefix, and then a number of one length. Working out a key's shape
 // would take a tenth of the time of a write.
@@ -92,19 +94,25 @@ func appendID(dst []byte, rule string, text []byte) (id []byte, shapeAt int) {
 	return keyname.AppendShape(append(append(dst, rule...), 0), text), len(dst) + len(rule) + 1
 }
 
-// Of returns the family of a key, by its decoded text and the glob that declares it, if any.
-func (t *Table) Of(hash uint64, rule string, text []byte) *Family {
+// Of returns the family of a key, by its decoded text and the glob that declares it, if any. memos may be nil.
+func (t *Table) Of(hash uint64, rule string, text []byte, memos *Memos) *Family {
+	version, prefix := t.version.Load(), numberedPrefix(text)
+	if prefix == 0 || memos == nil {
+		return t.byShape(hash, rule, text)
+	}
+	m := &memos[prefix%uint64(len(memos))]
+	if m.prefix != prefix || m.version != version || m.family.Rule != rule {
+		*m = memo{prefix, version, t.byShape(hash, rule, text)}
+	}
+	return m.family
+}
+
+func (t *Table) byShape(hash uint64, rule string, text []byte) *Family {
 	scratch := &t.scratch[hash%uint64(len(t.scratch))]
 	scratch.mu.Lock()
 	defer scratch.mu.Unlock()
-	version, prefix := t.version.Load(), numberedPrefix(text)
-	m := &scratch.memos[prefix%uint64(len(scratch.memos))]
-	if prefix != 0 && m.prefix == prefix && m.version == version && m.family.Rule == rule {
-		return m.family
-	}
 	id, shapeAt := appendID(scratch.id[:0], rule, text)
 	if f := t.index.Load().find(id, shapeAt); f != nil {
-		*m = memo{prefix, version, f}
 		return f
 	}
 	return t.add(string(id), shapeAt, text)
@@ -141,6 +149,9 @@ func Names(rule, shape string) bool {
 	}
 	return letters(rule) != "" && (letters(rule) == letters(shape) || !strings.ContainsAny(rule, "*?["))
 }
+
+// NamesEveryKey reports whether NamesKey holds for all of the family's keys.
+func (f *Family) NamesEveryKey() bool { return f.Named && !f.wide.Load() }
 
 // NamesKey reports whether the rule names the very key. A family that has taken in other shapes, such as article:7-views
 // in article:*, has keys that its rule only covers.

@@ -103,8 +103,21 @@ func Names() (names []string) {
 // Named returns a preset, or nil.
 func Named(name string) *Preset { return find(func(p *Preset) bool { return p.Name == name }) }
 
+// beginsValue marks the first bytes of the presets' values. It spares most writes the search.
+var beginsValue = func() (marks [256]bool) {
+	for _, p := range all {
+		for _, start := range p.Values {
+			marks[start[0]] = true
+		}
+	}
+	return marks
+}()
+
 // ForValue returns the preset of the framework that serialised a value, or nil.
 func ForValue(value []byte) *Preset {
+	if len(value) == 0 || !beginsValue[value[0]] {
+		return nil
+	}
 	return find(func(p *Preset) bool {
 		return slices.ContainsFunc(p.Values, func(start Bytes) bool { return bytes.HasPrefix(value, start) })
 	})

@@ -62,6 +62,11 @@ func (r *Request) Begin(count int) {
 	r.Raw, r.Args, r.Irregular = AppendArray(r.Raw[:0], count), r.Args[:0], false
 }
 
+// CopyFirst makes r the header and the first n arguments of other. Add supplies the rest.
+func (r *Request) CopyFirst(other *Request, n int) {
+	r.CopyFrom(&Request{Raw: other.Raw[:other.Args[n-1].End+2], Args: other.Args[:n]})
+}
+
 // Add appends an argument.
 func (r *Request) Add(arg []byte) {
 	r.Raw = AppendBulk(r.Raw, arg)

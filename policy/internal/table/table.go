@@ -22,6 +22,7 @@ type Table[R any] struct{ shards [shards]shard[R] }
 
 type shard[R any] struct {
 	mu      sync.Mutex
+	used    atomic.Bool                          // some tables stay empty, and then a look should wait for no memory
 	marked  atomic.Uint64                        // a bit for each set that Visit is to look at
 	hashes  [setsPerShard][SetSize]atomic.Uint64 // readable without the lock; 0 is a free place
 	records *[setsPerShard][SetSize]R            // nil until the first
@@ -32,6 +33,9 @@ func (t *Table[R]) shard(hash uint64) *shard[R] { return &t.shards[hash>>8%shard
 func setOf(hash uint64) uint64 { return hash >> 16 % setsPerShard }
 
 func (s *shard[R]) place(hash uint64) int {
+	if !s.used.Load() {
+		return -1
+	}
 	set := &s.hashes[setOf(hash)]
 	for i := range set {
 		if set[i].Load() == hash|1 {
@@ -68,6 +72,7 @@ func (t *Table[R]) Ensure(hash uint64, now clock.Time, worth func(*R, clock.Time
 	s.mu.Lock()
 	if s.records == nil {
 		s.records = new([setsPerShard][SetSize]R)
+		s.used.Store(true)
 	}
 	set := &s.records[setOf(hash)]
 	if i := s.place(hash); i >= 0 {

@@ -12,6 +12,7 @@ import (
 	"seawall/internal/base/resp"
 	"seawall/policy"
 	"seawall/policy/callers"
+	"seawall/policy/family"
 	"seawall/policy/lease"
 	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/copies"
@@ -80,7 +81,7 @@ func (c *Cache) Init(shared *Shared, conn *client.Conn, mode *client.Mode) *call
 	queue := &c.Reads.queue
 	caller := shared.Engine.Callers.Open(lease.ConnID(conn.ID), func() { conn.Locked(queue.noteAlarm) })
 	b := base{shared, conn, mode, caller, &c.Keys}
-	c.Keys.shared, queue.conn, queue.caller = shared, conn, caller
+	c.Keys.shared, c.Keys.key.Memos, queue.conn, queue.caller = shared, &c.Keys.memos, conn, caller
 	c.Reads.base, c.Reads.store.base = b, b
 	c.Writes.base, c.Writes.reads = b, &c.Reads
 	c.Outage.base, c.Outage.reads = b, &c.Reads
@@ -91,6 +92,7 @@ func (c *Cache) Init(shared *Shared, conn *client.Conn, mode *client.Mode) *call
 type Keys struct {
 	shared     *Shared
 	key        policy.Key
+	memos      family.Memos
 	text       []byte
 	positions  []int
 	prefetched int // commands in the input whose keys need no prefetch

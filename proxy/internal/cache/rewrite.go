@@ -72,6 +72,12 @@ func (c *Writes) setTTL(r *request.Request, key *policy.Key, rewrite policy.Rewr
 		unit = time.Second
 	}
 	c.number = strconv.AppendInt(c.number[:0], int64((rewrite.TTL+unit-1)/unit), 10)
+	if r.Spec == command.Set && store.TTLArg == r.Args.Len()-1 { // the usual form, whose value need not be framed again
+		r.Rewritten.CopyFirst(&r.Args, store.TTLArg-1)
+		r.Rewritten.Add(wordPX)
+		r.Rewritten.Add(c.number)
+		return
+	}
 	further := 0
 	if store.TTLArg == 0 {
 		further = 2
