@@ -62,7 +62,7 @@ func (p *Plan) inClusterTransaction(spec *command.Spec, req *resp.Request) {
 	case spec.Has(command.Conn) && name != "unwatch" && name != "info" || spec.Has(command.All|command.Node):
 		p.answer(Doom, resp.OwnError(fmt.Sprintf("'%s' cannot be part of a transaction on a cluster", name)))
 	default:
-		*p = Plan{Step: Enqueue, Spec: spec}
+		*p = Plan{Step: Enqueue, Spec: spec, Drained: spec.FirstKey(req) == 0} // as outside a transaction
 	}
 }
 

@@ -36,7 +36,7 @@ type Situation struct {
 	OnPrivate bool // the client holds a private link
 	Heavy     bool // its replies are so many or so large that a private link is better
 	InFlight  bool // some command is unanswered
-	SameKey   bool // one command is in flight, and is on this one's key
+	MayBlock  bool // it could block now, and nothing in flight would have to wait for it to end
 	Queued    bool // some reply is not yet in the output
 	// Diverted is set if the command could overtake one that went another way: in a shared read, or by older routes.
 	Diverted   bool
@@ -181,9 +181,8 @@ func (p *Plan) unlisted(conn *Situation, req *resp.Request) {
 func (p *Plan) data(conn *Situation, req *resp.Request) {
 	spec := p.Spec
 	if spec.Has(command.Block) && spec.Blocks(req) {
-		// Inside MULTI it does not block, but that is certain only when all is answered. And on a cluster, it would keep an
-		// earlier command on another key from following a redirection.
-		p.Drained, p.Blocks = conn.Mode != Plain || conn.Sharded && !conn.SameKey, conn.Mode != Queuing
+		// Inside MULTI it does not block, but that is certain only when all is answered.
+		p.Drained, p.Blocks = conn.Mode != Plain || !conn.MayBlock, conn.Mode != Queuing
 	}
 	if p.Blocks || spec.Has(command.Unknown|command.Conn) {
 		p.Route, p.Alone = ViaPrivate, p.Alone || p.Blocks

@@ -78,13 +78,25 @@ func (l *Lane) Assess(s *plan.Situation, spec *command.Spec, args *resp.Request,
 		w.privateUntil = conn.Now.Add(privateSpell)
 	}
 	s.Sharded, s.OnPrivate, s.InFlight = l.Routes.Sharded(), len(l.mode.Private.Links) > 0, conn.InFlight > 0
-	s.SameKey = s.Sharded && conn.InFlight == 1 && conn.Replies.Len() == 1 && conn.Replies.Tail().Call.Key.Hash == keyHash && conn.Replies.Tail().Call.Parts.Left == 0
+	s.MayBlock = spec.Has(command.Block) && l.mayBlock(keyHash)
 	s.Heavy = conn.Now < w.privateUntil && conn.Now >= w.sharedUntil
 	s.Diverted = s.InFlight && (moved || len(l.Links.shared) > 0 && s.OnPrivate ||
 		w.sharing > 0 && !bytes.Equal(args.Raw, conn.Replies.Tail().Call.Args.Raw))
 	if s.Diverted && w.sharing > 0 { // this command loses a round trip, and the next ones must not
 		w.aloneUntil = conn.Now.Add(aloneSpell)
 	}
+}
+
+// mayBlock reports whether no request in flight is likely to be sent again, or to have one follow it. Both would wait for a
+// blocking command to end. On a cluster, only those on its own key are redirected together with it.
+func (l *Lane) mayBlock(keyHash uint64) bool {
+	for slot := l.conn.Replies.Head(); slot != nil; slot = slot.Next() {
+		r := slot.Call
+		if !slot.Done() && (r.RunsScript() || r.IsRewritten() || len(r.Write.FollowUps) > 0 || r.State() != request.Sent || l.Routes.Sharded() && r.Key.Hash != keyHash) {
+			return false
+		}
+	}
+	return true
 }
 
 // Admit gives a new request its route.

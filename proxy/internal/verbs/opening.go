@@ -28,12 +28,15 @@ type Opening struct {
 	presumed  []byte
 	questions int // that Redis has yet to answer
 	wrong     bool
+	hasRead   bool // a change of identity must now wait, so that no later command overtakes that read by another link
 }
 
 // Admit reports whether such a command may go ahead. key is its first, or nil.
 func (v *Opening) Admit(spec *command.Spec, args *resp.Request, key []byte) bool {
 	conn, isRead := v.Conn, changesNothing(spec, args, key)
-	isTried := key != nil && !spec.Has(command.Conn|command.Unknown|command.Block) || spec == command.Multi || spec == command.Exec
+	v.hasRead = v.hasRead || isRead && key != nil
+	isTried := key != nil && !spec.Has(command.Conn|command.Unknown|command.Block) ||
+		(spec == command.Multi || spec == command.Exec) && !v.Lane.Routes.Sharded() // there Seawall answers MULTI itself
 	switch {
 	case args.Irregular || v.wrong || !conn.Muted && conn.Replies.Serial() > 0:
 		return false
@@ -81,7 +84,7 @@ func (v *Opening) signOut(node *backend.Node) bool {
 func (v *Opening) MayAssume(spec *command.Spec, args *resp.Request) bool {
 	conn, node, change := v.Conn, v.Lane.Routes.Any(), clientcmd.ReadChange(spec, args)
 	isFirstLogin := change.Login != nil && conn.Replies.Serial() == 0
-	if change.IsNone() || len(conn.In.Rest) == 0 || !spec.Accepts(args) || args.Irregular || v.wrong || !conn.Muted && !isFirstLogin ||
+	if change.IsNone() || len(conn.In.Rest) == 0 || !spec.Accepts(args) || args.Irregular || v.wrong || v.hasRead || !conn.Muted && !isFirstLogin ||
 		len(v.presumed) >= maxPresumed || v.Mode.Private.SignsOut || len(v.Mode.Private.Links) > 0 || node.UnreachableSince() != 0 || spec.Name == "hello" && !node.Capabilities().Hello {
 		return false
 	}

@@ -41,6 +41,19 @@ func TestABlockingPopDoesNotWaitForTheRepliesBeforeIt(t *testing.T) {
 	e2e.Expect(t, s.conn.Read(), "[jobs job]")
 }
 
+func TestABlockingPopHoldsUpNothingThatCameBeforeIt(t *testing.T) {
+	s := newStage(t, products("default_ttl: 100s", "jitter: 0"))
+	s.expect(s.conn, "GET product:1", null)
+	pipeline(s.conn, "SETNX product:1 row; BLPOP jobs 0")
+	s.await(s.direct, "EVAL return(redis.call('ttl','product:1')>0) 0", "1")
+
+	limited := s.dialAs("limited", "~* +@all")
+	s.run(limited, "DEL k")
+	s.run(s.direct, "SET k v; ACL SETUSER limited -unlink")
+	pipeline(limited, "DEL k; BLPOP jobs 0")
+	e2e.Expect(t, limited.Read(), "1")
+}
+
 // pipeline sends the commands in one write.
 func pipeline(conn *testenv.Conn, line string) {
 	var wire string

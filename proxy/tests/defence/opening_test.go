@@ -104,3 +104,21 @@ func TestAPresumedLoginThatFailsGetsWhatItWouldDirectly(t *testing.T) {
 		})
 	}
 }
+
+func TestNoWriteOvertakesAReadByAChangeOfIdentity(t *testing.T) {
+	s := newRelayedStage(t)
+	s.run(s.direct, "SET k old")
+	s.expect(s.Dial(), "HELLO 3; GET k", "old")
+	s.expect(s.conn, "GET k", "old")
+	hellos := s.redis.Calls("hello")
+	held, release := s.hold("old")
+	newcomer := s.Dial()
+	pipeline(newcomer, "GET k; HELLO 3; SET k new")
+	<-held
+	s.run(s.Dial(), "HELLO 2")
+	if sent := s.redis.Calls("hello") - hellos; sent != 1 {
+		t.Errorf("Redis got %d HELLOs, so the newcomer's went ahead of its read's reply", sent)
+	}
+	release()
+	e2e.Expect(t, newcomer.Read(), "old")
+}
