@@ -185,7 +185,7 @@ func (r *Read) stepLease(kind lease.Kind, expiresAt clock.Time) lease.Effect {
 		Doubted: kind == lease.Missed && r.mayBeDeleted(), Collection: r.Style.IsOfCollection(), OnePart: r.family.RefillsInOnePart(),
 	}}
 	if r.family.ReadsTwice() { // the loader's second read is one of the waiters, so only their leaving lets it load
-		event.StuckUntil, event.TryAgain = math.MaxInt64, false
+		event.StuckUntil, event.TryAgain, event.ReadsTwice = math.MaxInt64, false, true
 	}
 	return e.leases.step(subject{r.Key, r.Field, unit, r.family}, &event, r, r.Now)
 }
@@ -245,7 +245,7 @@ func (r *Read) obey(effect lease.Effect, forNil, forValue Verdict) Decision {
 }
 
 func (r *Read) load(effect lease.Effect, verdict Verdict) Decision {
-	if r.afford(effect.Outcome == status.LeaseLed) {
+	if effect.SameLoad || r.afford(effect.Outcome == status.LeaseLed) {
 		r.count(effect.Outcome)
 		if effect.Outcome == status.LeasePoolRanOut && !r.Waited { // it was queueing for the connection
 			r.family.PoolRanOutAt.Store(r.Now)

@@ -48,6 +48,7 @@ type Terms struct {
 	Fleet       bool          // proxies share the lease
 	TryAgain    bool          // the application answers that error by freeing its connection and asking again
 	Doubted     bool          // the key may have been deleted before its row's update was committed
+	ReadsTwice  bool          // a loader reads the key again before it loads
 	Collection  bool          // the read lists a collection, of which it could find a part
 	OnePart     bool          // such collections have always been refilled by one write
 }
@@ -122,11 +123,12 @@ const (
 
 // Effect is one action.
 type Effect struct {
-	Action  Action
-	Round   Round
-	LetGo   bool           // callers may be queueing for the reader's connection
-	Outcome status.Outcome // to be counted, unless it is status.NoOutcome
-	Readers int32          // for Dismiss: those that were sent to the room and have not come, as they queue for a connection
-	Conn    ConnID
-	Until   clock.Time
+	Action   Action
+	Round    Round
+	SameLoad bool           // the nil is for a loader's second read, so it takes nothing from a budget
+	LetGo    bool           // callers may be queueing for the reader's connection
+	Outcome  status.Outcome // to be counted, unless it is status.NoOutcome
+	Readers  int32          // for Dismiss: those that were sent to the room and have not come, as they queue for a connection
+	Conn     ConnID
+	Until    clock.Time
 }

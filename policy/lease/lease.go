@@ -357,7 +357,7 @@ func (s *step) giveValue(outcome status.Outcome) { s.emit(Effect{Action: GiveVal
 // lead begins a lease.
 func (s *step) lead() {
 	s.run = run{began: s.now, heldSince: s.now, countedSince: s.now, askedAt: s.now, expiresAt: s.ExpiresAt}
-	s.doubted, s.owesNil = s.Doubted, false
+	s.doubted, s.owesNil, s.halfPair = s.Doubted, false, s.ReadsTwice && s.Reader.HasValue
 	if s.now >= s.quietUntil {
 		s.firstTimeout, s.writesSince, s.taughtStuck = 0, 0, false
 	}
@@ -419,7 +419,7 @@ func (s *step) bridge(outcome status.Outcome) {
 	case s.phase != loading || s.holder == 0:
 	case s.halfPair && s.Reader.ArrivedAt > s.heldSince:
 		s.halfPair = false
-		s.giveNil(status.LeaseReread)
+		s.emit(Effect{Action: GiveNil, Outcome: status.LeaseReread, SameLoad: s.ReadsTwice})
 		return
 	case s.Holder == Closed && !s.gaveHandover:
 		s.gaveHandover = true

@@ -120,7 +120,8 @@ var (
 
 func (p *player) act(verb string, names []string) {
 	flags := map[string]*bool{
-		"fleet": &p.terms.Fleet, "try-again": &p.terms.TryAgain, "doubted": &p.terms.Doubted, "collection": &p.terms.Collection, "one-part": &p.terms.OnePart,
+		"fleet": &p.terms.Fleet, "try-again": &p.terms.TryAgain, "doubted": &p.terms.Doubted,
+		"reads-twice": &p.terms.ReadsTwice, "collection": &p.terms.Collection, "one-part": &p.terms.OnePart,
 	}
 	kind, isWrite := writes[verb]
 	switch {

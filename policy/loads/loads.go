@@ -21,6 +21,7 @@ const (
 	RefillWithin = time.Minute
 	// unwrittenAfter is the least time for which a write is awaited before the misses themselves are counted.
 	unwrittenAfter = 1500 * time.Millisecond
+	lockedFor      = 10 * time.Second
 	maxMisses      = 1 << 15
 )
 
@@ -67,6 +68,13 @@ type record struct {
 // patience is how long a write is awaited.
 func patience(f *family.Family) time.Duration { return max(unwrittenAfter, 2*f.SlowFill()) }
 
+// isUnwritten reports whether the key's misses are themselves to be counted. Where loaders read twice, most of them wait
+// behind the application's own lock, and a slow query must not count them all.
+func (r *record) isUnwritten(now clock.Time) bool {
+	waited := now.Sub(cmp.Or(r.since, r.lastMiss))
+	return waited >= patience(r.family) && (waited >= lockedFor || !r.family.ReadsTwice())
+}
+
 // Ledger has the recent misses of each key. The zero value is empty, and it is safe for concurrent use.
 type Ledger struct {
 	Total   status.Counter
@@ -87,11 +95,10 @@ func (l *Ledger) Count(app *callers.App, f *family.Family, unit uint64, n uint16
 func (l *Ledger) Missed(unit uint64, m Miss, now clock.Time) (first bool) {
 	r := l.records.Ensure(unit, now, func(r *record, _ clock.Time) clock.Time { return r.lastMiss }, func(r *record) { l.countPending(unit, r) })
 	defer l.records.Unlock(unit)
-	patience := patience(m.Family)
 	if now.Sub(r.lastMiss) > RefillWithin {
 		*r = record{}
 	}
-	isAfterPause := now.Sub(r.lastMiss) > 4*patience
+	isAfterPause := now.Sub(r.lastMiss) > 4*patience(m.Family)
 	if isAfterPause && r.unanswered > 0 { // their loaders have most likely failed, or had read twice
 		l.countPending(unit, r)
 		r.unanswered, r.counted, r.unsure = 0, 0, true
@@ -113,7 +120,7 @@ func (l *Ledger) Missed(unit uint64, m Miss, now clock.Time) (first bool) {
 	case first:
 		r.counted++
 		l.Count(r.app, r.family, unit, 1)
-	case now.Sub(r.since) >= patience: // nobody writes it, so each miss is counted as it comes
+	case r.isUnwritten(now): // nobody writes it, so each miss is counted as it comes
 		r.pending++
 		l.countPending(unit, r)
 	default:
@@ -131,7 +138,7 @@ func (l *Ledger) countPending(unit uint64, r *record) {
 // Tick counts the misses of keys that nobody has written in time.
 func (l *Ledger) Tick(now clock.Time) {
 	l.records.Visit(func(unit uint64, r *record) bool {
-		if r.pending > 0 && now.Sub(cmp.Or(r.since, r.lastMiss)) >= patience(r.family) {
+		if r.pending > 0 && r.isUnwritten(now) {
 			l.countPending(unit, r)
 		}
 		return r.pending > 0

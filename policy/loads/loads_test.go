@@ -21,6 +21,8 @@ func TestLoadsAreCountedAsTheDatabaseWould(t *testing.T) {
 		{"three loaders", "miss miss miss write write write", Always, 3},
 		{"three slow ones", "miss miss miss pass write write write", Always, 3},
 		{"no row", "miss miss miss pass", Always, 3},
+		{"a slow loader behind its own lock", "locks miss miss miss pass write", Always, 1},
+		{"the same with no row", "locks miss miss miss pass pass", Always, 3},
 		{"a write that answers no miss", "miss write write", Always, 1},
 		{"a key that may have no database", "miss miss pass", IfWritten, 0},
 		{"and turns out to have one", "miss miss write write", IfWritten, 2},
@@ -34,6 +36,10 @@ func TestLoadsAreCountedAsTheDatabaseWould(t *testing.T) {
 			switch event {
 			case "miss":
 				ledger.Missed(7, Miss{Conn: conn, Counting: c.counting, Family: f}, now)
+			case "locks":
+				for range 4 {
+					f.SawAnswer(2, true)
+				}
 			case "write":
 				ledger.Wrote(7, now)
 			case "pass":
