@@ -85,21 +85,20 @@ func (s *session) dispatch(args *resp.Request, streamed bool) bool {
 
 func (s *session) makePlan(spec *command.Spec, args *resp.Request, streamed bool) {
 	conn, next, keyHash := &s.conn, &s.next, uint64(0)
-	var key []byte
 	next.key, next.keyAt = nil, 0
 	if streamed || spec.Accepts(args) {
 		next.keyAt = spec.FirstKey(args)
 	}
 	if next.keyAt != 0 {
 		next.key = s.cache.Keys.Resolve(s.mode.Group.Identity.DB, args.Arg(next.keyAt))
-		key, keyHash = next.key.Name, next.key.Hash
+		keyHash = next.key.Hash
 		s.cache.Keys.Prefetch(conn.In.Rest)
 	}
 	now := &next.situation
 	s.lane.Assess(now, spec, args, keyHash)
 	now.Mode, now.Queued, now.Streamed, now.Assumed = s.mode.Current(), conn.Replies.Len() > 0, streamed, false
 	if now.Mode == plan.Newcomer && !streamed {
-		isAdmitted := s.opening.Admit(spec, args, key)
+		isAdmitted := s.opening.Admit(spec, args, next.key)
 		if now.Assumed = s.opening.MayAssume(spec, args); isAdmitted || now.Assumed {
 			now.Mode = s.mode.State()
 		}

@@ -174,7 +174,7 @@ func (f *facts) explore(exchange func(requests [][]byte) ([][]byte, error)) erro
 	f.limitsOutput = !strings.HasPrefix(cmp.Or(setting(outputLimit), "normal 0 0 "), "normal 0 0 ") || cmp.Or(setting(clientMemory), "0") != "0"
 	f.readInfo(infoFields(info))
 	f.hasNoKeys = bytes.Contains(info, []byte("# Keyspace")) && !bytes.Contains(info, []byte(":keys="))
-	f.showsCalls = !f.VendorProxy && infoFields(calls)["cmdstat_info"] != ""
+	f.showsCalls = f.runID != "" && infoFields(calls)["cmdstat_info"] != ""
 	if size, ok := resp.ParseInt([]byte(setting(config))); ok && size > 0 {
 		f.limits.Bulk = size
 	}

@@ -10,9 +10,9 @@ package verbs
 import (
 	"slices"
 
-	"seawall/internal/backend"
 	"seawall/internal/base/command"
 	"seawall/internal/base/resp"
+	"seawall/policy"
 	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/clientcmd"
 	"seawall/proxy/internal/plan"
@@ -32,21 +32,19 @@ type Opening struct {
 }
 
 // Admit reports whether such a command may go ahead. key is its first, or nil.
-func (v *Opening) Admit(spec *command.Spec, args *resp.Request, key []byte) bool {
+func (v *Opening) Admit(spec *command.Spec, args *resp.Request, key *policy.Key) bool {
 	conn, isRead := v.Conn, changesNothing(spec, args, key)
 	v.hasRead = v.hasRead || isRead && key != nil
-	isTried := key != nil && !spec.Has(command.Conn|command.Unknown|command.Block) ||
-		(spec == command.Multi || spec == command.Exec) && !v.Lane.Routes.Sharded() // there Seawall answers MULTI itself
 	switch {
 	case args.Irregular || v.wrong || !conn.Muted && conn.Replies.Serial() > 0:
 		return false
 	case v.Mode.Private.SignsOut:
-		return isTried
+		return v.mayTry(spec, key)
 	case conn.Muted:
 		return isRead && len(v.presumed) < maxPresumed
 	}
 	node := v.Lane.Routes.Any()
-	if !node.WasOpen() || !isRead && (!isTried || !v.signOut(v.Lane.Routes.ForKey(key))) {
+	if !node.WasOpen() || !isRead && (!v.mayTry(spec, key) || !v.signOut(key)) {
 		return false
 	}
 	v.ask()
@@ -57,7 +55,7 @@ func (v *Opening) Admit(spec *command.Spec, args *resp.Request, key []byte) bool
 	return true
 }
 
-func changesNothing(spec *command.Spec, args *resp.Request, key []byte) bool {
+func changesNothing(spec *command.Spec, args *resp.Request, key *policy.Key) bool {
 	switch spec.Name {
 	case "ping", "select", "info", "hello", "client|setname", "client|setinfo":
 		return !clientcmd.IsLogin(spec, args)
@@ -65,10 +63,23 @@ func changesNothing(spec *command.Spec, args *resp.Request, key []byte) bool {
 	return key != nil && spec.Has(command.Read) && !spec.Has(command.Write|command.Block|command.Script|command.Conn)
 }
 
+// mayTry reports whether the command can go on a link that is signed out. No miss waits there, so what may read a declared
+// key does not.
+func (v *Opening) mayTry(spec *command.Spec, key *policy.Key) bool {
+	if spec == command.Multi || spec == command.Exec {
+		return !v.Lane.Routes.Sharded() // there Seawall answers MULTI itself
+	}
+	return key != nil && !spec.Has(command.Conn|command.Unknown|command.Block) &&
+		(key.Rule == nil || spec.Miss == command.NoMiss && !spec.Has(command.Script))
+}
+
 // signOut reports whether a private link is at hand. A new one would take longer than asking, so it is left for the next
 // client. Before 7.0, Redis may refuse RESET.
-func (v *Opening) signOut(node *backend.Node) bool {
-	set := &v.Mode.Private
+func (v *Opening) signOut(key *policy.Key) bool {
+	set, node := &v.Mode.Private, v.Lane.Home()
+	if key != nil {
+		node = v.Lane.Routes.ForKey(key.Name)
+	}
 	if !node.Capabilities().Reset || !node.AtLeast(7, 0) || len(set.Links) > 0 {
 		return false
 	}

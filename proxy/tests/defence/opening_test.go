@@ -122,3 +122,14 @@ func TestNoWriteOvertakesAReadByAChangeOfIdentity(t *testing.T) {
 	release()
 	e2e.Expect(t, newcomer.Read(), "old")
 }
+
+func TestANewcomersReadThatIsAWriteStillWaitsForTheRefill(t *testing.T) {
+	s := newStage(t, products())
+	s.withSpareLink()
+	s.expect(s.conn, "GET product:1", null)
+	newcomer := s.Dial()
+	newcomer.Send("GETEX", "product:1", "EX", "600")
+	s.AwaitParked(1)
+	s.run(s.conn, "SET product:1 row")
+	e2e.Expect(t, newcomer.Read(), "row")
+}
