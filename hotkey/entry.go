@@ -211,6 +211,12 @@ func (t *table) change(e *entry, change Change, now clock.Time) (rewatch bool) {
 	return wasWatched && (change == Pushed || change == Overwritten) && e.tracked && e.wanted && e.credit > 0 && e.epoch.Valid(now)
 }
 
+// isUnread reports whether nobody has read the key since it was last overwritten. A key in debt keeps its entry, which
+// remembers that.
+func (e *entry) isUnread() bool {
+	return e.first.Load() == nil && !e.wanted && e.credit >= 0 && e.goneAt != 0 && (e.state == unwatched || e.state == watched)
+}
+
 // pausedUntil is when a key that is in debt may be watched again.
 func (e *entry) pausedUntil() clock.Time {
 	if e.credit >= -watchCost {

@@ -236,12 +236,16 @@ func (r *Replica) Invalidate(key []byte, nameHash uint64, change Change, watches
 			continue
 		}
 		found = true
-		mu := &t.shard(nameHash).mu
-		mu.Lock()
-		if now := r.clock.Now(); !e.removed() && t.change(e, change, now) {
+		s := t.shard(nameHash)
+		s.mu.Lock()
+		switch now := r.clock.Now(); {
+		case e.removed():
+		case change == Overwriting && e.isUnread(): // so that its further writes cost nothing here
+			t.remove(s, e)
+		case t.change(e, change, now):
 			watches = append(watches, r.beginWatch(t, e, e.epoch, now))
 		}
-		mu.Unlock()
+		s.mu.Unlock()
 	}
 	return watches, found
 }

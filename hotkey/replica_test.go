@@ -273,7 +273,7 @@ func TestAFullReplicaKeepsThePopularKeysRefill(t *testing.T) {
 	}
 }
 
-func TestAKeyThatIsNowOnlyWrittenIsWatchedOnceMore(t *testing.T) {
+func TestAKeyThatIsNowOnlyWrittenIsWatchedOnceMoreAndThenForgotten(t *testing.T) {
 	c, q := newNearCache(1<<20), queryOf("k")
 	for range 100 {
 		c.read(q, "v")
@@ -281,8 +281,8 @@ func TestAKeyThatIsNowOnlyWrittenIsWatchedOnceMore(t *testing.T) {
 	for range 100 {
 		c.change(q, Overwriting, Overwritten)
 	}
-	if c.watches != 2 {
-		t.Errorf("%d watches", c.watches)
+	if keys, _, _ := c.Size(); c.watches != 2 || keys != 0 {
+		t.Errorf("%d watches, and %d keys are still held", c.watches, keys)
 	}
 }
 

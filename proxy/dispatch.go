@@ -92,7 +92,7 @@ func (s *session) makePlan(spec *command.Spec, args *resp.Request, streamed bool
 	if next.keyAt != 0 {
 		next.key = s.cache.Keys.Resolve(s.mode.Group.Identity.DB, args.Arg(next.keyAt))
 		keyHash = next.key.Hash
-		s.cache.Keys.Prefetch(conn.In.Rest)
+		s.cache.Keys.Prefetch(conn.In.Rest, spec.Has(command.Write))
 	}
 	now := &next.situation
 	s.lane.Assess(now, spec, args, keyHash)

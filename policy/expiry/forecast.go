@@ -9,6 +9,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"seawall/internal/base/clock"
@@ -48,8 +49,9 @@ type Forecast struct {
 
 type bucket struct {
 	mu      sync.Mutex
+	used    atomic.Bool // it has had an entry
+	_       [4]byte     // fills two cache lines
 	entries [ways]entry
-	_       [8]byte // fills two cache lines
 }
 
 // entry is free once its second has passed.
@@ -71,6 +73,9 @@ func (f *Forecast) lock(key Key) (*bucket, *entry) {
 	}
 	return b, nil
 }
+
+// Prefetch brings a key's bucket into the processor's cache, ahead of its write's reply.
+func (f *Forecast) Prefetch(hash uint64) { f.table[hash%buckets].used.Load() }
 
 // Set records that a key expires after ttl.
 func (f *Forecast) Set(key Key, ttl time.Duration, now clock.Time) {
@@ -105,6 +110,9 @@ func (f *Forecast) JustExpired(key Key, now clock.Time) bool {
 
 // Clear records that a key is gone, or has no TTL.
 func (f *Forecast) Clear(key Key) {
+	if !f.table[key.Hash%buckets].used.Load() {
+		return
+	}
 	b, e := f.lock(key)
 	defer b.mu.Unlock()
 	if e != nil {
@@ -145,6 +153,7 @@ func (f *Forecast) put(key Key, next entry, now clock.Time) {
 		*e = next
 		return
 	}
+	b.used.Store(true)
 	lightest, other := &next, &b.entries[0]
 	for i := range b.entries {
 		switch e := &b.entries[i]; {

@@ -131,7 +131,7 @@ func (k *Keys) BeginInput() { k.prefetched = 0 }
 
 // Prefetch has the memory for the last resolved key, and for those of the commands in rest, fetched together. It
 // changes no reply. A hot key's memory is at hand already.
-func (k *Keys) Prefetch(rest []byte) {
+func (k *Keys) Prefetch(rest []byte, forWrites bool) {
 	if k.prefetched > 0 || k.shared.Detector.IsHot(k.key.Hash) {
 		k.prefetched = max(k.prefetched-1, 0)
 		return
@@ -143,6 +143,9 @@ func (k *Keys) Prefetch(rest []byte) {
 	}
 	k.prefetched = len(hashes) - 1
 	k.prefetch(hashes, k.key.DB)
+	for i := 0; forWrites && i < len(hashes); i++ {
+		k.shared.Engine.Expiries.Prefetch(keyhash.InDB(hashes[i], k.key.DB))
+	}
 }
 
 // prefetchBatch does so for the keys of an MGET, from a position on.

@@ -21,6 +21,7 @@ import (
 	"seawall/internal/base/resp"
 	"seawall/internal/base/status"
 	"seawall/policy"
+	"seawall/policy/expiry"
 	"seawall/policy/lease"
 	"seawall/proxy/internal/client"
 	"seawall/proxy/internal/plan"
@@ -188,11 +189,7 @@ func (c *Writes) After(r *request.Request, frame []byte, behind func(*request.Re
 		c.Fence()
 	}
 	c.NoteNews(r, frame)
-	if sent := r.Outgoing(); r.IsRewritten() {
-		c.Engine.Expiries.Observe(r.Group.Identity.DB, command.Lookup(sent), sent, frame, w.Now)
-	} else {
-		c.Engine.Expiries.Observe(r.Group.Identity.DB, spec, sent, frame, w.Now)
-	}
+	c.forecast(r, frame)
 	c.keys.each(r, func(key *policy.Key, position int) {
 		w.Position = position
 		c.fenceLate(r, key, c.Engine.Wrote(key, w))
@@ -214,6 +211,19 @@ func (c *Writes) After(r *request.Request, frame []byte, behind func(*request.Re
 	}
 	if spec.Has(command.Flush) {
 		c.flushed(spec)
+	}
+}
+
+// forecast records what a write has done to TTLs. A plain SET need not be read again.
+func (c *Writes) forecast(r *request.Request, frame []byte) {
+	w, sent, expiries := &r.Write.Write, r.Outgoing(), &c.Engine.Expiries
+	switch key := (expiry.Key{DB: r.Key.DB, Hash: r.Key.Hash}); {
+	case r.Spec == command.Set && w.Changed && sent.Len() == 3:
+		expiries.Clear(key)
+	case r.IsRewritten():
+		expiries.Observe(r.Group.Identity.DB, command.Lookup(sent), sent, frame, w.Now)
+	default:
+		expiries.Observe(r.Group.Identity.DB, r.Spec, sent, frame, w.Now)
 	}
 }
 
