@@ -28,7 +28,8 @@ const (
 	// shortWait is the limit where a loader may be stuck behind its waiters, or may have been given a held value.
 	shortWait = 150 * time.Millisecond
 	stuckFor  = 10 * time.Minute
-	// longQueue is the number of callers that have queued for a pool and loaded, from which waiting saves little.
+	// longQueue is the number of callers that have queued for a pool and loaded, from which waiting saves little. Other
+	// processes are then likely to have full pools too, with callers who soon give up on them.
 	longQueue = 8
 	// A key that readers have waited for in vain is left alone for quietFor, and twice as long each further time.
 	quietFor     = 30 * time.Second
@@ -257,18 +258,18 @@ func (s *step) followInRoom(until clock.Time) {
 // as long as their number is worth.
 func (s *step) followHolderInUse(until clock.Time) {
 	r := &s.Reader
-	if r.LetGoAt != 0 && r.ArrivedAt.Sub(r.LetGoAt) <= Slice { // callers queue for this connection
-		if !s.TryAgain && s.queued < longQueue {
-			if s.queued++; s.queued == longQueue {
-				s.wakeAll()
-			}
+	isQueued := r.LetGoAt != 0 && r.ArrivedAt.Sub(r.LetGoAt) <= Slice // callers queue for this connection
+	if isQueued && !s.TryAgain && s.queued < longQueue {
+		if s.queued++; s.queued == longQueue {
+			s.wakeAll()
 		}
+	}
+	if isQueued || s.queued == longQueue && r.WouldBlock {
 		s.freeConnection()
 		return
 	}
 	until = min(until, s.countedSince.Add(time.Duration(s.readers)*Slice))
-	// Another process is likely to have the same pool, with callers who give up on it.
-	if s.now < s.StuckUntil || s.queued == longQueue && r.WouldBlock {
+	if s.now < s.StuckUntil {
 		until = min(until, r.ArrivedAt.Add(shortWait))
 	}
 	if s.now >= until {

@@ -25,7 +25,7 @@ func TestAnEventMayBeOlderThanTheLast(t *testing.T) {
 }
 
 func TestAnotherPoolIsNotHeldUpOnceCallersHaveQueued(t *testing.T) {
-	for queued, isShort := range map[int]bool{longQueue - 1: false, longQueue: true} {
+	for queued, want := range map[int]Action{longQueue - 1: Wait, longQueue: GiveNil} {
 		var l Lease
 		step := func(reader Reader) Effect {
 			reader.ArrivedAt, reader.SentAt, reader.CanWait, reader.Asked, reader.Behind = clock.Start, clock.Start, true, true, true
@@ -38,8 +38,8 @@ func TestAnotherPoolIsNotHeldUpOnceCallersHaveQueued(t *testing.T) {
 		for range queued {
 			step(Reader{Conn: 1, WouldBlock: true, LetGoAt: clock.Start})
 		}
-		if wait := step(Reader{Conn: 30, WouldBlock: true}).Until.Sub(clock.Start); (wait == shortWait) != isShort {
-			t.Errorf("after %d callers had queued, a pool's reader waits %v", queued, wait)
+		if got := step(Reader{Conn: 30, WouldBlock: true}).Action; got != want {
+			t.Errorf("after %d callers had queued, a pool's reader got %v, want %v", queued, got, want)
 		}
 		if wait := step(Reader{Conn: 31}).Until.Sub(clock.Start); wait <= shortWait {
 			t.Errorf("after %d callers had queued, a shared connection's reader waits only %v", queued, wait)

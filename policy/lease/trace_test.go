@@ -194,7 +194,7 @@ func (p *player) read(w *waiter) {
 		event.Kind = lease.Found
 	}
 	holder, _ := p.HeldBy()
-	w.FullSince, w.Holds = p.fullAt, w.Conn == holder
+	w.FullSince, w.Holds, w.WouldBlock = p.fullAt, w.Conn == holder, p.fullAt != 0
 	event.Reader, event.Holder = w.Reader, p.conn(holder).state
 	switch answer := p.step(event); answer.Action {
 	case lease.Wait:
