@@ -24,7 +24,7 @@ func (srv *Server) Delete(ctx context.Context, db int, keys []string) error {
 		return errors.New("nothing is deleted in shadow mode")
 	}
 	<-srv.pool.Attempted()
-	group, err := srv.pool.JoinOwn(srv.pool.Routes().Any(), db)
+	group, err := srv.pool.JoinOwn(db)
 	if err != nil {
 		return err
 	}

@@ -174,7 +174,7 @@ func (srv *Server) rescueReads() {
 // backendEvents passes on what the nodes say.
 type backendEvents struct{ srv *Server }
 
-func (e backendEvents) Invalidated(_ *backend.Node, key []byte) {
+func (e backendEvents) Invalidated(key []byte) {
 	if hash := keyhash.Name(key); e.srv.cache.Copies.EndCopies(key, hash, hotkey.Pushed) {
 		e.srv.stats.Outcomes.Add(hash, status.ReplicaInvalidated, 1)
 	}

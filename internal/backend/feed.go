@@ -79,7 +79,7 @@ func (i invalidations) Intercept(frame []byte, _ link.Receiver, _ *link.Batch) b
 		events.Flushed()
 	default:
 		for key, more := resp.Cut(resp.Body(keys)); key != nil; key, more = resp.Cut(more) {
-			events.Invalidated(i.node, resp.Text(key))
+			events.Invalidated(resp.Text(key))
 		}
 	}
 	return true

@@ -30,8 +30,8 @@ import (
 
 // Events tells the proxy what the nodes say. The methods are called on the backend's goroutines, and must not block.
 type Events interface {
-	// Invalidated: the key changed on the node, in some database.
-	Invalidated(node *Node, key []byte)
+	// Invalidated: the key changed in some database.
+	Invalidated(key []byte)
 	// Flushed: a database was emptied or swapped.
 	Flushed()
 	// Unreachable: some node does not answer. It is repeated for as long as that lasts.
@@ -138,13 +138,13 @@ func (p *Pool) announce() { close(*p.changed.Swap(new(make(chan struct{})))) }
 func (p *Pool) Join(identity auth.Identity) (*Group, error) { return p.groups.join(identity) }
 
 // JoinOwn returns the group for Seawall's own work in a database.
-func (p *Pool) JoinOwn(_ *Node, db int) (*Group, error) {
+func (p *Pool) JoinOwn(db int) (*Group, error) {
 	return p.Join(auth.Identity{Credentials: auth.Own, DB: db})
 }
 
 // AskAsOwn sends one request as Seawall's own user, and waits for the reply.
 func (p *Pool) AskAsOwn(ctx context.Context, node *Node, db int, request []byte) ([]byte, error) {
-	group, err := p.JoinOwn(node, db)
+	group, err := p.JoinOwn(db)
 	if err != nil {
 		return nil, err
 	}

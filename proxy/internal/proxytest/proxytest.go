@@ -37,7 +37,7 @@ func Pool(t *testing.T, server *testenv.RedisServer) *backend.Pool {
 
 type noEvents struct{}
 
-func (noEvents) Invalidated(*backend.Node, []byte) {}
+func (noEvents) Invalidated([]byte) {}
 func (noEvents) Flushed()                          {}
 func (noEvents) Unreachable()                      {}
 func (noEvents) Recovered()                        {}
