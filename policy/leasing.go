@@ -183,24 +183,27 @@ func (r *Read) stepLease(kind lease.Kind, expiresAt clock.Time) lease.Effect {
 		Wait: r.settings.wait(rule), SlowFill: r.family.SlowFill(), ExpiresAt: expiresAt, StuckUntil: rule.stuckUntil.Load(), DismissedAt: e.leases.dismissedAt.Load(),
 		Fleet: r.settings.Fleet && !r.Outage && e.Arbiter != nil, TryAgain: rule.TriesAgain(),
 		Doubted: kind == lease.Missed && r.mayBeDeleted(), Collection: r.Style.IsOfCollection(), OnePart: r.family.RefillsInOnePart(),
+		Stale: rule.Stale > 0,
 	}}
+	event.Reader.OnlyLooks = r.Style.Probes() && !r.family.AsksFirst()
 	if r.family.ReadsTwice() { // the loader's second read is one of the waiters, so only their leaving lets it load
 		event.StuckUntil, event.TryAgain, event.ReadsTwice = math.MaxInt64, false, true
 	}
 	return e.leases.step(subject{r.Key, r.Field, unit, r.family}, &event, r, r.Now)
 }
 
-// mayBeDeleted reports whether the missing key may have been deleted lately.
+// mayBeDeleted reports whether the missing key may have been deleted lately. A delete of a key that has just expired, or
+// that is new to this proxy, shows only in Redis's count.
 func (r *Read) mayBeDeleted() bool {
 	switch e := r.engine; {
-	case r.Appends || r.Expired: // a second refill would make a list longer
+	case r.Appends: // a second refill would make a list longer, unless its loader is seen to delete it first
 		return false
 	case r.Now.Sub(e.removedAt(r.Key)) < doubtLasts:
 		return true
 	case r.Outage:
 		return false
-	case e.seen.value.Has(r.Unit()): // has it vanished before its TTL?
-		return !r.Emptied && !e.Expiries.JustExpired(r.Key.forecast(), r.Now)
+	case e.seen.value.Has(r.Unit()) && !r.Expired && !r.Emptied && !e.Expiries.JustExpired(r.Key.forecast(), r.Now): // it has vanished early
+		return true
 	}
 	return r.Now.Sub(r.ForeignDeleteAt) < doubtLasts
 }
@@ -225,7 +228,7 @@ func takeLease(r *Read) Decision {
 func (r *Read) obey(effect lease.Effect, forNil, forValue Verdict) Decision {
 	switch effect.Action {
 	case lease.Wait:
-		return Decision{Verdict: Park, Until: effect.Until, AsksOfDeletes: !r.engine.seen.value.Has(r.Unit())}
+		return Decision{Verdict: Park, Until: effect.Until}
 	case lease.Reread:
 		return Decision{Verdict: Reread}
 	case lease.Move:

@@ -38,10 +38,8 @@ type Decision struct {
 	Verdict Verdict
 	LetGo   bool // callers may be queueing for the reader's connection
 	Leads   bool // the reader has taken the key's lease
-	// AsksOfDeletes is set if the reader waits for a key that is new to this proxy, and so needs a recent ForeignDeleteAt.
-	AsksOfDeletes bool
-	Answer        *conf.Answer
-	Until         clock.Time
+	Answer  *conf.Answer
+	Until   clock.Time
 }
 
 // Part is the place of a key or field in its command.

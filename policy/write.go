@@ -27,9 +27,9 @@ type Write struct {
 	Now      clock.Time
 
 	Watched, InMulti bool
-	// A collection is often refilled by a DEL and then its elements. Clears marks such a DEL, if the elements are pipelined
-	// behind it. FollowsDelete marks elements that come just after their connection's DEL, which may have been an update.
-	Clears, FollowsDelete bool
+	// A collection is often refilled by a DEL and then its elements. Clears and FollowsClear mark those two, if they are
+	// pipelined. Otherwise FollowsDelete marks the elements, and the DEL may have been an update.
+	Clears, FollowsClear, FollowsDelete bool
 	// Changed is for Wrote. It is false when the reply says that nothing was written, or there was none.
 	Changed bool
 	// AnswersMiss is set by Wrote.
@@ -199,7 +199,7 @@ func (e *Engine) Wrote(key *Key, w *Write) Fence {
 	}
 	var race judgement
 	kind, rule := w.kind(), key.Rule
-	if w.Spec.Has(command.Remove) && rule != nil {
+	if kind == lease.Removed && rule != nil {
 		e.seen.removed.At(key.Hash).Raise(w.Now)
 	}
 	if w.Store.NX && !w.Changed {
@@ -244,9 +244,10 @@ func (e *Engine) wroteUnit(of subject, w *Write, kind lease.Kind, isRow bool, ra
 	}
 	if key.covered() && e.leases.records.Has(unit) {
 		of.family = e.families.judge(key)
+		appends := w.Spec.Type == "list" && !w.isPart && !w.FollowsClear && !w.FollowsDelete
 		e.leases.step(of, &lease.Event{
 			Kind: kind, Terms: lease.Terms{Wait: key.matched.Wait, Fleet: e.settings.Load().Fleet, OnePart: of.family.RefillsInOnePart()},
-			OnlyAdds: w.Store.NX || w.Spec == command.HSetNX || w.Spec.Type == "list" || key.lag() > 0,
+			OnlyAdds: w.Store.NX || w.Spec == command.HSetNX || appends || key.lag() > 0,
 		}, nil, w.Now)
 	}
 	switch kind {

@@ -48,6 +48,7 @@ type Terms struct {
 	Fleet       bool          // proxies share the lease
 	TryAgain    bool          // the application answers that error by freeing its connection and asking again
 	Doubted     bool          // the key may have been deleted before its row's update was committed
+	Stale       bool          // a reader with a held value never waits, and one may get nil after the refill
 	ReadsTwice  bool          // a loader reads the key again before it loads
 	Collection  bool          // the read lists a collection, of which it could find a part
 	OnePart     bool          // such collections have always been refilled by one write
@@ -63,6 +64,7 @@ type Reader struct {
 	CanMove   bool // it could be sent to the waiting room
 	InRoom    bool // it has been
 	HasValue  bool // a value that Seawall holds could answer it
+	OnlyLooks bool // it asks whether the key is there, which is not how loaders begin
 	Waited    bool // it has been told to wait before
 	Listed    bool // and has had no Wake since
 	Behind    bool // an earlier read on its connection waits too

@@ -153,7 +153,7 @@ func (s *step) missed() {
 			s.onTheirWay--
 		}
 	}
-	if s.now < s.StuckUntil { // the loader would be stuck in the room too
+	if s.now < s.StuckUntil || r.HasValue { // the loader would be stuck in the room too, and a held value would answer there
 		r.CanMove, r.InRoom = false, false
 	}
 	s.askedAt = max(s.askedAt, r.SentAt)
@@ -168,7 +168,7 @@ func (s *step) missed() {
 		s.lead()
 	case s.phase == vacant:
 		s.hold(status.LeaseLed)
-	case r.HasValue:
+	case r.HasValue && !s.standsBy():
 		s.bridge(status.ServedStale)
 	case s.now < s.quietUntil && r.Waited:
 		s.giveNil(status.LeaseTimedOut)
@@ -180,7 +180,7 @@ func (s *step) missed() {
 		s.timeOut()
 	case s.phase == claiming:
 		s.wait(s.deadline())
-	case s.phase == filling && s.moves():
+	case s.phase == filling && s.moves() && !r.Waited: // it would reach the room after the refill, and so could not load again
 		s.move()
 	case s.phase == filling:
 		s.wait(s.completeAt)
@@ -192,6 +192,11 @@ func (s *step) missed() {
 func (s *step) deadline() clock.Time { return s.Reader.ArrivedAt.Add(s.Wait) }
 
 func (s *step) canWait() bool { return s.Reader.CanWait && s.now < s.deadline() }
+
+// standsBy picks one reader to wait though a held value could answer it, as only a waiter can load a doubted key again.
+func (s *step) standsBy() bool {
+	return s.doubted && !s.Stale && s.canWait() && s.now >= s.quietUntil && (s.Reader.Waited || s.phase == loading && s.firstWait == 0)
+}
 
 // follow has the rules for a reader that could wait while the holder loads.
 func (s *step) follow() {
@@ -269,7 +274,7 @@ func (s *step) followHolderInUse(until clock.Time) {
 		return
 	}
 	until = min(until, s.countedSince.Add(time.Duration(s.readers)*Slice))
-	if s.now < s.StuckUntil {
+	if s.now < s.StuckUntil || r.HasValue {
 		until = min(until, r.ArrivedAt.Add(shortWait))
 	}
 	if s.now >= until {
@@ -470,7 +475,7 @@ func (s *step) found() {
 	switch mayBePart := r.Waited && s.canWait(); {
 	case mayBePart && s.phase == filling:
 		s.wait(s.completeAt)
-	case s.owesNil && (r.Waited || s.owedToAny):
+	case s.owesNil && (r.Waited || s.owedToAny && s.Stale && !r.OnlyLooks):
 		s.loadAgain()
 	case mayBePart && s.Collection && s.WrittenSince(r.SentAt):
 		s.emit(Effect{Action: Reread})
@@ -483,7 +488,7 @@ func (s *step) found() {
 //
 //	an update deletes the key → the holder reads the old row → the update commits → the holder writes the old row
 func (s *step) loadAgain() {
-	s.owesNil = false
+	s.owesNil = s.Reader.OnlyLooks
 	s.giveNil(status.LeaseRechecked)
 }
 

@@ -121,7 +121,7 @@ var (
 func (p *player) act(verb string, names []string) {
 	flags := map[string]*bool{
 		"fleet": &p.terms.Fleet, "try-again": &p.terms.TryAgain, "doubted": &p.terms.Doubted,
-		"reads-twice": &p.terms.ReadsTwice, "collection": &p.terms.Collection, "one-part": &p.terms.OnePart,
+		"reads-twice": &p.terms.ReadsTwice, "collection": &p.terms.Collection, "one-part": &p.terms.OnePart, "stale": &p.terms.Stale,
 	}
 	kind, isWrite := writes[verb]
 	switch {
@@ -150,10 +150,10 @@ func (p *player) act(verb string, names []string) {
 func (p *player) actOn(verb string, id lease.ConnID) {
 	c := p.conn(id)
 	switch verb {
-	case "read", "read-held", "read-front", "read-room":
+	case "read", "read-held", "read-front", "read-room", "look":
 		w := &waiter{Reader: c.next}
 		w.Conn, w.ArrivedAt, w.CanWait, w.HasValue, w.Asked = id, p.now, true, verb == "read-held", true
-		w.CanMove, w.InRoom = verb == "read-front", verb == "read-room"
+		w.CanMove, w.InRoom, w.OnlyLooks = verb == "read-front", verb == "read-room", verb == "look"
 		p.read(w)
 	case "in-use", "close":
 		c.state = holderStates[verb]

@@ -424,7 +424,7 @@ func (c *Reads) decide(r *request.Request, it *item, mayWait bool, why occasion)
 		}
 	}
 	p.HasValue, p.Hot, p.Emptied = it.stale != nil, c.Detector.IsHot(p.Key.Hash), p.Key.Rule != nil && c.store.isEmptied(p.Key)
-	if it.decided, it.Decision = true, c.Engine.Miss(p); it.AsksOfDeletes {
+	if it.decided, it.Decision = true, c.Engine.Miss(p); it.Verdict == policy.Park || it.Verdict == policy.Stale {
 		c.nodeOf(p.Key).CheckDeletes(p.Now)
 	}
 	return unit

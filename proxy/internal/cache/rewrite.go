@@ -25,6 +25,10 @@ var wordUnlink, wordPX, wordPSetEx, wordPExpire = []byte("UNLINK"), []byte("PX")
 
 // Await returns nil if the write can be taken on, or else a function that waits for what it needs.
 func (c *Writes) Await(r *request.Request) func() {
+	if r.Spec.Has(command.Remove) && r.Args.Len() == 2 { // what follows it is out of sight after a wait
+		next, key, _ := command.Peek(c.conn.In.Rest)
+		r.Write.Clears = r.Write.Clears || next != nil && next.Has(command.Adds) && bytes.Equal(key, r.Key.Name)
+	}
 	if wait := c.awaitRights(r); wait != nil {
 		return wait
 	}

@@ -7,7 +7,6 @@ package cache
 // All of that happens before the client hears of it.
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -39,16 +38,15 @@ type Writes struct {
 
 	deleted   uint64 // the key of the last write, if that was a delete
 	deletedAt clock.Time
+	cleared   bool // see policy.Write.Clears
 }
 
 // describe reads what the write says.
 func (c *Writes) describe(r *request.Request) {
 	w := &r.Write.Write
-	*w = policy.Write{Spec: r.Spec, Request: &r.Args, Conn: c.caller, Now: c.conn.Now, Watched: c.mode.Txn.Watching, InMulti: r.InMulti}
-	w.FollowsDelete = r.Spec.Has(command.Adds) && r.Key.Hash == c.deleted && w.Now.Sub(c.deletedAt) < lease.Slice
-	if r.Spec.Has(command.Remove) && r.Args.Len() == 2 {
-		next, key, _ := command.Peek(c.conn.In.Rest)
-		w.Clears = next != nil && next.Has(command.Adds) && bytes.Equal(key, r.Key.Name)
+	*w = policy.Write{Spec: r.Spec, Request: &r.Args, Conn: c.caller, Now: c.conn.Now, Watched: c.mode.Txn.Watching, InMulti: r.InMulti, Clears: w.Clears}
+	if r.Spec.Has(command.Adds) && r.Key.Hash == c.deleted {
+		w.FollowsClear, w.FollowsDelete = c.cleared, !c.cleared && w.Now.Sub(c.deletedAt) < lease.Slice
 	}
 	r.Verbatim = r.Verbatim || r.Mode == plan.Subscribed // Redis's refusal names the command
 	if !r.Trip.Streamed {
@@ -70,8 +68,8 @@ func (c *Writes) Before(r *request.Request) {
 	if isPlainDelete(r) {
 		c.conn.Pool.Deleting()
 	}
-	if c.deleted = 0; r.Spec.Has(command.Remove) && !w.Clears {
-		c.deleted, c.deletedAt = r.Key.Hash, w.Now
+	if c.deleted = 0; r.Spec.Has(command.Remove) {
+		c.deleted, c.deletedAt, c.cleared = r.Key.Hash, w.Now, w.Clears
 	}
 	if c.mode.Library != client.Unnamed || c.conn.In.Overlaps {
 		c.caller.Share()
@@ -118,6 +116,9 @@ func isPlainDelete(r *request.Request) bool {
 // isRefill reports whether the connection's own parked reads may see the write.
 func (c *Writes) isRefill(r *request.Request, key *policy.Key) bool {
 	w := &r.Write.Write
+	if w.Clears {
+		return c.Engine.Loads.Unanswered(key.Hash, w.Now).Misses > 0
+	}
 	return w.MayRefill() && (c.Engine.AwaitsRefill(key, w) || r.Spec.Has(command.Adds) && c.Engine.JustRefilled(key, w.Now))
 }
 

@@ -37,10 +37,10 @@ func Pool(t *testing.T, server *testenv.RedisServer) *backend.Pool {
 
 type noEvents struct{}
 
-func (noEvents) Invalidated([]byte) {}
-func (noEvents) Flushed()                          {}
-func (noEvents) Unreachable()                      {}
-func (noEvents) Recovered()                        {}
-func (noEvents) Probed(*backend.Node)              {}
+func (noEvents) Invalidated([]byte)   {}
+func (noEvents) Flushed()             {}
+func (noEvents) Unreachable()         {}
+func (noEvents) Recovered()           {}
+func (noEvents) Probed(*backend.Node) {}
 
 func (noEvents) Emptied() {}

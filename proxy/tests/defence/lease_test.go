@@ -226,6 +226,47 @@ func TestADeleteJustBeforeTheFirstMissOfAKeyIsFoundWhileItsReadersWait(t *testin
 	}
 }
 
+func TestAFieldThatIsNewToTheProxyIsLoadedAgainAfterItsHDEL(t *testing.T) {
+	s := newStage(t, products())
+	s.run(s.direct, "HSET product:1 f old")
+	s.run(s.conn, "HDEL product:1 f")
+	s.expect(s.conn, "HGET product:1 f", null)
+	waiter := s.Dial()
+	waiter.Send("HGET", "product:1", "f")
+	s.AwaitParked(1)
+	s.run(s.conn, "HSET product:1 f old")
+	e2e.Expect(t, waiter.Read(), null)
+}
+
+// Redis reports no delete of a key that has expired.
+func TestADeleteByAnotherRouteJustAfterAnExpiryHasTheKeyLoadedAgain(t *testing.T) {
+	for _, c := range []struct{ read, fill, missing string }{
+		{"GET product:1", "SET product:1 old", null},
+		{"HGETALL product:1", "HSET product:1 f old", "[]"}, // its last value answers all but one reader
+	} {
+		t.Run(c.read, func(t *testing.T) {
+			s := newStage(t, products("early_refresh: "+fmt.Sprint(c.missing != null)))
+			s.run(s.direct, "DEL product:2") // Redis's count names no key
+			s.awaitCheckOfDeletes()
+			s.expect(s.conn, c.read, c.missing)
+			testenv.Eventually(t, "a copy that lasts until the key expires", func() bool {
+				s.run(s.conn, c.fill+"; PEXPIRE product:1 300")
+				for range 5 {
+					s.run(s.conn, c.read)
+				}
+				return strings.HasPrefix(s.Explain(0, []byte("product:1")).Copy, "a current")
+			})
+			s.await(s.direct, "EXISTS product:1", "0")
+			s.expect(s.conn, c.read, c.missing)
+			waiter := s.Dial()
+			waiter.Send(strings.Fields(c.read)...)
+			s.AwaitParked(1)
+			s.run(s.conn, c.fill+"; EXPIRE product:1 600")
+			e2e.Expect(t, waiter.Read(), c.missing)
+		})
+	}
+}
+
 // awaitCheckOfDeletes returns once the proxy has read Redis's count of them. Each check begins with a PING.
 func (s *stage) awaitCheckOfDeletes() {
 	pings := s.redis.Calls("ping")
@@ -248,12 +289,13 @@ func TestOneWaiterLoadsAgainAfterADeleteByAnyRoute(t *testing.T) {
 		direct       bool
 		misses       int
 	}{
-		"a string":               {"GET KEY", "SET KEY old", false, 1},
-		"deleted elsewhere":      {"GET KEY", "SET KEY old", true, 1},
-		"a field":                {"HGET KEY f", "HSET KEY f old", false, 1},
-		"a hash, from elsewhere": {"HGETALL KEY", "HSET KEY f old; EXPIRE KEY 600", true, 1},
-		"a list":                 {"LRANGE KEY 0 -1", "RPUSH KEY old; EXPIRE KEY 600", false, 0},
-		"a refill with NX":       {"GET KEY", "SET KEY old NX", false, 0},
+		"a string":                {"GET KEY", "SET KEY old", false, 1},
+		"deleted elsewhere":       {"GET KEY", "SET KEY old", true, 1},
+		"a field":                 {"HGET KEY f", "HSET KEY f old", false, 1},
+		"a hash, from elsewhere":  {"HGETALL KEY", "HSET KEY f old; EXPIRE KEY 600", true, 1},
+		"a list":                  {"LRANGE KEY 0 -1", "RPUSH KEY old; EXPIRE KEY 600", false, 0},
+		"a list that is replaced": {"LRANGE KEY 0 -1", "DEL KEY; RPUSH KEY old; RPUSH KEY older; EXPIRE KEY 600", true, 1},
+		"a refill with NX":        {"GET KEY", "SET KEY old NX", false, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t, products())
