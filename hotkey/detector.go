@@ -41,6 +41,7 @@ type Detector struct {
 	// A cell holds a fingerprint and a count. Other keys wear the count down, so only a frequent key keeps its cell.
 	sketch [sketchCells]atomic.Uint32
 	table  [buckets][ways]atomic.Pointer[Heat]
+	marks  [buckets][ways]atomic.Uint32 // fingerprints, so that a search waits for no other key's memory
 	names  keyname.Store
 
 	mu     sync.Mutex // orders changes of table, and guards the windows
@@ -119,9 +120,11 @@ func (d *Detector) IsHot(hash uint64) bool {
 
 // Find returns the key's heat, or nil if it is not being counted.
 func (d *Detector) Find(hash uint64) *Heat {
-	bucket := &d.table[hash%buckets]
-	for i := range bucket {
-		if h := bucket[i].Load(); h != nil && h.hash == hash {
+	for way := range ways {
+		if d.marks[hash%buckets][way].Load() != uint32(hash>>32) {
+			continue
+		}
+		if h := d.table[hash%buckets][way].Load(); h != nil && h.hash == hash {
 			return h
 		}
 	}
@@ -160,11 +163,9 @@ func (d *Detector) admit(key *Key, count int64, written bool) *Heat {
 		return nil
 	}
 	d.entrance.admitted()
-	var place *atomic.Pointer[Heat]
-	coldest := d.threshold.Load()
-	for i := range ways {
-		way := &d.table[key.Hash%buckets][i]
-		h := way.Load()
+	bucket, place, coldest := &d.table[key.Hash%buckets], -1, d.threshold.Load()
+	for way := range ways {
+		h := bucket[way].Load()
 		if h == nil {
 			place = way
 			break
@@ -173,17 +174,18 @@ func (d *Detector) admit(key *Key, count int64, written bool) *Heat {
 			place, coldest = way, recent
 		}
 	}
-	if place == nil {
+	if place < 0 {
 		return nil
 	}
-	d.vacate(place)
+	d.vacate(&bucket[place])
 	h := &Heat{hash: key.Hash, name: d.names.Keep(key.Name, key.Hash), db: key.DB}
 	seen := &h.reads
 	if written {
 		seen = &h.writes
 	}
 	seen.begin(count-1, d.ticks)
-	place.Store(h)
+	bucket[place].Store(h)
+	d.marks[key.Hash%buckets][place].Store(uint32(key.Hash >> 32))
 	return h
 }
 

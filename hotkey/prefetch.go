@@ -61,7 +61,7 @@ func (r *Replica) Prefetch(nameHashes []uint64) {
 func (d *Detector) Prefetch(nameHashes []uint64, db int) {
 	for _, name := range nameHashes {
 		hash := keyhash.InDB(name, db)
-		d.table[hash%buckets][0].Load()
+		d.marks[hash%buckets][0].Load()
 		d.cell(hash).Load()
 	}
 }

@@ -109,6 +109,18 @@ func (e *Engine) Resolve(key *Key, db int, name, scratch []byte) {
 	}
 }
 
+// Prefetch brings into the processor's cache what the replies for some keys will touch. It changes nothing.
+func (e *Engine) Prefetch(nameHashes []uint64, db int, forWrites bool) {
+	for _, name := range nameHashes {
+		hash := keyhash.InDB(name, db)
+		e.seen.value.Prefetch(hash)
+		e.seen.read.Prefetch(hash)
+		if forWrites {
+			e.Expiries.Prefetch(hash)
+		}
+	}
+}
+
 func (s *settings) identify(key *Key, db int, name, scratch []byte) {
 	key.Name, key.Text, key.DB = name, keyname.Decode(name, scratch), db
 	key.NameHash = keyhash.Name(name)

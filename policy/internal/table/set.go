@@ -35,6 +35,9 @@ func (s Set) Remove(hash uint64) {
 	}
 }
 
+// Prefetch brings the key's cell into the processor's cache.
+func (s Set) Prefetch(hash uint64) { s[hash&uint64(len(s)-1)].Load() }
+
 // Recent is a Set that also remembers when, to a tenth of a second.
 type Recent []atomic.Uint64
 
@@ -63,6 +66,9 @@ func (r Recent) Remove(hash uint64) {
 		cell.Store(0)
 	}
 }
+
+// Prefetch brings the key's cell into the processor's cache.
+func (r Recent) Prefetch(hash uint64) { r[hash&uint64(len(r)-1)].Load() }
 
 // Times has a time for each key. Keys share them, so a key's may be later than its own, but never earlier. Its length
 // is a power of two.

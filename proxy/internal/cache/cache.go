@@ -142,10 +142,7 @@ func (k *Keys) Prefetch(rest []byte, forWrites bool) {
 		hashes = append(hashes, keyhash.Name(key))
 	}
 	k.prefetched = len(hashes) - 1
-	k.prefetch(hashes, k.key.DB)
-	for i := 0; forWrites && i < len(hashes); i++ {
-		k.shared.Engine.Expiries.Prefetch(keyhash.InDB(hashes[i], k.key.DB))
-	}
+	k.prefetch(hashes, k.key.DB, forWrites)
 }
 
 // prefetchBatch does so for the keys of an MGET, from a position on.
@@ -155,11 +152,12 @@ func (k *Keys) prefetchBatch(r *request.Request, position int) {
 	for i := range hashes {
 		hashes[i] = keyhash.Name(r.Args.Arg(position + i))
 	}
-	k.prefetch(hashes, r.Key.DB)
+	k.prefetch(hashes, r.Key.DB, false)
 }
 
-func (k *Keys) prefetch(nameHashes []uint64, db int) {
+func (k *Keys) prefetch(nameHashes []uint64, db int, forWrites bool) {
 	k.shared.Detector.Prefetch(nameHashes, db)
+	k.shared.Engine.Prefetch(nameHashes, db, forWrites)
 	if !k.shared.Copies.Empty() {
 		k.shared.Copies.Prefetch(nameHashes)
 	}
