@@ -13,11 +13,8 @@ import (
 // PrefetchBatch is the most keys that one Prefetch takes.
 const PrefetchBatch = 32
 
-const (
-	cacheLine = 64
-	// prefetchedBytes of a reply are enough for the processor to go on by itself.
-	prefetchedBytes = 4 * cacheLine
-)
+// prefetchedBytes of a reply lie in three cache lines at most, and are enough for the processor to go on by itself.
+const prefetchedBytes = 128
 
 // Prefetch brings into the processor's cache what a Lookup of each key will need. It changes nothing.
 func (r *Replica) Prefetch(nameHashes []uint64) {
@@ -47,11 +44,9 @@ func (r *Replica) Prefetch(nameHashes []uint64) {
 		}
 	}
 	for _, c := range copies[:len(nameHashes)] {
-		if c == nil {
-			continue
-		}
-		for at := min(len(c.Reply), prefetchedBytes) - 1; at > -cacheLine; at -= cacheLine {
-			sum += c.Reply[max(at, 0)]
+		if c != nil && len(c.Reply) > 0 {
+			last := min(len(c.Reply), prefetchedBytes) - 1
+			sum += c.Reply[0] + c.Reply[last/2] + c.Reply[last]
 		}
 	}
 	runtime.KeepAlive(sum)
