@@ -24,8 +24,8 @@ const warmUp = 500 * time.Millisecond
 type Command struct {
 	Full      bool          `help:"Run all 98 workloads, not the usual 15."`
 	Only      []string      `placeholder:"WORDS" help:"Run the workloads, of all 98, whose names have all these words, as in 'get 100B c50'. Commas separate alternatives."`
-	Rounds    int           `default:"3" help:"Rounds of each workload; the report gives medians."`
-	Length    time.Duration `default:"1s" help:"Length of one contender's turn."`
+	Rounds    int           `default:"15" help:"Rounds of each workload; the report gives medians."`
+	Length    time.Duration `default:"500ms" help:"Length of one contender's turn."`
 	RoundTrip time.Duration `help:"A delay between Redis and everything else. Its relay shares the load's core, so use few connections."`
 	Variants  bool          `help:"Also run Seawall behind TLS, and with 1,000 rules."`
 	Predixy   string        `env:"PREDIXY" type:"existingfile" help:"A predixy binary to compare with too."`

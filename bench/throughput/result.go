@@ -21,7 +21,8 @@ type entry struct {
 	Name   string    `json:"name"`
 	Median figures   `json:"median"`
 	Rounds []figures `json:"rounds"`
-	// Ratio is a Seawall's rate over that of the contender named by Against.
+	// Ratio is a Seawall's rate over that of the contender named by Against. A virtual machine's speed drifts from one
+	// round to the next, so it is the median of each round's own ratio.
 	Ratio   float64 `json:"ratio,omitempty"`
 	Against string  `json:"against,omitempty"`
 }
@@ -50,13 +51,17 @@ func summarise(w load.Workload, contenders []contender, turns [][]figures) resul
 	}
 	for i, who := range contenders {
 		if e, other := &r.Entries[i], named[who.against]; who.against != "" {
-			e.Ratio, e.Against = e.Median.PerSecond/other.Median.PerSecond, other.Name
+			ratios := make([]float64, len(e.Rounds))
+			for round, f := range e.Rounds {
+				ratios[round] = f.PerSecond / other.Rounds[round].PerSecond
+			}
+			e.Ratio, e.Against = median(ratios, func(ratio float64) float64 { return ratio }), other.Name
 		}
 	}
 	return r
 }
 
-func median(rounds []figures, of func(figures) float64) float64 {
+func median[Round figures | float64](rounds []Round, of func(Round) float64) float64 {
 	values := make([]float64, len(rounds))
 	for i, f := range rounds {
 		values[i] = of(f)

@@ -22,8 +22,11 @@ func TestFlagsChooseWorkloads(t *testing.T) {
 	}
 }
 
+func rounds(a, b, c float64) []figures {
+	return []figures{{PerSecond: a}, {PerSecond: b}, {PerSecond: c}}
+}
+
 func TestForwardingIsComparedWithTheBestProxysMedianAndCopiesWithRedis(t *testing.T) {
-	rounds := func(a, b, c float64) []figures { return []figures{{PerSecond: a}, {PerSecond: b}, {PerSecond: c}} }
 	proxy := new(testenv.Process)
 	r := summarise(load.Workload{},
 		[]contender{
@@ -33,5 +36,14 @@ func TestForwardingIsComparedWithTheBestProxysMedianAndCopiesWithRedis(t *testin
 		[][]figures{rounds(900, 900, 900), rounds(300, 100, 500), rounds(1800, 1800, 1800), rounds(10, 800, 20), rounds(200, 190, 210)})
 	if forwarding, declared := r.Entries[1], r.Entries[2]; forwarding.Against != "steady" || forwarding.Ratio != 1.5 || declared.Ratio != 2 {
 		t.Fatalf("%+v", r.Entries)
+	}
+}
+
+func TestARatioComparesTurnsOfTheSameRound(t *testing.T) {
+	r := summarise(load.Workload{},
+		[]contender{{name: directName}, {name: "declared", against: directName, process: new(testenv.Process)}},
+		[][]figures{rounds(100, 400, 400), rounds(200, 300, 800)}) // the machine speeds up between the turns of the second round
+	if got := r.Entries[1].Ratio; got != 2 {
+		t.Errorf("the ratio is %v", got)
 	}
 }
