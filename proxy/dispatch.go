@@ -97,6 +97,7 @@ func (s *session) makePlan(spec *command.Spec, args *resp.Request, streamed bool
 	now := &next.situation
 	s.lane.Assess(now, spec, args, keyHash)
 	now.Mode, now.Queued, now.Streamed, now.Assumed = s.mode.Current(), conn.Replies.Len() > 0, streamed, false
+	now.DB = s.mode.Group.Identity.DB
 	if now.Mode == plan.Newcomer && !streamed {
 		isAdmitted := s.opening.Admit(spec, args, next.key)
 		if now.Assumed = s.opening.MayAssume(spec, args); isAdmitted || now.Assumed {

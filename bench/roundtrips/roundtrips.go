@@ -42,6 +42,8 @@ var exchanges = []exchange{
 	{name: "A script, then a declared key", steps: "EVAL return(redis.call('incr','n')) 1 n | GET product:1"},
 	{name: "RPUSH, then BLPOP", steps: "RPUSH jobs job | BLPOP jobs 1"},
 	{name: "The same in one pipeline", steps: "RPUSH jobs job; BLPOP jobs 1"},
+	{name: "INFO between two reads", steps: "GET flag; INFO server; GET flag"},
+	{name: "SELECT of the same database, and GET", steps: "SELECT 0; GET flag"},
 	{name: "SET and GET of 1 MB", steps: "SET large LARGE | GET large"},
 	{name: "SUBSCRIBE, UNSUBSCRIBE", steps: "SUBSCRIBE news | UNSUBSCRIBE news"},
 	{name: "Connect, GET", steps: "GET flag", connects: true},

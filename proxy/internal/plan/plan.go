@@ -32,6 +32,7 @@ const (
 // Situation is all that a plan depends on, beside the command.
 type Situation struct {
 	Mode      Mode
+	DB        int
 	Sharded   bool // the backend is a cluster
 	OnPrivate bool // the client holds a private link
 	Heavy     bool // its replies are so many or so large that a private link is better
@@ -216,12 +217,23 @@ func (p *Plan) connection(conn *Situation, req *resp.Request) {
 		p.Step = Relay
 	case spec.IsSubscription():
 		p.Step, p.Route = Subscription, ViaPrivate
-	case spec.Name == "client|setinfo" && conn.Mode == Plain && !conn.OnPrivate: // libraries pipeline it when they connect
+	case (spec.Name == "client|setinfo" || spec.Name == "client|id") && conn.Mode == Plain && !conn.OnPrivate: // libraries pipeline them
 		p.Step = Client
+	case spec.Name == "info" && conn.Mode < Exact && !conn.Sharded:
+		p.Step = Info
+	case spec.Name == "select" && conn.Mode < Exact && isNumber(req.Arg(1), conn.DB): // it changes nothing, whatever Redis says
+		if p.Route == ViaShared { // a handshake must not wait behind another client's paused write
+			p.Step = Validate
+		}
 	default: // the rest are rare, and may change what later commands mean
 		p.Drained, p.Alone = true, true
 		p.rare(conn, req)
 	}
+}
+
+func isNumber(arg []byte, want int) bool {
+	n, ok := resp.ParseInt(arg)
+	return ok && n == int64(want)
 }
 
 func (p *Plan) rare(conn *Situation, req *resp.Request) {

@@ -16,6 +16,7 @@ import (
 func TestAPipelineTakesOneRoundTrip(t *testing.T) {
 	for name, line := range map[string]string{
 		"with a transaction": "GET slow; MULTI; INCR n; EXEC", "with WATCH": "GET slow; WATCH other; INCR n",
+		"with INFO": "GET slow; INFO; INCR n", "with CLIENT ID": "GET slow; CLIENT ID; INCR n", "with SELECT of its database": "GET slow; SELECT 0; INCR n",
 		"a long one": strings.Repeat("GET slow; ", 1000) + "INCR n",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -28,6 +29,27 @@ func TestAPipelineTakesOneRoundTrip(t *testing.T) {
 			e2e.Expect(t, s.conn.Read(), "delayed")
 		})
 	}
+}
+
+func TestSelectOfTheSameDatabaseIsStillJudgedByRedis(t *testing.T) {
+	s := newStage(t)
+	s.run(s.direct, "SET k zero; SELECT 1; SET k one")
+	first, second := s.dialAs("shop", "~* +@all"), s.dialAs("shop", "~* +@all")
+	s.run(first, "SELECT 1")
+	pipeline(first, "SELECT 1; GET k; SELECT 01; GET k; SELECT 0; GET k; SELECT 1; GET k")
+	for _, want := range []string{"OK", "one", "ERR", "one", "OK", "zero", "OK", "one"} {
+		if got := first.Read(); !strings.HasPrefix(got.Text, want) {
+			t.Errorf("got %v, want %s", got, want)
+		}
+	}
+	pipeline(second, "MULTI; SELECT 1; EXEC; SELECT 0")
+	for _, want := range []string{"OK", "QUEUED", "[OK]", "OK"} {
+		e2e.Expect(t, second.Read(), want)
+	}
+	s.expect(second, "GET k", "zero")
+	s.run(s.direct, "ACL SETUSER shop -select")
+	e2e.ExpectError(t, first.Do("SELECT", "1"), "NOPERM")
+	s.expect(first, "GET k", "one")
 }
 
 func TestABlockingPopDoesNotWaitForTheRepliesBeforeIt(t *testing.T) {
