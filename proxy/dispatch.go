@@ -104,6 +104,7 @@ func (s *session) makePlan(spec *command.Spec, args *resp.Request, streamed bool
 			now.Mode = s.mode.State()
 		}
 	}
+	now.Switches = spec == command.Select && !streamed && s.logins.MaySwitch(now, args)
 	now.TriedLogin, now.Sentinel = s.mode.Logins >= client.HandshakeLogins, conn.Config.Backend.Sentinel != nil
 	now.Scannable = spec == command.Keys && !streamed && verbs.Server{Parts: &s.parts}.MayScan(args)
 	if next.plan.Make(now, spec, args); now.Mode == plan.Newcomer && conn.Muted {
@@ -165,6 +166,8 @@ func (s *session) take(step plan.Step, r *request.Request) {
 		s.logins.Change(r)
 	case plan.AssumedIdentity:
 		s.opening.Assume(r)
+	case plan.Switch:
+		s.logins.Switch(r)
 	case plan.Validate:
 		s.parts.Validate(r)
 	case plan.Client:

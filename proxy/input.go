@@ -100,10 +100,10 @@ func (s *session) abandon(data []byte) {
 			return
 		}
 		spec := command.Lookup(&in.Args)
-		if spec.Name == "select" || spec == command.Discard || clientcmd.IsLogin(spec, &in.Args) {
+		if spec == command.Select || spec == command.Discard || clientcmd.IsLogin(spec, &in.Args) {
 			return
 		}
-		s.cache.Writes.Abandon(spec, &in.Args)
+		s.cache.Writes.Abandon(s.mode.Group, spec, &in.Args)
 		data = data[size:]
 	}
 }

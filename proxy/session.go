@@ -130,7 +130,7 @@ func (s *session) end() {
 	s.abandon(conn.In.Backlog.Bytes())
 	if conn.Phase == client.Broken {
 		for _, member := range s.mode.Txn.Take() {
-			s.cache.Writes.Abandon(member.Spec, &member.Args)
+			s.cache.Writes.Abandon(member.Group, member.Spec, &member.Args)
 		}
 	}
 	conn.Cut()

@@ -29,6 +29,7 @@ type Command struct {
 type exchange struct {
 	name, steps string
 	connects    bool
+	noCluster   bool
 	clients     int // at once, if more than one
 }
 
@@ -44,6 +45,7 @@ var exchanges = []exchange{
 	{name: "The same in one pipeline", steps: "RPUSH jobs job; BLPOP jobs 1"},
 	{name: "INFO between two reads", steps: "GET flag; INFO server; GET flag"},
 	{name: "SELECT of the same database, and GET", steps: "SELECT 0; GET flag"},
+	{name: "Two databases in one pipeline", steps: "SELECT 1; GET flag; SELECT 0; GET flag", noCluster: true},
 	{name: "SET and GET of 1 MB", steps: "SET large LARGE | GET large"},
 	{name: "SUBSCRIBE, UNSUBSCRIBE", steps: "SUBSCRIBE news | UNSUBSCRIBE news"},
 	{name: "Connect, GET", steps: "GET flag", connects: true},
@@ -55,6 +57,8 @@ var exchanges = []exchange{
 	{name: "A login, SELECT and GET in one pipeline", steps: "HELLO 3 AUTH shop secret; CLIENT SETNAME shop; SELECT 0; GET flag", connects: true},
 	{name: "AUTH and SET in one pipeline", steps: "AUTH shop secret; SET flag on", connects: true},
 }
+
+const clusterName = "A cluster"
 
 // backend is one Redis, as a distant client and a Seawall beside that client reach it.
 type backend struct {
@@ -86,6 +90,10 @@ func (c *Command) Run(ctx context.Context, out rig.Output) error {
 			fmt.Fprintf(out.Terminal, "| %s |", e.name)
 			for _, b := range backends {
 				rig.Must(t, ctx.Err())
+				if e.noCluster && b.name == clusterName {
+					fmt.Fprint(out.Terminal, " |")
+					continue
+				}
 				pair := [2]float64{c.measure(t, e, b.direct), c.measure(t, e, b.seawall)}
 				r.RoundTrips = append(r.RoundTrips, pair)
 				fmt.Fprintf(out.Terminal, " %.1f → %.1f |", pair[0], pair[1])
@@ -123,7 +131,7 @@ func (c *Command) start(t testenv.T) []backend {
 	return []backend{
 		{"One Redis", dial(plain), through("redis://"+plain, rules)},
 		{"With TLS", dialTLS, through("rediss://"+secure, fmt.Sprintf("{%s, backend_tls: {ca: %q, cert: %q, key: %q}}", rules, certs.CA, certs.ClientCert, certs.ClientKey))},
-		{"A cluster", dial(sharded), through("redis://"+sharded, rules)},
+		{clusterName, dial(sharded), through("redis://"+sharded, rules)},
 	}
 }
 

@@ -68,6 +68,13 @@ func (l *Link) SignedIn() bool { return l.signedIn.Load() }
 // Spoil keeps a private link from ever serving another client.
 func (l *Link) Spoil() { l.spoiled.Store(true) }
 
+// Selected records that a private link is now in another database, so that it goes back to that one's pool.
+func (l *Link) Selected(db int) {
+	l.node.links.mu.Lock()
+	defer l.node.links.mu.Unlock()
+	l.key.DB = db
+}
+
 // Release gives up a link that was acquired. The caller vouches that, unless it was spoiled, it is as it was.
 func (l *Link) Release() { l.node.links.release(l) }
 

@@ -92,6 +92,7 @@ var (
 	Unlink  = Named("unlink")
 	Exists  = Named("exists")
 	HSetNX  = Named("hsetnx")
+	Select  = Named("select")
 	Keys    = Named("keys")
 	Scan    = Named("scan")
 	SAdd    = Named("sadd")

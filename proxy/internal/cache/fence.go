@@ -148,14 +148,14 @@ func (c *Writes) fenceLate(r *request.Request, key *policy.Key, fence policy.Fen
 }
 
 // Abandon takes a command that will never be sent, because Redis is away. Its row may have changed all the same.
-func (c *Writes) Abandon(spec *command.Spec, args *resp.Request) {
+func (c *Writes) Abandon(group *backend.Group, spec *command.Spec, args *resp.Request) {
 	if !spec.Has(command.Write) || spec.Has(command.Expiry) || !spec.Accepts(args) || c.mode.Access != client.Admitted || !c.conn.Config.Defences.Breaker {
 		return
 	}
 	for _, position := range spec.AppendKeys(nil, args) {
-		key := c.keys.Resolve(c.mode.Group.Identity.DB, args.Arg(position))
+		key := c.keys.Resolve(group.Identity.DB, args.Arg(position))
 		if key.Rule != nil && key.Rule.DeleteAgain > 0 && !policy.ReadStore(spec, args).NX && c.Engine.IsCache(key) {
-			c.Deleter.Owe(key.Hash, key.Name, c.mode.Group)
+			c.Deleter.Owe(key.Hash, key.Name, group)
 		}
 	}
 }

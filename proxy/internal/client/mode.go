@@ -118,7 +118,7 @@ func (m *Mode) LosesState(r *request.Request, sharded bool) bool {
 		return true
 	case r.Mode >= plan.Stranger && m.Access == Locked: // Redis will refuse whatever it sends
 		return false
-	case r.Spec.Name == "select":
+	case r.Spec == command.Select:
 		return *clientcmd.ReadChange(r.Spec, &r.Args).DB != r.Group.Identity.DB
 	}
 	return r.Spec.Has(command.State) || r.Spec == command.Exec && !sharded || r.Spec == command.Discard

@@ -44,6 +44,7 @@ type Situation struct {
 	Streamed   bool // only the command's first arguments have arrived
 	TriedLogin bool // more often than a handshake would, so a login must wait like any other command
 	Assumed    bool // the command changes who the client is, and later ones need not wait for that
+	Switches   bool // the same for a SELECT that its private link is ready to carry
 	Sentinel   bool // Seawall stands for a Sentinel too
 	Scannable  bool // the command is a KEYS that could list only declared keys
 }
@@ -89,6 +90,7 @@ const (
 	Subscription
 	Identity
 	AssumedIdentity
+	Switch
 	Validate
 	Client
 	WaitForReplicas
@@ -204,6 +206,8 @@ func (p *Plan) connection(conn *Situation, req *resp.Request) {
 	switch spec := p.Spec; {
 	case conn.Assumed:
 		p.Step, p.Route = AssumedIdentity, ViaShared
+	case conn.Switches:
+		p.Step, p.Route = Switch, ViaPrivate
 	case spec.Name == "quit":
 		p.Step, p.Route = Quit, ViaShared
 	case spec.Name == "post" || spec.Name == "host:": // a browser has been made to post here
@@ -212,7 +216,8 @@ func (p *Plan) connection(conn *Situation, req *resp.Request) {
 		// Only the replies tell whether the client is still subscribed, and so whether later commands will be queued.
 		p.Step, p.Route, p.Drained = Transaction, ViaPrivate, conn.Mode == Subscribed
 	case spec == command.Exec || spec == command.Discard || spec == command.Unwatch:
-		p.Step = Transaction
+		// If DISCARD is refused, a SELECT behind it is only queued.
+		p.Step, p.Alone = Transaction, p.Alone || spec == command.Discard && conn.Heavy
 	case conn.Mode == Queuing && (spec.IsSubscription() || spec.Name == "client|reply"): // it would tear EXEC's reply
 		p.Step = Relay
 	case spec.IsSubscription():
@@ -221,7 +226,7 @@ func (p *Plan) connection(conn *Situation, req *resp.Request) {
 		p.Step = Client
 	case spec.Name == "info" && conn.Mode < Exact && !conn.Sharded:
 		p.Step = Info
-	case spec.Name == "select" && conn.Mode < Exact && isNumber(req.Arg(1), conn.DB): // it changes nothing, whatever Redis says
+	case spec == command.Select && conn.Mode < Exact && isNumber(req.Arg(1), conn.DB): // it changes nothing, whatever Redis says
 		if p.Route == ViaShared { // a handshake must not wait behind another client's paused write
 			p.Step = Validate
 		}

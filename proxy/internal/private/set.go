@@ -137,7 +137,7 @@ func (s *Set) TakePreceding() (request []byte) {
 func (s *Set) Release(clean bool) {
 	for _, l := range s.Links {
 		l.released = true
-		if !clean {
+		if !clean || l.Switching() {
 			l.Spoil()
 		}
 		l.Release()
@@ -156,6 +156,26 @@ type Link struct {
 	host     Host
 	set      *Set
 	released bool
+
+	lastSwitch Request // nil once Redis has confirmed it
+	nextDB     int
+}
+
+// Switch announces a SELECT that later commands do not wait for.
+func (l *Link) Switch(request Request, db int) { l.lastSwitch, l.nextDB = request, db }
+
+// Switching reports whether Redis has yet to confirm the database that the client is taken to be in.
+func (l *Link) Switching() bool { return l.lastSwitch != nil }
+
+// selected takes the reply to a SELECT on a link that is switching.
+func (l *Link) selected(request Request, frame []byte) {
+	switch {
+	case !bytes.Equal(frame, resp.OK):
+		l.Close()
+	case request == l.lastSwitch:
+		l.lastSwitch = nil
+		l.Selected(l.nextDB)
+	}
 }
 
 // Change sends a request of Seawall's own, after which the link can serve no other client.
@@ -194,6 +214,12 @@ func (o *owner) Intercept(frame []byte, oldest link.Receiver, batch *link.Batch)
 		if oldest == nil {
 			heard.Kind = Push
 		}
+		if l := (*Link)(o); l.Switching() && spec == command.Select && heard.Kind == LastReply {
+			l.selected(request, frame)
+		}
+	}
+	if (*Link)(o).Switching() && o.Dead() { // the reply may be from another database than its request names, and must not become a copy
+		return true
 	}
 	if heard.Kind != LastReply || heard.Command != "" {
 		o.host.Heard(heard, frame, request, batch)

@@ -54,6 +54,9 @@ type window struct {
 	privateUntil, sharedUntil, aloneUntil clock.Time
 }
 
+// PreferPrivate moves the client off the shared links for a while.
+func (l *Lane) PreferPrivate() { l.window.privateUntil = l.conn.Now.Add(privateSpell) }
+
 // movesSoon reports whether the pipeline at hand will need a private link. Changing links on the way would have its later
 // commands wait for the replies to the earlier ones.
 func (l *Lane) movesSoon() bool {
@@ -91,7 +94,7 @@ func (l *Lane) noteSize(r *request.Request, size int) {
 		w.size++
 	}
 	if size >= bulkyReply {
-		w.privateUntil = l.conn.Now.Add(privateSpell)
+		l.PreferPrivate()
 	}
 	switch cell, mark := l.shared.bulky.cell(r.Key.Hash, r.Spec); {
 	case r.KeyAt == 0:
@@ -183,7 +186,7 @@ func (l *Lane) asksAgain(r *request.Request, size int) bool {
 		return false
 	case from != 0 && serial >= from:
 		return true
-	case size < smallReply || l.window.lastOnce >= serial || l.conn.Now < l.window.sharedUntil || l.conn.Memory.HasRoom(int64(size)):
+	case size < smallReply || l.window.lastOnce >= serial || r.Group != l.mode.Group || l.conn.Now < l.window.sharedUntil || l.conn.Memory.HasRoom(int64(size)):
 		return false
 	default:
 		l.resends.from = serial
@@ -192,6 +195,7 @@ func (l *Lane) asksAgain(r *request.Request, size int) bool {
 }
 
 func (l *Lane) askAgain(r *request.Request) {
-	r.Trip.Route, r.Trip.Discarding, l.window.privateUntil = plan.ViaOptional, false, l.conn.Now.Add(privateSpell)
+	r.Trip.Route, r.Trip.Discarding = plan.ViaOptional, false
+	l.PreferPrivate()
 	l.resends.add(r)
 }

@@ -75,7 +75,7 @@ func (l *Lane) Assess(s *plan.Situation, spec *command.Spec, args *resp.Request,
 	depth := conn.InFlight - w.sharing
 	if depth >= sharedDepth || l.Routes.Nodes[0].Pressure().DropsClients && conn.In.HasInSight(cautiousDepth-depth) ||
 		keyHash != 0 && l.shared.bulky.has(keyHash, spec) {
-		w.privateUntil = conn.Now.Add(privateSpell)
+		l.PreferPrivate()
 	}
 	s.Sharded, s.OnPrivate, s.InFlight = l.Routes.Sharded(), len(l.mode.Private.Links) > 0, conn.InFlight > 0
 	s.MayBlock = spec.Has(command.Block) && l.mayBlock(keyHash)
@@ -164,7 +164,7 @@ func (l *Lane) Reread(r *request.Request) {
 	t := &r.Trip
 	r.Read.Outage = false
 	t.Route, t.Asking, t.Setback, t.Node = plan.ViaShared, false, request.Setback{}, l.conn.Pool.Routes().ForKey(r.Key.Name)
-	if len(l.mode.Private.Links) > 0 && l.mode.State() < plan.Exact && r.Group == l.mode.Group && !l.conn.In.Stream.Active && l.conn.Barrier == nil {
+	if len(l.mode.Private.Links) > 0 && l.mode.State() < plan.Exact && !l.conn.In.Stream.Active && l.conn.Barrier == nil {
 		t.Route = plan.ViaOptional
 	}
 	r.ResetPieces()
@@ -190,6 +190,9 @@ func (l *Lane) Send(r *request.Request) {
 			(r.Repeatable() && r.Group.Stalled(t.Node, l.conn.ID) || l.movesSoon()) {
 			t.Route = plan.ViaOptional
 		}
+	}
+	if t.Route == plan.ViaOptional && r.Group != l.mode.Group { // the private link has moved on with its client
+		t.Route = plan.ViaShared
 	}
 	t.Carrier = l
 	carrier, err := l.transmit(r, r.Wire())

@@ -117,7 +117,7 @@ func (l *Links) sharedTo(group *backend.Group, node *backend.Node) (*backend.Lin
 
 // SendBehind sends a request of Seawall's own right behind one that has just been sent, and drops its reply.
 func (l *Links) SendBehind(r *request.Request, raw []byte) {
-	if p := l.Own(r.Trip.Node); p != nil && r.Trip.IsPrivate() && l.mode.State() < plan.Queuing && !l.conn.In.Stream.Active {
+	if p := l.Own(r.Trip.Node); p != nil && r.Trip.IsPrivate() && r.Group == l.mode.Group && l.mode.State() < plan.Queuing && !l.conn.In.Stream.Active {
 		_ = p.Send(raw, link.Ignore{}, 1, link.Quick)
 	} else if shared, err := l.sharedTo(r.Group, r.Trip.Node); err == nil {
 		_ = shared.Send(raw, link.Ignore{}, 1, link.Quick)
@@ -264,7 +264,7 @@ func (h *host) Notified(message []byte, batch *link.Batch) {
 func (h *host) Lost(l *private.Link, batch *link.Batch) {
 	p := &h.mode.Private
 	h.stopped = h.stopped && len(p.Links) > 0 // a later command may block on a new link
-	if l.Listens() || l.Transaction != (txn.State{}) || p.Relaying || p.Target || p.Configured() || p.Unknown > 0 && l.Activity().Reads > 0 {
+	if l.Listens() || l.Switching() || l.Transaction != (txn.State{}) || p.Relaying || p.Target || p.Configured() || p.Unknown > 0 && l.Activity().Reads > 0 {
 		h.conn.Enter(client.Broken)
 	}
 	h.conn.Touch(batch)

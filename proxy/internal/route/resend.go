@@ -118,7 +118,7 @@ func (l *Lane) resendDue() {
 	}
 	for len(q.list) > 0 && l.conn.InFlight == 0 {
 		switch r := q.take(); {
-		case l.conn.Phase >= client.Broken:
+		case l.conn.Phase >= client.Broken, r.Trip.Route == plan.ViaPrivate && r.Group != l.mode.Group: // that link is in another database
 			l.drop(r)
 		case r.Trip.Failure != nil:
 			l.retry(r)

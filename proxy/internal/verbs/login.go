@@ -90,6 +90,8 @@ func (v *Logins) Change(r *request.Request) {
 		if r.Args.Len() > resp.UnauthenticatedArguments || len(r.Args.Raw) > resp.UnauthenticatedBulk {
 			r.Trip.Route = plan.ViaPrivate
 		}
+	case change.DB != nil && r.Group.Identity.DB != 0 && r.Read.Pipelined && !v.Lane.Routes.Sharded(): // see switch.go
+		v.Lane.PreferPrivate()
 	case isReset:
 		via = conn.Pool.Logins()
 		off, _ := conn.Replies.Silenced()

@@ -72,7 +72,7 @@ func (v Transactions) Executed(r *request.Request, frame []byte) {
 		if seen {
 			reply, index = results.Next()
 		}
-		if member.Spec.Name == "select" && member.WasQueued && reply != nil && !resp.IsError(reply) {
+		if member.Spec == command.Select && member.WasQueued && reply != nil && !resp.IsError(reply) {
 			db = *clientcmd.ReadChange(member.Spec, &member.Args).DB
 		} else if db != r.Group.Identity.DB {
 			v.moveToDatabase(member, db)
@@ -81,7 +81,7 @@ func (v Transactions) Executed(r *request.Request, frame []byte) {
 			writes.After(member, reply, v.Lane.SendBehind)
 		}
 		if reply == nil && member.Write.Spec != nil && request.NeverRan(frame) {
-			writes.Abandon(member.Spec, &member.Args)
+			writes.Abandon(member.Group, member.Spec, &member.Args)
 		}
 		if reply != nil && seen {
 			if member.Then != nil {

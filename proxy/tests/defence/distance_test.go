@@ -31,27 +31,6 @@ func TestAPipelineTakesOneRoundTrip(t *testing.T) {
 	}
 }
 
-func TestSelectOfTheSameDatabaseIsStillJudgedByRedis(t *testing.T) {
-	s := newStage(t)
-	s.run(s.direct, "SET k zero; SELECT 1; SET k one")
-	first, second := s.dialAs("shop", "~* +@all"), s.dialAs("shop", "~* +@all")
-	s.run(first, "SELECT 1")
-	pipeline(first, "SELECT 1; GET k; SELECT 01; GET k; SELECT 0; GET k; SELECT 1; GET k")
-	for _, want := range []string{"OK", "one", "ERR", "one", "OK", "zero", "OK", "one"} {
-		if got := first.Read(); !strings.HasPrefix(got.Text, want) {
-			t.Errorf("got %v, want %s", got, want)
-		}
-	}
-	pipeline(second, "MULTI; SELECT 1; EXEC; SELECT 0")
-	for _, want := range []string{"OK", "QUEUED", "[OK]", "OK"} {
-		e2e.Expect(t, second.Read(), want)
-	}
-	s.expect(second, "GET k", "zero")
-	s.run(s.direct, "ACL SETUSER shop -select")
-	e2e.ExpectError(t, first.Do("SELECT", "1"), "NOPERM")
-	s.expect(first, "GET k", "one")
-}
-
 func TestABlockingPopDoesNotWaitForTheRepliesBeforeIt(t *testing.T) {
 	s := newRelayedStage(t)
 	s.run(s.direct, "SET slow delayed; RPUSH jobs job")

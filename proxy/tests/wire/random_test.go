@@ -35,6 +35,7 @@ var (
 	transactionLines  = []string{"MULTI", "MULTI", "EXEC", "EXEC", "EXEC now", "DISCARD", "WATCH K", "UNWATCH"}
 	identityLines     = []string{"SELECT D", "SELECT D", "HELLO 2", "HELLO 3", "RESET", "AUTH default secret", "AUTH default secret", "AUTH nobody pw", "ACL WHOAMI"}
 	subscriptionLines = []string{"SUBSCRIBE C", "SUBSCRIBE C C", "PSUBSCRIBE C", "UNSUBSCRIBE C", "UNSUBSCRIBE", "UNSUBSCRIBE", "PUNSUBSCRIBE"}
+	selectLines       = []string{"SELECT 0", "SELECT 1", "SELECT 2"}
 	clientLines       = []string{"CLIENT SETNAME V", "CLIENT GETNAME", "CLIENT REPLY SKIP", "CLIENT REPLY OFF", "CLIENT REPLY ON", "CLIENT REPLY ON"}
 	trackingLines     = []string{"CLIENT TRACKING ON", "CLIENT TRACKING OFF", "CLIENT GETREDIR"}
 
@@ -52,7 +53,7 @@ func randomSequence(random *rand.Rand, seed uint64, locked bool) []string {
 	kinds := [][]string{dataLines, dataLines, transactionLines}
 	// Silenced pushes differ between versions, and a subscription in MULTI sets aside what Seawall keeps for a client.
 	exclusive := [][]string{subscriptionLines, clientLines, trackingLines}[random.IntN(3)]
-	for _, kind := range [][]string{identityLines, userLines, exclusive} {
+	for _, kind := range [][]string{identityLines, userLines, selectLines, exclusive} {
 		if random.IntN(3) > 0 {
 			kinds = append(kinds, kind)
 		}
