@@ -305,6 +305,7 @@ func BenchmarkLookup(b *testing.B) {
 }
 
 func TestAnEntryFitsTwoCacheLines(t *testing.T) {
+	const cacheLine = 64
 	if size := unsafe.Sizeof(entry{}); size > 2*cacheLine {
 		t.Errorf("it takes %d bytes", size)
 	}
