@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,6 +20,8 @@ const maxTrace = 1 << 30
 
 // packed are the first bytes of xz, gzip and Zstandard.
 var packed = []string{"\xfd7zXZ", "\x1f\x8b\x08", "\x28\xb5\x2f\xfd"}
+
+var lineEnd = regexp.MustCompile(` *(\r\n|\r|\n|$)`)
 
 func (c *Command) read(file io.Reader) (keys []string, err error) {
 	data, err := io.ReadAll(io.LimitReader(file, maxTrace+1))
@@ -52,7 +55,7 @@ func (c *Command) lines(data []byte) (keys []string, err error) {
 	if strings.Contains(text, "\x00") {
 		return nil, errors.New("it is not text; try --format int32")
 	}
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	text = lineEnd.ReplaceAllString(text, "\n")
 	rows := csv.NewReader(strings.NewReader(text))
 	rows.Comma, rows.FieldsPerRecord, rows.LazyQuotes = separator(text), -1, true
 	rows.TrimLeadingSpace = rows.Comma != '\t'
@@ -71,6 +74,8 @@ func (c *Command) lines(data []byte) (keys []string, err error) {
 			return nil, fmt.Errorf("line %d has %d columns; name the key's with --column", line, len(columns))
 		case c.Column > len(columns) || strings.TrimSpace(columns[max(c.Column, 1)-1]) == "":
 			return nil, fmt.Errorf("line %d has no column %d", line, c.Column)
+		case strings.Contains(strings.TrimSpace(columns[max(c.Column, 1)-1]), "\n"):
+			return nil, fmt.Errorf("line %d opens a quote, and does not close it", line)
 		case len(columns) != cmp.Or(width, len(columns)):
 			return nil, fmt.Errorf("line %d has %d columns, and the first has %d", line, len(columns), width)
 		default:
