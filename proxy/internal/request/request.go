@@ -194,6 +194,11 @@ func (r *Request) HeldBytes() int { return len(r.values) + len(r.FirstReply) }
 // IsRewritten reports whether Redis gets another request than the client sent.
 func (r *Request) IsRewritten() bool { return len(r.Rewritten.Raw) > 0 }
 
+// IsRenamed reports whether that is another command, such as UNLINK for DEL.
+func (r *Request) IsRenamed() bool {
+	return r.Rewritten.Len() > 0 && r.IsRewritten() && command.Lookup(&r.Rewritten) != r.Spec
+}
+
 // Outgoing returns the request as Redis is to get it.
 func (r *Request) Outgoing() *resp.Request {
 	if r.IsRewritten() {

@@ -229,7 +229,7 @@ func (l *Lane) recoverFrom(r *request.Request, frame []byte) bool {
 		return true
 	case r.IsRewritten() && auth.RefusesCommand(frame) && r.InMulti:
 		r.Group.Account().ForgetRights()
-	case r.IsRewritten() && auth.RefusesCommand(frame) && mayRepeat && r.Write.Spec != nil && r.Exec == nil && isRedis:
+	case auth.RefusesCommand(frame) && r.IsRenamed() && mayRepeat && r.Write.Spec != nil && r.Exec == nil && isRedis:
 		// The user has lost the right since it was probed. Nothing ran, so the client's own command can be sent.
 		r.Group.Account().ForgetRights()
 		r.Replace(nil)

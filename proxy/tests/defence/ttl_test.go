@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"seawall/internal/test/e2e"
 	"seawall/internal/test/testenv"
 )
 
@@ -126,4 +127,11 @@ func TestAnExpireThatFollowsThePlaceholderIsCapped(t *testing.T) {
 	for i, want := range []time.Duration{10 * time.Minute, 10 * time.Minute, 2 * time.Minute, time.Hour} {
 		s.expectTTL(fmt.Sprint("product:", i+1), want)
 	}
+}
+
+func TestARefusedWriteGetsRedissOwnErrorThoughItWasJittered(t *testing.T) {
+	s := newStage(t, products())
+	s.dialAs("reader", "~* +@all -@write")
+	replies := s.dialAs("reader", "").Pipeline(commands("SET product:1 row EX 900; GET product:1")...)
+	e2e.ExpectError(t, replies[0], "NOPERM")
 }
