@@ -37,6 +37,8 @@ type Situation struct {
 	OnPrivate bool // the client holds a private link
 	Heavy     bool // its replies are so many or so large that a private link is better
 	InFlight  bool // some command is unanswered
+	Aside     bool // each of those is another command, and went by a link that carries no data
+	Pipelined bool // some command is unanswered, or follows this one
 	MayBlock  bool // it could block now, and nothing in flight would have to wait for it to end
 	Queued    bool // some reply is not yet in the output
 	// Diverted is set if the command could overtake one that went another way: in a shared read, or by older routes.
@@ -222,18 +224,23 @@ func (p *Plan) connection(conn *Situation, req *resp.Request) {
 		p.Step = Relay
 	case spec.IsSubscription():
 		p.Step, p.Route = Subscription, ViaPrivate
-	case (spec.Name == "client|setinfo" || spec.Name == "client|id") && conn.Mode == Plain && !conn.OnPrivate: // libraries pipeline them
+	case IsLabel(spec) && conn.Mode == Plain && !conn.OnPrivate:
+		p.Step, p.Drained = Client, spec.Name == "client|setname" && !conn.Aside // the last name must win
+	case spec.Name == "client|id" && conn.Mode < Exact:
 		p.Step = Client
 	case spec.Name == "info" && conn.Mode < Exact && !conn.Sharded:
 		p.Step = Info
-	case spec == command.Select && conn.Mode < Exact && isNumber(req.Arg(1), conn.DB): // it changes nothing, whatever Redis says
-		if p.Route == ViaShared { // a handshake must not wait behind another client's paused write
-			p.Step = Validate
-		}
+	case spec == command.Select && conn.Mode < Exact && conn.Pipelined && isNumber(req.Arg(1), conn.DB):
+		p.Step = Forward // it changes nothing, even on a shared link
 	default: // the rest are rare, and may change what later commands mean
-		p.Drained, p.Alone = true, true
+		p.Drained, p.Alone = spec != command.Select || !conn.Aside, true
 		p.rare(conn, req)
 	}
+}
+
+// IsLabel reports whether the command only describes its client. Libraries pipeline those when they connect.
+func IsLabel(spec *command.Spec) bool {
+	return spec.Name == "client|setname" || spec.Name == "client|setinfo" || spec.Name == "client|maint_notifications" || spec.Name == "client|capa"
 }
 
 func isNumber(arg []byte, want int) bool {

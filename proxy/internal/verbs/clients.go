@@ -44,6 +44,8 @@ func (v *Clients) Take(r *request.Request) {
 		return
 	case "client|id":
 		r.Then = request.UnlessError(func([]byte) []byte { return resp.Int(int64(conn.ID)) })
+		v.Lane.Forward(r)
+		return
 	case "client|getname":
 		r.Then = conn.OnSuccess(func([]byte) []byte {
 			if mode.Client.Name == "" {
@@ -52,7 +54,7 @@ func (v *Clients) Take(r *request.Request) {
 			return resp.Bulk(mode.Client.Name)
 		})
 	case "client|setname":
-		r.Then = conn.OnSuccess(func(reply []byte) []byte { v.SetName(last); return reply })
+		r.Then = v.rename(r, last)
 	case "client|setinfo":
 		field := &mode.LibVersion
 		if r.Args.Is(2, "lib-name") {
@@ -69,6 +71,21 @@ func (v *Clients) Take(r *request.Request) {
 		r.Then = v.configure(r, func() {})
 	}
 	v.Validate(r)
+}
+
+// rename makes the Then of a CLIENT SETNAME. Where later commands do not wait for it, they have the name at once.
+func (v *Clients) rename(r *request.Request, name string) func([]byte) []byte {
+	if r.Alone {
+		return v.Conn.OnSuccess(func(reply []byte) []byte { v.SetName(name); return reply })
+	}
+	old := v.Mode.Client.Name
+	v.SetName(name)
+	return func(reply []byte) []byte {
+		if resp.IsError(reply) {
+			v.Conn.Locked(func() { v.SetName(old) })
+		}
+		return reply
+	}
 }
 
 // reply drops replies in Seawall. If Redis fell silent itself, the policy would never see writes confirmed.

@@ -57,10 +57,10 @@ func (v *Opening) Admit(spec *command.Spec, args *resp.Request, key *policy.Key)
 
 func changesNothing(spec *command.Spec, args *resp.Request, key *policy.Key) bool {
 	switch spec.Name {
-	case "ping", "select", "info", "hello", "client|setname", "client|setinfo":
+	case "ping", "select", "info", "hello", "client|id":
 		return !clientcmd.IsLogin(spec, args)
 	}
-	return key != nil && spec.Has(command.Read) && !spec.Has(command.Write|command.Block|command.Script|command.Conn)
+	return plan.IsLabel(spec) || key != nil && spec.Has(command.Read) && !spec.Has(command.Write|command.Block|command.Script|command.Conn)
 }
 
 // mayTry reports whether the command can go on a link that is signed out. No miss waits there, so what may read a declared
@@ -91,12 +91,13 @@ func (v *Opening) signOut(key *policy.Key) bool {
 	return set.SignsOut
 }
 
-// MayAssume reports whether the command changes who the client is, in a way that is likely to work, and has others behind it.
+// MayAssume reports whether the command changes who the client is, in a way that is likely to work.
 func (v *Opening) MayAssume(spec *command.Spec, args *resp.Request) bool {
 	conn, node, change := v.Conn, v.Lane.Routes.Any(), clientcmd.ReadChange(spec, args)
 	isFirstLogin := change.Login != nil && conn.Replies.Serial() == 0
-	if change.IsNone() || len(conn.In.Rest) == 0 || !spec.Accepts(args) || args.Irregular || v.wrong || v.hasRead || !conn.Muted && !isFirstLogin ||
-		len(v.presumed) >= maxPresumed || v.Mode.Private.SignsOut || len(v.Mode.Private.Links) > 0 || node.UnreachableSince() != 0 || spec.Name == "hello" && !node.Capabilities().Hello {
+	mayHaveHello := node.Capabilities().Hello || node.Capabilities().CredentialsBad != "" // Seawall could not ask
+	if change.IsNone() || !spec.Accepts(args) || args.Irregular || v.wrong || v.hasRead || !conn.Muted && !isFirstLogin ||
+		len(v.presumed) >= maxPresumed || v.Mode.Private.SignsOut || len(v.Mode.Private.Links) > 0 || node.UnreachableSince() != 0 || spec.Name == "hello" && !mayHaveHello {
 		return false
 	}
 	next := change.Apply(v.Mode.Group.Identity)

@@ -84,6 +84,50 @@ func TestReadsGoAheadOfALoginThatRedisHasLatelyAccepted(t *testing.T) {
 	}
 }
 
+const labels = "CLIENT MAINT_NOTIFICATIONS ON; CLIENT SETNAME web; CLIENT SETINFO LIB-NAME lib"
+
+func TestAHandshakeAfterTheLoginTakesOneRoundTrip(t *testing.T) {
+	s := newRelayedStage(t)
+	s.run(s.Dial(), "CLIENT SETNAME other") // it opens the link that carries those
+	_, release := s.hold("+OK")
+	pipeline(s.conn, labels+"; SELECT 1; CLIENT SETNAME last; CLIENT GETNAME")
+	testenv.Eventually(t, "SELECT to reach Redis", func() bool { return s.redis.Calls("select") > 0 })
+	release()
+	for range 5 {
+		s.conn.Read()
+	}
+	e2e.Expect(t, s.conn.Read(), "last")
+}
+
+func TestARefusedNameIsTakenBack(t *testing.T) {
+	s := newStage(t)
+	replies := s.conn.Pipeline(commands("CLIENT SETNAME web; CLIENT SETNAME caf\u00e9; GET k; CLIENT GETNAME")...)
+	e2e.ExpectError(t, replies[1], "ERR")
+	e2e.Expect(t, replies[3], "web")
+}
+
+func TestAHandshakeGoesAheadOfItsLoginThoughItComesInPiecesAndSeawallHasNoPassword(t *testing.T) {
+	t.Parallel()
+	redis := testenv.Redis(t, "--requirepass", "secret")
+	relay, admin := e2e.NewRelay(t, redis.Addr), testenv.Dial(t, redis.Addr)
+	s := &stage{Wall: e2e.Start(t, relay.URL(), "timeout: 20s"), t: t, relay: relay}
+	s.run(admin, "AUTH secret")
+	for range 2 {
+		s.run(s.Dial(), "HELLO 3 AUTH default secret; GET k")
+	}
+	held, release := s.hold("modules")
+	newcomer := s.Dial()
+	pipeline(newcomer, "HELLO 3 AUTH default secret")
+	<-held
+	pipeline(newcomer, labels+"; STRLEN k")
+	testenv.Eventually(t, "the read to reach Redis", func() bool { return strings.Contains(s.run(admin, "INFO commandstats").Text, "cmdstat_strlen") })
+	release()
+	for range 4 {
+		newcomer.Read()
+	}
+	e2e.Expect(t, newcomer.Read(), "0")
+}
+
 func TestAPresumedLoginThatFailsGetsWhatItWouldDirectly(t *testing.T) {
 	const line = "AUTH shop secret; CLIENT SETNAME web; GET k; SELECT 1; GET k; ACL WHOAMI; CLIENT GETNAME"
 	for _, change := range []string{

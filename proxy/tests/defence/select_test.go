@@ -32,6 +32,16 @@ func TestSelectOfTheSameDatabaseIsStillJudgedByRedis(t *testing.T) {
 	s.expect(first, "GET k", "one")
 }
 
+func TestNeitherSelectNorClientIDOvertakesAnEarlierCommand(t *testing.T) {
+	s := newStage(t)
+	for range 100 {
+		s.run(s.direct, "ACL SETUSER default +@all")
+		replies := s.conn.Pipeline(commands("ACL SETUSER default -select -client; SELECT 0; CLIENT ID")...)
+		e2e.ExpectError(t, replies[1], "NOPERM")
+		e2e.ExpectError(t, replies[2], "NOPERM")
+	}
+}
+
 // switchingStage has used databases 0 and 1, and has a spare private link. inOne is a direct connection to database 1.
 func switchingStage(t *testing.T, config ...string) (s *stage, inOne *testenv.Conn) {
 	s = newRelayedStage(t, config...)
