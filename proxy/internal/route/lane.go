@@ -78,7 +78,7 @@ func (l *Lane) Assess(s *plan.Situation, spec *command.Spec, args *resp.Request,
 		l.PreferPrivate()
 	}
 	s.Sharded, s.OnPrivate, s.InFlight = l.Routes.Sharded(), len(l.mode.Private.Links) > 0, conn.InFlight > 0
-	s.Aside, s.Pipelined = s.InFlight && spec.Has(command.Conn) && l.areAside(spec), s.InFlight || len(conn.In.Rest) > 0
+	s.Aside, s.Pipelined = s.InFlight && spec.Has(command.Conn) && areAside(conn, spec), s.InFlight || len(conn.In.Rest) > 0
 	s.MayBlock = spec.Has(command.Block) && l.mayBlock(keyHash)
 	s.Heavy = conn.Now < w.privateUntil && conn.Now >= w.sharedUntil
 	s.Diverted = s.InFlight && (moved || len(l.Links.shared) > 0 && s.OnPrivate ||
@@ -88,8 +88,9 @@ func (l *Lane) Assess(s *plan.Situation, spec *command.Spec, args *resp.Request,
 	}
 }
 
-func (l *Lane) areAside(spec *command.Spec) bool {
-	for slot := l.conn.Replies.Head(); slot != nil; slot = slot.Next() {
+// areAside is plan.Situation.Aside for a command.
+func areAside(conn *client.Conn, spec *command.Spec) bool {
+	for slot := conn.Replies.Head(); slot != nil; slot = slot.Next() {
 		if r := slot.Call; r.Trip.Via == nil || r.Trip.IsPrivate() || r.Spec == spec {
 			return false
 		}
