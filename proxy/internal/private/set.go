@@ -159,6 +159,7 @@ type Link struct {
 
 	lastSwitch Request // nil once Redis has confirmed it
 	nextDB     int
+	refused    bool // a SELECT has failed, so later replies are from another database than their requests name
 }
 
 // Switch announces a SELECT that later commands do not wait for.
@@ -171,6 +172,7 @@ func (l *Link) Switching() bool { return l.lastSwitch != nil }
 func (l *Link) selected(request Request, frame []byte) {
 	switch {
 	case !bytes.Equal(frame, resp.OK):
+		l.refused = true
 		l.Close()
 	case request == l.lastSwitch:
 		l.lastSwitch = nil
@@ -214,11 +216,11 @@ func (o *owner) Intercept(frame []byte, oldest link.Receiver, batch *link.Batch)
 		if oldest == nil {
 			heard.Kind = Push
 		}
-		if l := (*Link)(o); l.Switching() && spec == command.Select && heard.Kind == LastReply {
+		if l := (*Link)(o); l.Switching() && !l.refused && spec == command.Select && heard.Kind == LastReply {
 			l.selected(request, frame)
 		}
 	}
-	if (*Link)(o).Switching() && o.Dead() { // the reply may be from another database than its request names, and must not become a copy
+	if o.refused { // the SELECT stays the oldest request, and fails with the link
 		return true
 	}
 	if heard.Kind != LastReply || heard.Command != "" {

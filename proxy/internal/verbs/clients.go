@@ -81,8 +81,10 @@ func (v *Clients) rename(r *request.Request, name string) func([]byte) []byte {
 	old := v.Mode.Client.Name
 	v.SetName(name)
 	return func(reply []byte) []byte {
-		if resp.IsError(reply) {
-			v.Conn.Locked(func() { v.SetName(old) })
+		v.Conn.Lock()
+		defer v.Conn.Unlock()
+		if resp.IsError(reply) && v.Mode.Client.Name == name {
+			v.SetName(old)
 		}
 		return reply
 	}

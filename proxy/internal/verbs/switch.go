@@ -17,7 +17,11 @@ import (
 
 // MaySwitch reports whether a SELECT is likely to work, and has a private link ready for it.
 func (v *Logins) MaySwitch(now *plan.Situation, args *resp.Request) bool {
-	if !now.Heavy || now.Sharded || now.Mode > plan.Pinned || now.InFlight && !now.OnPrivate || args.Len() != 2 || args.Irregular {
+	// A newcomer's SELECT may be assumed on another link, and would leave this one behind.
+	if v.Mode.Current() > plan.Pinned || v.Conn.Muted {
+		return false
+	}
+	if !now.Heavy || now.Sharded || now.InFlight && !now.OnPrivate || args.Len() != 2 || args.Irregular {
 		return false
 	}
 	db, ok := resp.ParseInt(args.Arg(1))

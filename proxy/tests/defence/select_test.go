@@ -117,12 +117,25 @@ func TestARefusedSwitchClosesTheClientAndLeavesNoWrongCopyOrLink(t *testing.T) {
 	s.expect(other, "SELECT 1; GET product:1; GET product:1", "one") // the next reply would be kept
 	testenv.Eventually(t, "the key to be watched", func() bool { return s.redis.Calls("pttl") > 0 })
 	s.run(s.direct, "ACL SETUSER default -select")
-	s.sendOnPrivateLink("SELECT 1; GET product:1")
+	s.sendOnPrivateLink("SELECT 1; SET other v; GET k; GET product:1")
 	s.expectAfterPings()
 	s.expectClosed()
 	s.run(s.direct, "ACL SETUSER default +select")
 	s.expect(other, "GET product:1", "one")
 	s.expect(other, "MULTI; GET k; EXEC", "[one]")
+}
+
+func TestANewcomersSelectLeavesNoPrivateLinkBehind(t *testing.T) {
+	t.Parallel()
+	redis := testenv.Redis(t, "--client-output-buffer-limit", "normal 1gb 0 0") // a few commands are then enough for a private link
+	s := stageOn(t, redis, redis.URL())
+	s.run(s.direct, "SET k zero; SELECT 1; SET k one")
+	s.run(s.Dial(), "SELECT 1")
+	for range 20 {
+		s.withSpareLink()
+		replies := s.Dial().Pipeline(commands("SELECT 1; GET k; GET k; GET k; GET k; GET k")...)
+		e2e.Expect(t, replies[1], "one")
+	}
 }
 
 func TestAClientIsClosedIfItsLinkIsLostBeforeItsSwitchIsConfirmed(t *testing.T) {

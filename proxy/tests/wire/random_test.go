@@ -99,7 +99,10 @@ func randomChunks(random *rand.Rand, wire string) (chunks []string) {
 // The sequences follow each other through one proxy, so each also shows that those before it left nothing behind.
 func TestRandomSequencesGiveTheSameBytesAsRedis(t *testing.T) {
 	t.Parallel()
-	for name, options := range map[string][]string{"open": nil, "locked": {"--requirepass", "secret"}} {
+	for name, options := range map[string][]string{
+		"open": nil, "locked": {"--requirepass", "secret"},
+		"on private links": {"--client-output-buffer-limit", "normal 1gb 0 0"}, // a few commands are then enough to get one
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			pair := startTwins(t, append(options, "--hz", "500")...) // a blocked command times out on a tick
@@ -109,7 +112,7 @@ func TestRandomSequencesGiveTheSameBytesAsRedis(t *testing.T) {
 			}
 			for seed := *firstSeed; seed < *firstSeed+sequences(); seed++ {
 				random := rand.New(rand.NewPCG(seed, 0))
-				lines := randomSequence(random, seed, options != nil)
+				lines := randomSequence(random, seed, name == "locked")
 				if pair.compare(t, randomChunks(random, commands(lines...))...); t.Failed() {
 					t.Fatalf("-seed %d: %s", seed, strings.ReplaceAll(strings.Join(lines, "; "), strings.Repeat("v", 5000), "vvv"))
 				}
