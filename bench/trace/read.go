@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -20,8 +19,6 @@ const maxTrace = 1 << 30
 
 // packed are the first bytes of xz, gzip and Zstandard.
 var packed = []string{"\xfd7zXZ", "\x1f\x8b\x08", "\x28\xb5\x2f\xfd"}
-
-var lineEnd = regexp.MustCompile(` *(\r\n|\r|\n|$)`)
 
 func (c *Command) read(file io.Reader) (keys []string, err error) {
 	data, err := io.ReadAll(io.LimitReader(file, maxTrace+1))
@@ -55,7 +52,12 @@ func (c *Command) lines(data []byte) (keys []string, err error) {
 	if strings.Contains(text, "\x00") {
 		return nil, errors.New("it is not text; try --format int32")
 	}
-	text = lineEnd.ReplaceAllString(text, "\n")
+	var trimmed strings.Builder // a trailing space would begin another column
+	for line := range strings.SplitSeq(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") {
+		trimmed.WriteString(strings.TrimRight(line, " "))
+		trimmed.WriteByte('\n')
+	}
+	text = trimmed.String()
 	rows := csv.NewReader(strings.NewReader(text))
 	rows.Comma, rows.FieldsPerRecord, rows.LazyQuotes = separator(text), -1, true
 	rows.TrimLeadingSpace = rows.Comma != '\t'
