@@ -2,9 +2,11 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -162,5 +164,13 @@ func ExpectError(t testing.TB, got testenv.Reply, text string) {
 	t.Helper()
 	if !got.IsError() || !strings.Contains(got.Text, text) {
 		t.Fatalf("got %s, want an error with %q", got, text)
+	}
+}
+
+// ExpectClosed fails unless the connection ends with nothing more to read.
+func ExpectClosed(t testing.TB, conn *testenv.Conn) {
+	t.Helper()
+	if reply, err := conn.TryRead(testenv.Patience); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatalf("the connection is still open: %s, %v", reply, err)
 	}
 }

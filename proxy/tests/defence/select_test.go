@@ -1,8 +1,6 @@
 package defence
 
 import (
-	"errors"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -70,13 +68,6 @@ func (s *stage) expectAfterPings(wants ...string) {
 	}
 }
 
-func (s *stage) expectClosed() {
-	s.t.Helper()
-	if reply, err := s.conn.TryRead(testenv.Patience); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
-		s.t.Fatalf("the client was not closed: %v, %v", reply, err)
-	}
-}
-
 func TestAPipelineThatChangesDatabaseTakesOneRoundTrip(t *testing.T) {
 	s, inOne := switchingStage(t)
 	_, release := s.hold("PONG")
@@ -119,7 +110,7 @@ func TestARefusedSwitchClosesTheClientAndLeavesNoWrongCopyOrLink(t *testing.T) {
 	s.run(s.direct, "ACL SETUSER default -select")
 	s.sendOnPrivateLink("SELECT 1; SET other v; GET k; GET product:1")
 	s.expectAfterPings()
-	s.expectClosed()
+	e2e.ExpectClosed(t, s.conn)
 	s.run(s.direct, "ACL SETUSER default +select")
 	s.expect(other, "GET product:1", "one")
 	s.expect(other, "MULTI; GET k; EXEC", "[one]")
@@ -145,7 +136,7 @@ func TestAClientIsClosedIfItsLinkIsLostBeforeItsSwitchIsConfirmed(t *testing.T) 
 	testenv.Eventually(t, "the pipeline to reach Redis", func() bool { return s.redis.Calls("strlen") > 0 })
 	s.relay.CutAll()
 	release()
-	s.expectClosed()
+	e2e.ExpectClosed(t, s.conn)
 	s.expect(inOne, "GET k", "one")
 }
 

@@ -60,7 +60,7 @@ func TestAClientThatSharedAnOldPasswordIsClosedWhenItNeedsANewConnection(t *test
 	converse(t, admin, "AUTH old", "OK", "CONFIG SET requirepass new", "OK")
 	converse(t, live, "INCR n", "2")
 	e2e.ExpectError(t, do(live, "MULTI"), "WRONGPASS")
-	expectClosed(t, live)
+	e2e.ExpectClosed(t, live)
 }
 
 func TestADeletedUserIsCutOff(t *testing.T) {
@@ -210,7 +210,7 @@ func TestProtectedModeRefusesRemoteClientsWhileRedisHasNoPassword(t *testing.T) 
 	addr := startForRemoteClients(t, server.URL())
 	refused := testenv.Dial(t, addr)
 	e2e.ExpectError(t, do(refused, "SET k v"), "DENIED")
-	expectClosed(t, refused)
+	e2e.ExpectClosed(t, refused)
 	converse(t, testenv.Dial(t, startForRemoteClients(t, server.URL(), "protected_mode: false")), "EXISTS k", "0")
 
 	admin := testenv.Dial(t, server.Addr)
@@ -226,7 +226,7 @@ func TestProtectedModeAdmitsNoRemoteClientBeforeRedisHasAnswered(t *testing.T) {
 	t.Parallel()
 	conn := testenv.Dial(t, startForRemoteClients(t, "redis://"+testenv.FreeAddr(t)))
 	e2e.ExpectError(t, do(conn, "PING"), "unavailable")
-	expectClosed(t, conn)
+	e2e.ExpectClosed(t, conn)
 }
 
 // Redis 7.2 and later drop the error of a wrong password while a push is waiting to be written. The relay does so always.

@@ -64,7 +64,7 @@ func TestAHalfClosedClientGetsEveryReply(t *testing.T) {
 			t.Fatalf("got %s, want %s", got, want)
 		}
 	}
-	expectClosed(t, conn)
+	e2e.ExpectClosed(t, conn)
 }
 
 func TestAClientMayWriteAndLeave(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"seawall/internal/test/e2e"
 	"seawall/internal/test/testenv"
 )
 
@@ -111,7 +112,7 @@ func TestAnHTTPRequestIsCutOffBeforeItsBody(t *testing.T) {
 	_, wall := start(t)
 	browser := wall.Dial()
 	browser.Write("POST /x HTTP/1.1\r\nHost: a\r\n\r\nSET planted 1\r\n")
-	expectClosed(t, browser)
+	e2e.ExpectClosed(t, browser)
 	converse(t, wall.Dial(), "EXISTS planted", "0")
 }
 

@@ -61,12 +61,12 @@ func TestClientKillClosesOnlyTheClientsItNames(t *testing.T) {
 		converse(t, victim, "AUTH app pw", "OK")
 		line := strings.NewReplacer("<addr>", victim.Socket.LocalAddr().String(), "<id>", do(victim, "CLIENT ID").Text).Replace(c.line)
 		converse(t, admin, line, c.want)
-		expectClosed(t, victim)
+		e2e.ExpectClosed(t, victim)
 	}
 	do(admin, "CLIENT KILL ID 0") // to Redis 6.2, every connection
 	converse(t, direct, "PING", "PONG")
 	converse(t, admin, "CLIENT KILL TYPE normal SKIPME no", "1")
-	expectClosed(t, admin)
+	e2e.ExpectClosed(t, admin)
 }
 
 func TestClientPauseHoldsWritesUntilUnpause(t *testing.T) {

@@ -46,7 +46,7 @@ func TestAClientOverTheLimitIsRefused(t *testing.T) {
 	converse(t, second, "PING", "PONG")
 	third := wall.Dial()
 	e2e.ExpectError(t, do(third, "PING"), "max number of clients reached")
-	expectClosed(t, third)
+	e2e.ExpectClosed(t, third)
 	stillServes()
 	second.Close()
 	testenv.Eventually(t, "room for a client", func() bool { return wall.Totals().Clients == 1 })
@@ -59,7 +59,7 @@ func TestTooMuchInputClosesItsClient(t *testing.T) {
 	conn := wall.Dial()
 	_ = conn.TryWrite(unfinished(2 << 20))
 	e2e.ExpectError(t, conn.Read(), "limits.client_input")
-	expectClosed(t, conn)
+	e2e.ExpectClosed(t, conn)
 	awaitRefusal(t, wall, "client_input")
 	stillServes()
 }
@@ -156,7 +156,7 @@ func TestPrivateConnectionsHaveALimit(t *testing.T) {
 	e2e.ExpectError(t, do(waiter, "BLPOP q 0"), "limits.private_connections")
 	transactor.Write(commands("MULTI", "INCR n", "EXEC"))
 	e2e.ExpectError(t, transactor.Read(), "limits.private_connections")
-	expectClosed(t, transactor)
+	e2e.ExpectClosed(t, transactor)
 	if n := wall.Totals().Refusals["private_connections"]; n < 2 {
 		t.Fatalf("%d refusals were counted, want both", n)
 	}

@@ -72,14 +72,6 @@ func dialRESP3(t *testing.T, wall *e2e.Wall) *testenv.Conn {
 	return conn
 }
 
-// expectClosed fails unless the connection ends with nothing more to read.
-func expectClosed(t *testing.T, conn *testenv.Conn) {
-	t.Helper()
-	if reply, err := conn.TryRead(testenv.Patience); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
-		t.Fatalf("the connection is still open: %s, %v", reply, err)
-	}
-}
-
 func awaitBlocked(t *testing.T, server *testenv.RedisServer, clients int) {
 	t.Helper()
 	testenv.Eventually(t, strconv.Itoa(clients)+" blocked clients", func() bool {

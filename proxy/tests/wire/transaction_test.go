@@ -60,7 +60,7 @@ func TestAClientWhoseWatchIsLostIsClosed(t *testing.T) {
 	converse(t, plain, "INCR n", "1")
 	converse(t, watcher, "WATCH n", "OK")
 	do(testenv.Dial(t, server.Addr), "CLIENT KILL TYPE normal")
-	expectClosed(t, watcher)
+	e2e.ExpectClosed(t, watcher)
 	testenv.Eventually(t, "the other client to be served", func() bool { return do(plain, "GET n").Text == "1" })
 }
 
