@@ -16,8 +16,8 @@ import (
 const (
 	// togetherWithin is how far apart two commands can be sent and still reach Redis in one read.
 	togetherWithin = 20 * time.Millisecond
-	// A node that has left Seawall's own question unanswered for recheckAfter is asked on a new connection too. If
-	// that is unanswered at silentAfter, it is unreachable. With the heartbeat, this is within tracking.Bound.
+	// A node that has left Seawall's own question unanswered for recheckAfter is asked on a new connection too. If it
+	// says nothing on any connection for silentAfter, it is unreachable. With the heartbeat, this is within tracking.Bound.
 	recheckAfter = 150 * time.Millisecond
 	silentAfter  = 400 * time.Millisecond
 	// stalledAfter is how long a shared link waits, while the node answers Seawall, before clients go round it.
@@ -32,7 +32,8 @@ var errStuck = errors.New("a connection stopped answering")
 // are idle or lead nowhere.
 type watcher struct {
 	node    *Node
-	silence breaker.Silence
+	silence breaker.Silence // of Seawall's own connection
+	unheard breaker.Silence // of all connections
 	toldAt  clock.Time
 
 	rechecking atomic.Bool
@@ -57,7 +58,7 @@ func (w *watcher) step(now clock.Time) {
 	n, timeout := w.node, w.node.pool.dialer.Settings.Timeout
 	askedAt := n.breaker.AskedAt()
 	silence := w.silence.Observe(askedAt, w.pausedAt.Load())
-	waited, patience := w.watchLinks(now, silence)
+	waited, patience, lastRead := w.watchLinks(now, silence)
 	n.inDoubt.Store(waited >= timeout)
 	if waited > 0 {
 		n.CheckSoon()
@@ -65,7 +66,7 @@ func (w *watcher) step(now clock.Time) {
 	if silence >= recheckAfter && n.Outage() == nil {
 		w.recheck()
 	}
-	n.silent.Store(silence >= silentAfter && w.answeredAt.Load() < max(askedAt, now.Add(-silentAfter)))
+	n.silent.Store(w.unheard.Observe(askedAt, max(lastRead, w.answeredAt.Load())) >= silentAfter)
 	if min(waited, silence) >= time.Duration(patience)*timeout && n.usesBreaker() && !w.hasJustSpoken(now) && n.breaker.TripIfUnanswered(askedAt) {
 		n.wentDown(breaker.ErrSilent)
 	}
@@ -82,11 +83,11 @@ func (w *watcher) hasJustSpoken(now clock.Time) bool {
 	return slices.ContainsFunc(w.node.links.all(), func(l *Link) bool { return now.Sub(l.Activity().ReadAt) < 5*breaker.Step })
 }
 
-// watchLinks returns the longest wait for a reply, and the patience that it deserves.
-func (w *watcher) watchLinks(now clock.Time, silence time.Duration) (longest time.Duration, patience link.Patience) {
+// watchLinks returns the longest wait for a reply, the patience that it deserves, and when the node last spoke.
+func (w *watcher) watchLinks(now clock.Time, silence time.Duration) (longest time.Duration, patience link.Patience, lastRead clock.Time) {
 	n := w.node
 	var waiting []*Link
-	var first, lastRead clock.Time
+	var first clock.Time
 	unblocked := now.Sub(n.unblockedAt.Load()) < 4*breaker.Step
 	for _, l := range n.links.all() {
 		activity := l.Activity()
@@ -111,7 +112,7 @@ func (w *watcher) watchLinks(now clock.Time, silence time.Duration) (longest tim
 	for _, l := range waiting {
 		patience = max(patience, l.PatienceUntil(max(first, lastRead).Add(togetherWithin)))
 	}
-	return longest, patience
+	return longest, patience, lastRead
 }
 
 // recheck tells one stuck connection from a silent node, and CLIENT PAUSE from a freeze: a paused Redis still refuses

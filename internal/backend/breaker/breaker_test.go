@@ -50,13 +50,13 @@ func TestWorkEndsWithAnOutageAndNotWithAnEarlierOne(t *testing.T) {
 	}
 }
 
-func TestSilenceStartsAgainWithEachAnswerOrPause(t *testing.T) {
+func TestSilenceStartsAgainWithEachAnswerOrSignOfLife(t *testing.T) {
 	var s Silence
 	for i, c := range []struct {
-		askedAt, pausedAt clock.Time
-		steps             time.Duration
+		askedAt, aliveAt clock.Time
+		steps            time.Duration
 	}{{0, 0, 0}, {1, 0, 1}, {1, 0, 2}, {2, 0, 1}, {2, 0, 2}, {2, 3, 1}, {2, 3, 2}, {0, 3, 0}} {
-		if got := s.Observe(c.askedAt, c.pausedAt); got != c.steps*Step {
+		if got := s.Observe(c.askedAt, c.aliveAt); got != c.steps*Step {
 			t.Errorf("step %d: %v", i, got)
 		}
 	}

@@ -16,14 +16,14 @@ const Step = 50 * time.Millisecond
 
 // Silence measures how long a node leaves Seawall's own question unanswered.
 type Silence struct {
-	askedAt, pausedAt clock.Time
-	length            time.Duration
+	askedAt, aliveAt clock.Time
+	length           time.Duration
 }
 
-// Observe takes one step, and returns the length of the silence. Each sign of a CLIENT PAUSE starts it again.
-func (s *Silence) Observe(askedAt, pausedAt clock.Time) time.Duration {
-	if askedAt != s.askedAt || pausedAt != s.pausedAt {
-		*s = Silence{askedAt: askedAt, pausedAt: pausedAt}
+// Observe takes one step, and returns the length of the silence. Each sign of life starts it again.
+func (s *Silence) Observe(askedAt, aliveAt clock.Time) time.Duration {
+	if askedAt != s.askedAt || aliveAt != s.aliveAt {
+		*s = Silence{askedAt: askedAt, aliveAt: aliveAt}
 	}
 	if askedAt != 0 {
 		s.length += Step
