@@ -37,8 +37,8 @@ func TestBufferThatNeverEmptiesStaysSmall(t *testing.T) {
 		buffer.Append(chunk)
 		buffer.Discard(len(chunk))
 	}
-	if cap(*buffer.data) > keptCapacity {
-		t.Fatalf("%d bytes hold %d", cap(*buffer.data), buffer.Len())
+	if cap(buffer.data) > 8*len(chunk) {
+		t.Fatalf("%d bytes hold %d", cap(buffer.data), buffer.Len())
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 // ReadSize is the most that one read brings.
-const ReadSize = 64 << 10
+const ReadSize = 128 << 10
 
 var readBuffers = sync.Pool{New: func() any { return new([ReadSize]byte) }}
 

@@ -5,10 +5,15 @@ package resp
 import (
 	"bytes"
 	"math"
+
+	"seawall/internal/base/bytepool"
 )
 
 // maxLine is Redis's limit on an inline command and on a length header.
 const maxLine = 64 << 10
+
+// MaxFraming is the most that a header and its terminators add to a value or an array.
+const MaxFraming = len("$4294967295\r\n\r\n")
 
 // Span locates an argument in a request's bytes.
 type Span struct{ Start, End uint32 }
@@ -52,14 +57,14 @@ func (r *Request) Is(i int, word string) bool {
 
 // CopyFrom makes r an independent copy of other, reusing r's memory.
 func (r *Request) CopyFrom(other *Request) {
-	r.Raw = append(r.Raw[:0], other.Raw...)
+	r.Raw = append(bytepool.Grow(r.Raw[:0], len(other.Raw)), other.Raw...)
 	r.Args = append(r.Args[:0], other.Args...)
 	r.Irregular = other.Irregular
 }
 
 // Begin empties r for a command of count arguments, which Add then supplies.
 func (r *Request) Begin(count int) {
-	r.Raw, r.Args, r.Irregular = AppendArray(r.Raw[:0], count), r.Args[:0], false
+	r.Raw, r.Args, r.Irregular = AppendArray(bytepool.Grow(r.Raw[:0], MaxFraming), count), r.Args[:0], false
 }
 
 // CopyFirst makes r the header and the first n arguments of other. Add supplies the rest.
@@ -67,9 +72,9 @@ func (r *Request) CopyFirst(other *Request, n int) {
 	r.CopyFrom(&Request{Raw: other.Raw[:other.Args[n-1].End+2], Args: other.Args[:n]})
 }
 
-// Add appends an argument.
+// Add appends an argument. Those that Arg has returned are no longer valid.
 func (r *Request) Add(arg []byte) {
-	r.Raw = AppendBulk(r.Raw, arg)
+	r.Raw = AppendBulk(bytepool.Grow(r.Raw, len(arg)+MaxFraming), arg)
 	end := len(r.Raw) - 2
 	r.Args = append(r.Args, Span{uint32(end - len(arg)), uint32(end)})
 }

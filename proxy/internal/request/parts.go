@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"slices"
 
+	"seawall/internal/base/bytepool"
 	"seawall/internal/base/command"
 	"seawall/internal/base/resp"
 )
@@ -50,7 +51,7 @@ func (r *Request) ResetPieces() {
 // SetPiece keeps the value of one key.
 func (r *Request) SetPiece(index int, value []byte, local bool) {
 	start := len(r.values)
-	r.values = append(r.values, value...)
+	r.values = append(bytepool.Grow(r.values, len(value)), value...)
 	r.pieces[index] = piece{resp.Span{Start: uint32(start), End: uint32(len(r.values))}, local}
 	*r.held += len(value)
 }

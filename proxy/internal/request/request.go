@@ -14,6 +14,7 @@ import (
 	"seawall/hotkey"
 	"seawall/internal/backend"
 	"seawall/internal/backend/link"
+	"seawall/internal/base/bytepool"
 	"seawall/internal/base/clock"
 	"seawall/internal/base/command"
 	"seawall/internal/base/resp"
@@ -127,9 +128,6 @@ func (x *Execution) IsPlain() bool {
 
 var pool = sync.Pool{New: func() any { return new(Request) }}
 
-// keptBytes bounds what a pooled request holds on to.
-const keptBytes = 128 << 10
-
 // New returns a request that is Queued. What it keeps of replies is counted in held.
 func New(spec *command.Spec, mode plan.Mode, group *backend.Group, held *int) *Request {
 	r := pool.Get().(*Request)
@@ -147,11 +145,9 @@ func (r *Request) Release() {
 		return
 	}
 	r.facts = facts{}
-	if cap(r.Args.Raw)+cap(r.Rewritten.Raw)+cap(r.preceding)+cap(r.FirstReply)+cap(r.values) > keptBytes {
-		r.buffers = buffers{}
-	}
-	r.Rewritten.Raw, r.preceding, r.FirstReply, r.pieces, r.values = r.Rewritten.Raw[:0], r.preceding[:0], r.FirstReply[:0], r.pieces[:0], r.values[:0]
-	r.Missed = Kept(r.Missed)
+	r.Args.Raw, r.Rewritten.Raw, r.values = bytepool.Trim(r.Args.Raw), bytepool.Trim(r.Rewritten.Raw), bytepool.Trim(r.values)
+	r.FirstReply, r.preceding = bytepool.Trim(r.FirstReply), bytepool.Trim(r.preceding)
+	r.Args.Args, r.Rewritten.Args, r.Missed, r.Indexes, r.pieces = Kept(r.Args.Args), Kept(r.Rewritten.Args), Kept(r.Missed), Kept(r.Indexes), Kept(r.pieces)
 	pool.Put(r)
 }
 
@@ -185,7 +181,7 @@ func (r *Request) Members() []*Request {
 // KeepFirstReply copies the frame into FirstReply.
 func (r *Request) KeepFirstReply(frame []byte) {
 	*r.held += len(frame) - len(r.FirstReply)
-	r.FirstReply = append(r.FirstReply[:0], frame...)
+	r.FirstReply = append(bytepool.Grow(r.FirstReply[:0], len(frame)), frame...)
 }
 
 // HeldBytes returns what the request has added to its connection's count.

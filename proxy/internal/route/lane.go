@@ -56,7 +56,6 @@ type Lane struct {
 	resends resends
 	launch  *flight.Flight // to be started when the input at hand has been dispatched
 	order   []uint64       // scratch space for a split
-	merged  []byte
 }
 
 // Init prepares the lane of a new connection.

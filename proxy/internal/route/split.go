@@ -10,6 +10,7 @@ import (
 	"seawall/internal/backend"
 	"seawall/internal/backend/auth"
 	"seawall/internal/backend/link"
+	"seawall/internal/base/bytepool"
 	"seawall/internal/base/command"
 	"seawall/internal/base/keyhash"
 	"seawall/internal/base/resp"
@@ -110,8 +111,7 @@ func (l *Lane) Conclude(r *request.Request, frame []byte) {
 }
 
 func (l *Lane) merge(r *request.Request) {
-	merged := l.merged[:0]
-	l.merged = nil // it is in use until the request has concluded
+	merged := bytepool.Get(r.PieceBytes() + r.Args.Len()*len("$-1\r\n") + resp.MaxFraming)
 	switch {
 	case r.Parts.Failure != nil:
 		merged = append(merged, r.Parts.Failure...)
@@ -123,7 +123,7 @@ func (l *Lane) merge(r *request.Request) {
 		merged = resp.AppendInt(merged, r.Parts.Sum)
 	}
 	l.owner.Conclude(r, merged)
-	l.merged = request.Kept(merged)
+	bytepool.Put(merged)
 }
 
 // PrimariesUnknown is the reply to a command for all nodes when only some are known.

@@ -11,8 +11,8 @@ import (
 	"seawall/internal/test/testenv"
 )
 
-// mallocs reads how many objects the process behind an admin port has allocated.
-func mallocs(t *testing.T, admin string) int {
+// memoryTotal reads one of Go's counts of allocation from the process behind an admin port.
+func memoryTotal(t *testing.T, admin, name string) int {
 	t.Helper()
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}}
 	response, err := client.Get("http://" + admin + "/metrics")
@@ -21,7 +21,7 @@ func mallocs(t *testing.T, admin string) int {
 	}
 	defer response.Body.Close()
 	body, _ := io.ReadAll(response.Body)
-	_, rest, _ := strings.Cut(string(body), "\ngo_memstats_mallocs_total ")
+	_, rest, _ := strings.Cut(string(body), "\ngo_memstats_"+name+"_total ")
 	figure, _, _ := strings.Cut(rest, "\n")
 	count, err := strconv.ParseFloat(figure, 64)
 	if err != nil {
@@ -39,6 +39,7 @@ func TestAGetAllocatesNothing(t *testing.T) {
 	const reads, perWrite, rounds = 80_000, 5, 5
 	conn := testenv.Dial(t, addr)
 	converse(t, conn, "DEBUG POPULATE "+strconv.Itoa(reads), "OK", "SET hot:1 v", "OK")
+	mallocs := func() int { return memoryTotal(t, admin, "mallocs") }
 	// Work in the background allocates as time passes. Readers whose round trips overlap keep a round short on a busy machine.
 	readers := make([]*testenv.Conn, 20)
 	for i := range readers {
@@ -58,7 +59,7 @@ func TestAGetAllocatesNothing(t *testing.T) {
 		// would be twice the allowance.
 		fewest, sent := math.MaxInt, 0
 		for round := 0; round < rounds && fewest >= reads/10; round++ {
-			idle, before, gets := mallocs(t, admin), mallocs(t, admin), server.Calls("get")
+			idle, before, gets := mallocs(), mallocs(), server.Calls("get")
 			for i := 0; i < reads; {
 				for _, reader := range readers {
 					write := ""
@@ -72,10 +73,41 @@ func TestAGetAllocatesNothing(t *testing.T) {
 				}
 			}
 			scrape := before - idle
-			fewest, sent = min(fewest, mallocs(t, admin)-before-scrape), server.Calls("get")-gets
+			fewest, sent = min(fewest, mallocs()-before-scrape), server.Calls("get")-gets
 		}
 		if fewest >= reads/10 || c.forwarded != (sent > reads/2) {
 			t.Errorf("%s: %d allocations in %d reads, of which %d reached Redis", c.name, fewest, reads, sent)
+		}
+	}
+}
+
+func TestLargeCommandsAndRepliesLeaveNoGarbage(t *testing.T) {
+	t.Parallel()
+	server, addr, admin := testenv.Redis(t), testenv.FreeAddr(t), testenv.FreeAddr(t)
+	testenv.Start(t, addr, testenv.PlainBinary(t), "--listen", addr, "--admin", admin, "--backend", server.URL(), "--cache", "page:*")
+	const size, keys, repeats = 1 << 20, 100, 100
+	conn, value, mget := testenv.Dial(t, addr), strings.Repeat("v", size), []string{"MGET"}
+	for i := range keys {
+		mget = append(mget, "page:"+strconv.Itoa(i))
+		conn.Do("SET", mget[i+1], value[:size/keys])
+	}
+	for name, command := range map[string][]string{
+		"a write":                   {"SET", "other", value},
+		"a write whose TTL changes": {"SETEX", "page:long", "600", value},
+		"an MGET of copies":         mget,
+	} {
+		allocated := 0
+		for range 2 { // the first round fills the pools and makes the copies
+			before := memoryTotal(t, admin, "alloc_bytes")
+			for range repeats {
+				if reply := conn.Do(command...); reply.IsError() {
+					t.Fatalf("%s: %s", name, reply.Text)
+				}
+			}
+			allocated = memoryTotal(t, admin, "alloc_bytes") - before
+		}
+		if allocated > repeats*size/2 {
+			t.Errorf("%s: %d bytes are allocated for each of %d", name, allocated/repeats, size)
 		}
 	}
 }
