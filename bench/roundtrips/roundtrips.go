@@ -48,6 +48,8 @@ var exchanges = []exchange{
 	{name: "Two databases in one pipeline", steps: "SELECT 1; GET flag; SELECT 0; GET flag", noCluster: true},
 	{name: "SET and GET of 1 MB", steps: "SET large LARGE | GET large"},
 	{name: "SUBSCRIBE, UNSUBSCRIBE", steps: "SUBSCRIBE news | UNSUBSCRIBE news"},
+	{name: "SET and WAIT in one pipeline", steps: "SET flag on; WAIT 0 0"},
+	{name: "Connect, SUBSCRIBE", steps: "SUBSCRIBE news", connects: true},
 	{name: "Connect, GET", steps: "GET flag", connects: true},
 	{name: "Connect, SET", steps: "SET flag on", connects: true},
 	{name: "Connect, SELECT, GET", steps: "SELECT 0 | GET flag", connects: true},

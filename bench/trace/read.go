@@ -61,7 +61,7 @@ func (c *Command) lines(data []byte) (keys []string, err error) {
 	rows := csv.NewReader(strings.NewReader(text))
 	rows.Comma, rows.FieldsPerRecord, rows.LazyQuotes = separator(text), -1, true
 	rows.TrimLeadingSpace = rows.Comma != '\t'
-	for skips, width := c.Header, 0; ; {
+	for skips, width, named := c.Header, 0, 0; ; {
 		columns, err := rows.Read()
 		if errors.Is(err, io.EOF) {
 			return keys, nil
@@ -69,9 +69,11 @@ func (c *Command) lines(data []byte) (keys []string, err error) {
 			return nil, err
 		}
 		switch line, _ := rows.FieldPos(0); {
-		case strings.TrimSpace(strings.Join(columns, "")) == "":
+		case filled(columns) == 0:
 		case skips:
-			skips, width = false, len(columns)
+			skips, width, named = false, len(columns), filled(columns)
+		case c.Header && filled(columns) > named:
+			return nil, fmt.Errorf("line %d has more columns than the header names; remove any title above the header", line)
 		case c.Column == 0 && len(columns) > 1:
 			return nil, fmt.Errorf("line %d has %d columns; name the key's with --column", line, len(columns))
 		case c.Column > len(columns) || strings.TrimSpace(columns[max(c.Column, 1)-1]) == "":
@@ -84,6 +86,15 @@ func (c *Command) lines(data []byte) (keys []string, err error) {
 			keys, width = append(keys, strings.TrimSpace(columns[max(c.Column, 1)-1])), len(columns)
 		}
 	}
+}
+
+// filled counts the columns up to the last that is not blank. A spreadsheet pads a title with blank ones.
+func filled(columns []string) int {
+	n := len(columns)
+	for n > 0 && strings.TrimSpace(columns[n-1]) == "" {
+		n--
+	}
+	return n
 }
 
 // separator returns the first one outside quotes, or else a space.

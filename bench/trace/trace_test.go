@@ -17,6 +17,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		{Command{Format: "text", Column: 2}, "\"(X11; Linux)\",a\n\"two\nlines\",b", `["a" "b"]`},
 		{Command{Format: "text", Column: 2}, "1,a\n2,", "line 2 has no column 2"},
 		{Command{Format: "text", Column: 1}, "A title\n1,a", "line 2 has 2 columns, and the first has 1"},
+		{Command{Format: "text", Column: 1, Header: true}, "A title,\nkey,time\na,1", "remove any title"},
+		{Command{Format: "text", Column: 1, Header: true}, "key,\na,\nb,", `["a" "b"]`},
 		{Command{Format: "text"}, "a \nb\r\na ", `["a" "b" "a"]`},
 		{Command{Format: "text"}, "\"a\nb\na\nc\n", "line 1 opens a quote"},
 		{Command{Format: "int32"}, "aaaabbbb", `["aaaa" "bbbb"]`},
