@@ -43,7 +43,7 @@ type Node struct {
 	// The monitor and the watcher tell each other through these.
 	inDoubt     atomic.Bool  // a link has waited for longer than the timeout
 	unblockedAt clock.Atomic // when the node last said that no client of its is blocked or paused
-	silent      atomic.Bool  // it says nothing on any connection, old or new
+	silent      atomic.Bool  // it answers neither Seawall's own connection nor a new one
 
 	relocating atomic.Bool
 }

@@ -16,8 +16,9 @@ import (
 const (
 	// togetherWithin is how far apart two commands can be sent and still reach Redis in one read.
 	togetherWithin = 20 * time.Millisecond
-	// A node that has left Seawall's own question unanswered for recheckAfter is asked on a new connection too. If it
-	// says nothing on any connection for silentAfter, it is unreachable. With the heartbeat, this is within tracking.Bound.
+	// A node that has left Seawall's own question unanswered for recheckAfter is asked on a new connection too. If
+	// neither is answered for silentAfter, it is unreachable. With the heartbeat, this is within tracking.Bound. Reads on
+	// clients' links prove nothing, as a slow client drains the kernel's buffers long after a freeze.
 	recheckAfter = 150 * time.Millisecond
 	silentAfter  = 400 * time.Millisecond
 	// stalledAfter is how long a shared link waits, while the node answers Seawall, before clients go round it.
@@ -33,7 +34,7 @@ var errStuck = errors.New("a connection stopped answering")
 type watcher struct {
 	node    *Node
 	silence breaker.Silence // of Seawall's own connection
-	unheard breaker.Silence // of all connections
+	unheard breaker.Silence // of that and new ones
 	toldAt  clock.Time
 
 	rechecking atomic.Bool
@@ -58,7 +59,7 @@ func (w *watcher) step(now clock.Time) {
 	n, timeout := w.node, w.node.pool.dialer.Settings.Timeout
 	askedAt := n.breaker.AskedAt()
 	silence := w.silence.Observe(askedAt, w.pausedAt.Load())
-	waited, patience, lastRead := w.watchLinks(now, silence)
+	waited, patience := w.watchLinks(now, silence)
 	n.inDoubt.Store(waited >= timeout)
 	if waited > 0 {
 		n.CheckSoon()
@@ -66,7 +67,7 @@ func (w *watcher) step(now clock.Time) {
 	if silence >= recheckAfter && n.Outage() == nil {
 		w.recheck()
 	}
-	n.silent.Store(w.unheard.Observe(askedAt, max(lastRead, w.answeredAt.Load())) >= silentAfter)
+	n.silent.Store(w.unheard.Observe(askedAt, w.answeredAt.Load()) >= silentAfter)
 	if min(waited, silence) >= time.Duration(patience)*timeout && n.usesBreaker() && !w.hasJustSpoken(now) && n.breaker.TripIfUnanswered(askedAt) {
 		n.wentDown(breaker.ErrSilent)
 	}
@@ -83,11 +84,11 @@ func (w *watcher) hasJustSpoken(now clock.Time) bool {
 	return slices.ContainsFunc(w.node.links.all(), func(l *Link) bool { return now.Sub(l.Activity().ReadAt) < 5*breaker.Step })
 }
 
-// watchLinks returns the longest wait for a reply, the patience that it deserves, and when the node last spoke.
-func (w *watcher) watchLinks(now clock.Time, silence time.Duration) (longest time.Duration, patience link.Patience, lastRead clock.Time) {
+// watchLinks returns the longest wait for a reply, and the patience that it deserves.
+func (w *watcher) watchLinks(now clock.Time, silence time.Duration) (longest time.Duration, patience link.Patience) {
 	n := w.node
 	var waiting []*Link
-	var first clock.Time
+	var first, lastRead clock.Time
 	unblocked := now.Sub(n.unblockedAt.Load()) < 4*breaker.Step
 	for _, l := range n.links.all() {
 		activity := l.Activity()
@@ -112,7 +113,7 @@ func (w *watcher) watchLinks(now clock.Time, silence time.Duration) (longest tim
 	for _, l := range waiting {
 		patience = max(patience, l.PatienceUntil(max(first, lastRead).Add(togetherWithin)))
 	}
-	return longest, patience, lastRead
+	return longest, patience
 }
 
 // recheck tells one stuck connection from a silent node, and CLIENT PAUSE from a freeze: a paused Redis still refuses
