@@ -15,6 +15,7 @@ import (
 	"seawall/internal/backend/link"
 	"seawall/internal/base/clock"
 	"seawall/internal/base/netio"
+	"seawall/internal/base/resp"
 )
 
 // maxSpares bounds the pooled links of one identity on one node.
@@ -77,6 +78,14 @@ func (l *Link) Selected(db int) {
 
 // Release gives up a link that was acquired. The caller vouches that, unless it was spoiled, it is as it was.
 func (l *Link) Release() { l.node.links.release(l) }
+
+// sawError keeps a link that Redis is about to close out of the pool, where it would fail the next client.
+func (l *Link) sawError(frame []byte) {
+	if resp.HasPrefix(frame, "-ERR Protocol error") {
+		l.Spoil()
+	}
+	l.node.sawError(frame)
+}
 
 func (l *Link) isPrivate() bool { return l.group == nil && l.key.use <= Once }
 
@@ -145,11 +154,9 @@ func (s *linkSet) init(n *Node) {
 }
 
 func (s *linkSet) prepare(key spareKey, group *Group) *Link {
-	n := s.node
-	return &Link{
-		Link: link.New(n.ctx, link.Options{Memory: n.pool.Memory, OnError: n.sawError}),
-		node: n, key: key, group: group, born: clock.Now(),
-	}
+	l := &Link{node: s.node, key: key, group: group, born: clock.Now()}
+	l.Link = link.New(s.node.ctx, link.Options{Memory: s.node.pool.Memory, OnError: l.sawError})
+	return l
 }
 
 func (s *linkSet) start(l *Link, connect func(context.Context) (*netio.Conn, error)) error {

@@ -103,3 +103,27 @@ func TestLoginsDoNotWaitForEachOther(t *testing.T) {
 		e2e.Expect(t, conn.Read(), "OK")
 	}
 }
+
+// Redis hangs up after such an error. The relay does not, which stands for an end that has yet to arrive.
+func TestALinkThatHadAProtocolErrorServesNoOtherClient(t *testing.T) {
+	t.Parallel()
+	relay := e2e.NewRelay(t, testenv.Redis(t).Addr)
+	var doomed atomic.Pointer[e2e.Pipe]
+	relay.SetFilter(func(pipe *e2e.Pipe, toServer bool, chunk []byte) []byte {
+		switch {
+		case toServer && doomed.Load() == pipe:
+			pipe.Cut()
+		case !toServer && (bytes.Contains(chunk, []byte("malformed")) || bytes.Contains(chunk, []byte("Protocol error"))):
+			doomed.Store(pipe)
+			return []byte("-ERR Protocol error: invalid CRLF in request\r\n")
+		}
+		return chunk
+	})
+	wall := startProxy(t, relay.URL())
+	careless, bystander := wall.Dial(), wall.Dial()
+	converse(t, bystander, "PING", "PONG")
+	careless.Write("*2\r\n$4\r\nECHO\r\n$9\r\nmalformed..")
+	e2e.ExpectError(t, careless.Read(), "Protocol error")
+	e2e.ExpectClosed(t, careless)
+	converse(t, bystander, "MULTI", "OK", "INCR n", "QUEUED", "EXEC", "[1]")
+}
