@@ -36,7 +36,9 @@ func TestANewcomersWriteGoesAheadOfRedissWordOnAPassword(t *testing.T) {
 	_, release := s.hold("PONG")
 	newcomer := s.Dial()
 	pipeline(newcomer, "SET k written; GET k")
-	s.await(s.direct, "GET k", "written")
+	if s.redis.Version.AtLeast(7, 0) { // an older one may refuse RESET, so the write waits
+		s.await(s.direct, "GET k", "written")
+	}
 	release()
 	e2e.Expect(t, newcomer.Read(), "OK")
 	e2e.Expect(t, newcomer.Read(), "written")

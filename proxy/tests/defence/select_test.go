@@ -118,7 +118,7 @@ func TestARefusedSwitchClosesTheClientAndLeavesNoWrongCopyOrLink(t *testing.T) {
 
 func TestANewcomersSelectLeavesNoPrivateLinkBehind(t *testing.T) {
 	t.Parallel()
-	redis := testenv.Redis(t, "--client-output-buffer-limit", "normal 1gb 0 0") // a few commands are then enough for a private link
+	redis := testenv.Redis(t, "--client-output-buffer-limit", "normal", "1gb", "0", "0") // a few commands are then enough for a private link
 	s := stageOn(t, redis, redis.URL())
 	s.run(s.direct, "SET k zero; SELECT 1; SET k one")
 	s.run(s.Dial(), "SELECT 1")

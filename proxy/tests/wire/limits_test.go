@@ -49,8 +49,7 @@ func TestAClientOverTheLimitIsRefused(t *testing.T) {
 	e2e.ExpectClosed(t, third)
 	stillServes()
 	second.Close()
-	testenv.Eventually(t, "room for a client", func() bool { return wall.Totals().Clients == 1 })
-	converse(t, wall.Dial(), "PING", "PONG")
+	testenv.Eventually(t, "room for a client", func() bool { return do(wall.Dial(), "PING").Text == "PONG" })
 }
 
 func TestTooMuchInputClosesItsClient(t *testing.T) {

@@ -101,7 +101,7 @@ func TestRandomSequencesGiveTheSameBytesAsRedis(t *testing.T) {
 	t.Parallel()
 	for name, options := range map[string][]string{
 		"open": nil, "locked": {"--requirepass", "secret"},
-		"on private links": {"--client-output-buffer-limit", "normal 1gb 0 0"}, // a few commands are then enough to get one
+		"on private links": {"--client-output-buffer-limit", "normal", "1gb", "0", "0"}, // a few commands are then enough to get one
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
