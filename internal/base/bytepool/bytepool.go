@@ -36,6 +36,9 @@ func Grow(b []byte, size int) []byte {
 	return grown
 }
 
+// Append adds p to b. It may take b back.
+func Append(b, p []byte) []byte { return append(Grow(b, len(p)), p...) }
+
 // Trim empties a buffer that its owner will use again. A large one is taken back.
 func Trim(b []byte) []byte {
 	if cap(b) <= kept {

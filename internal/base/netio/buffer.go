@@ -20,7 +20,7 @@ func (b *Buffer) Append(p []byte) {
 	if len(p) > cap(b.data)-len(b.data) && b.head > 0 && b.head >= b.Len()/2 {
 		b.data, b.head = append(b.data[:0], b.Bytes()...), 0
 	}
-	b.data = append(bytepool.Grow(b.data, len(p)), p...)
+	b.data = bytepool.Append(b.data, p)
 }
 
 // Discard drops the first n bytes.

@@ -9,7 +9,7 @@ const (
 )
 
 // BlockSize is the most of a Queue's own bytes that one system call writes. The kernel's largest packet is 64 KB with
-// its headers, so a block of that size would leave as one large packet and one tiny one, at twice the cost.
+// its headers, so a block of that size would leave as one large packet and one tiny one.
 const BlockSize = 63 << 10
 
 type block struct {

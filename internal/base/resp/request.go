@@ -57,7 +57,7 @@ func (r *Request) Is(i int, word string) bool {
 
 // CopyFrom makes r an independent copy of other, reusing r's memory.
 func (r *Request) CopyFrom(other *Request) {
-	r.Raw = append(bytepool.Grow(r.Raw[:0], len(other.Raw)), other.Raw...)
+	r.Raw = bytepool.Append(r.Raw[:0], other.Raw)
 	r.Args = append(r.Args[:0], other.Args...)
 	r.Irregular = other.Irregular
 }

@@ -51,7 +51,7 @@ func (r *Request) ResetPieces() {
 // SetPiece keeps the value of one key.
 func (r *Request) SetPiece(index int, value []byte, local bool) {
 	start := len(r.values)
-	r.values = append(bytepool.Grow(r.values, len(value)), value...)
+	r.values = bytepool.Append(r.values, value)
 	r.pieces[index] = piece{resp.Span{Start: uint32(start), End: uint32(len(r.values))}, local}
 	*r.held += len(value)
 }

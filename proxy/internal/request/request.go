@@ -181,7 +181,7 @@ func (r *Request) Members() []*Request {
 // KeepFirstReply copies the frame into FirstReply.
 func (r *Request) KeepFirstReply(frame []byte) {
 	*r.held += len(frame) - len(r.FirstReply)
-	r.FirstReply = append(bytepool.Grow(r.FirstReply[:0], len(frame)), frame...)
+	r.FirstReply = bytepool.Append(r.FirstReply[:0], frame)
 }
 
 // HeldBytes returns what the request has added to its connection's count.
